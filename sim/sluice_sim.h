@@ -1,0 +1,42 @@
+/* A test's controls over the simulated driver. All may be called from any thread. */
+#ifndef SLUICE_SIM_H
+#define SLUICE_SIM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct CUstream_st;
+
+/* X(return type, name, (parameters)), so that a test can load them with dlsym. */
+#define SLUICE_SIM_CONTROLS(X)                                                                     \
+    /* Queues work that stays unfinished, with all behind it, until its ticket is let go. */       \
+    X(uint64_t, sluice_sim_hold, (struct CUstream_st * stream))                                    \
+    X(void, sluice_sim_go, (uint64_t ticket))                                                      \
+    X(void, sluice_sim_go_all, (void))                                                             \
+    /* If set, a host wait lets go the holds that it depends on. Otherwise it blocks. */           \
+    X(void, sluice_sim_waits_let_go, (bool enabled))                                               \
+    /* Calls so far of one driver function, or with NULL of all. */                                \
+    X(uint64_t, sluice_sim_calls, (const char *name))                                              \
+    /* Host waits so far that found their work unfinished. */                                      \
+    X(uint64_t, sluice_sim_blocked_waits, (void))                                                  \
+    /* Fails the nth call from now (1 is the next; 0 disarms) of one function, or with NULL any. */\
+    X(void, sluice_sim_fail, (const char *name, uint64_t nth, int error))                          \
+    X(bool, sluice_sim_failure_fired, (void))                                                      \
+    /* Physical bytes that this process holds on a device: now, and the most so far. */            \
+    X(uint64_t, sluice_sim_held, (int device))                                                     \
+    X(uint64_t, sluice_sim_peak_held, (int device))                                                \
+    /* Sets how much of the card another process holds. False if that much is not free. */         \
+    X(bool, sluice_sim_neighbour, (int device, uint64_t bytes))                                    \
+    X(uint64_t, sluice_sim_live_events, (void))                                                    \
+    /* The size of the handle or segment mapped at an address, or 0; `start` may be NULL. */       \
+    X(uint64_t, sluice_sim_mapping_at, (uint64_t address, uint64_t * start))                       \
+    /* A violation is printed and aborts the process, unless it is tolerated: then it counts. */   \
+    X(void, sluice_sim_tolerate_violations, (bool enabled))                                        \
+    X(uint64_t, sluice_sim_violations, (void))
+
+#define SLUICE_SIM_DECLARE(result, name, parameters) result name parameters;
+SLUICE_SIM_CONTROLS(SLUICE_SIM_DECLARE)
+#undef SLUICE_SIM_DECLARE
+
+#endif

@@ -1,0 +1,12 @@
+#include "base/failure.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void failure_set(failure *why, sluice_status status, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    why->status = status;
+    (void)vsnprintf(why->message, sizeof why->message, format, arguments);
+    va_end(arguments);
+}

@@ -1,0 +1,53 @@
+/* Byte counts: arithmetic, reading and writing. */
+#ifndef SLUICE_BASE_SIZE_H
+#define SLUICE_BASE_SIZE_H
+
+#include "base/failure.h"
+
+#include <stdint.h>
+
+#define KIB ((uint64_t)1 << 10)
+#define MIB ((uint64_t)1 << 20)
+#define GIB ((uint64_t)1 << 30)
+#define TIB ((uint64_t)1 << 40)
+
+static inline uint64_t min_u64(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+static inline uint64_t max_u64(uint64_t a, uint64_t b) {
+    return a > b ? a : b;
+}
+
+/* a - b, or 0 if b is the larger. */
+static inline uint64_t excess(uint64_t a, uint64_t b) {
+    return a > b ? a - b : 0;
+}
+
+static inline uint64_t round_up(uint64_t value, uint64_t power_of_two) {
+    return (value + power_of_two - 1) & ~(power_of_two - 1);
+}
+
+/* `value` must not be 0. */
+static inline unsigned floor_log2(uint64_t value) {
+    return 63U - (unsigned)__builtin_clzll(value);
+}
+
+/* Bytes, or a share of the card's memory. At most one of the two is not zero. */
+typedef struct amount {
+    uint64_t bytes;
+    double share;
+} amount;
+
+static inline uint64_t amount_bytes(amount value, uint64_t card_bytes) {
+    return value.share > 0 ? (uint64_t)(value.share * (double)card_bytes) : value.bytes;
+}
+
+/* A size for people, such as "1.50 GiB". Returned by value, to be used as size_text(n).text. */
+typedef struct short_text {
+    char text[32];
+} short_text;
+
+short_text size_text(uint64_t bytes);
+
+#endif

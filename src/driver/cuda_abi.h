@@ -1,0 +1,154 @@
+/* The part of the CUDA driver's binary interface that the project uses, so that it builds without
+ * the toolkit. Declarations only: the simulated driver, the tools and the tests include it too.
+ * A test compares it with cuda.h. */
+#ifndef SLUICE_DRIVER_CUDA_ABI_H
+#define SLUICE_DRIVER_CUDA_ABI_H
+
+#include <stddef.h>
+
+typedef int CUresult;
+typedef int CUdevice;
+typedef unsigned long long CUdeviceptr;
+typedef unsigned long long CUmemGenericAllocationHandle;
+typedef struct CUctx_st *CUcontext;
+typedef struct CUstream_st *CUstream;
+typedef struct CUevent_st *CUevent;
+typedef struct CUmod_st *CUmodule;
+typedef struct CUfunc_st *CUfunction;
+typedef struct CUgraph_st *CUgraph;
+
+#define CU_STREAM_LEGACY ((CUstream)0x1)
+#define CU_STREAM_PER_THREAD ((CUstream)0x2)
+
+#define CUDA_CONSTANTS(X)                                                                          \
+    X(CUDA_SUCCESS, 0)                                                                             \
+    X(CUDA_ERROR_INVALID_VALUE, 1)                                                                 \
+    X(CUDA_ERROR_OUT_OF_MEMORY, 2)                                                                 \
+    X(CUDA_ERROR_NOT_INITIALIZED, 3)                                                               \
+    X(CUDA_ERROR_DEINITIALIZED, 4)                                                                 \
+    X(CUDA_ERROR_NO_DEVICE, 100)                                                                   \
+    X(CUDA_ERROR_INVALID_DEVICE, 101)                                                              \
+    X(CUDA_ERROR_INVALID_CONTEXT, 201)                                                             \
+    X(CUDA_ERROR_INVALID_HANDLE, 400)                                                              \
+    X(CUDA_ERROR_NOT_FOUND, 500)                                                                   \
+    X(CUDA_ERROR_NOT_READY, 600)                                                                   \
+    X(CUDA_ERROR_ILLEGAL_ADDRESS, 700)                                                             \
+    X(CUDA_ERROR_NOT_SUPPORTED, 801)                                                               \
+    X(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900)                                                  \
+    X(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, 901)                                                  \
+    X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                                                     \
+    X(CUDA_ERROR_CAPTURED_EVENT, 907)                                                              \
+    X(CUDA_ERROR_UNKNOWN, 999)                                                                     \
+    X(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102)                                \
+    X(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, 103)                        \
+    X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                                            \
+    X(CU_MEM_LOCATION_TYPE_DEVICE, 1)                                                              \
+    X(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 1)                                                 \
+    X(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                                                       \
+    X(CU_MEM_ALLOC_GRANULARITY_MINIMUM, 0)                                                         \
+    X(CU_EVENT_DISABLE_TIMING, 2)                                                                  \
+    X(CU_STREAM_NON_BLOCKING, 1)                                                                   \
+    X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                                                            \
+    X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)                                                          \
+    X(CU_STREAM_CAPTURE_STATUS_INVALIDATED, 2)                                                     \
+    X(CU_STREAM_CAPTURE_MODE_GLOBAL, 0)                                                            \
+    X(CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, 1)                                                      \
+    X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)
+
+#define CUDA_DECLARE_CONSTANT(name, value) name = (value),
+enum { CUDA_CONSTANTS(CUDA_DECLARE_CONSTANT) };
+#undef CUDA_DECLARE_CONSTANT
+
+typedef struct CUmemLocation {
+    int type;
+    int id;
+} CUmemLocation;
+
+typedef struct CUmemAllocationProp {
+    int type;
+    int requestedHandleTypes;
+    CUmemLocation location;
+    void *win32HandleMetaData;
+    struct {
+        unsigned char compressionType;
+        unsigned char gpuDirectRDMACapable;
+        unsigned short usage;
+        unsigned char reserved[4];
+    } allocFlags;
+} CUmemAllocationProp;
+
+typedef struct CUmemAccessDesc {
+    CUmemLocation location;
+    int flags;
+} CUmemAccessDesc;
+
+/* Each list holds X(exported symbol, (parameters)); every call returns CUresult. */
+
+/* What the library needs of every driver. */
+#define CUDA_REQUIRED_CALLS(X)                                                                     \
+    X(cuInit, (unsigned flags))                                                                    \
+    X(cuGetErrorName, (CUresult error, const char **name))                                         \
+    X(cuDeviceGetCount, (int *count))                                                              \
+    X(cuDeviceGet, (CUdevice * device, int ordinal))                                               \
+    X(cuDeviceGetAttribute, (int *value, int attribute, CUdevice device))                          \
+    X(cuDevicePrimaryCtxRetain, (CUcontext * context, CUdevice device))                            \
+    X(cuCtxGetCurrent, (CUcontext * context))                                                      \
+    X(cuCtxSetCurrent, (CUcontext context))                                                        \
+    X(cuCtxSynchronize, (void))                                                                    \
+    X(cuMemGetInfo_v2, (size_t * free_bytes, size_t * total_bytes))                                \
+    X(cuMemAlloc_v2, (CUdeviceptr * address, size_t size))                                         \
+    X(cuMemFree_v2, (CUdeviceptr address))                                                         \
+    X(cuEventCreate, (CUevent * event, unsigned flags))                                            \
+    X(cuEventDestroy_v2, (CUevent event))                                                          \
+    X(cuEventRecord, (CUevent event, CUstream stream))                                             \
+    X(cuEventQuery, (CUevent event))                                                               \
+    X(cuEventSynchronize, (CUevent event))                                                         \
+    X(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags))                         \
+    X(cuStreamGetCtx, (CUstream stream, CUcontext * context))                                      \
+    X(cuStreamIsCapturing, (CUstream stream, int *status))                                         \
+    X(cuThreadExchangeStreamCaptureMode, (int *mode))
+
+/* From driver 10.2. */
+#define CUDA_VMM_CALLS(X)                                                                          \
+    X(cuMemGetAllocationGranularity, (size_t * size, const CUmemAllocationProp *prop, int option)) \
+    X(cuMemAddressReserve, (CUdeviceptr * address, size_t size, size_t alignment,                  \
+                            CUdeviceptr hint, unsigned long long flags))                           \
+    X(cuMemAddressFree, (CUdeviceptr address, size_t size))                                        \
+    X(cuMemCreate, (CUmemGenericAllocationHandle * handle, size_t size,                            \
+                    const CUmemAllocationProp *prop, unsigned long long flags))                    \
+    X(cuMemRelease, (CUmemGenericAllocationHandle handle))                                         \
+    X(cuMemMap, (CUdeviceptr address, size_t size, size_t offset,                                  \
+                 CUmemGenericAllocationHandle handle, unsigned long long flags))                   \
+    X(cuMemUnmap, (CUdeviceptr address, size_t size))                                              \
+    X(cuMemSetAccess,                                                                              \
+      (CUdeviceptr address, size_t size, const CUmemAccessDesc *access, size_t count))
+
+/* What the library uses where the driver has it. */
+#define CUDA_OPTIONAL_CALLS(X) X(cuStreamGetId, (CUstream stream, unsigned long long *id))
+
+/* What only the command line, the benchmark and the tests call. */
+#define CUDA_TOOL_CALLS(X)                                                                         \
+    X(cuDriverGetVersion, (int *version))                                                          \
+    X(cuDeviceGetName, (char *name, int size, CUdevice device))                                    \
+    X(cuDeviceTotalMem_v2, (size_t * bytes, CUdevice device))                                      \
+    X(cuDevicePrimaryCtxGetState, (CUdevice device, unsigned *flags, int *active))                 \
+    X(cuStreamCreate, (CUstream * stream, unsigned flags))                                         \
+    X(cuStreamDestroy_v2, (CUstream stream))                                                       \
+    X(cuStreamQuery, (CUstream stream))                                                            \
+    X(cuStreamSynchronize, (CUstream stream))                                                      \
+    X(cuStreamBeginCapture_v2, (CUstream stream, int mode))                                        \
+    X(cuStreamEndCapture, (CUstream stream, CUgraph * graph))                                      \
+    X(cuGraphDestroy, (CUgraph graph))                                                             \
+    X(cuMemHostAlloc, (void **host, size_t size, unsigned flags))                                  \
+    X(cuMemFreeHost, (void *host))                                                                 \
+    X(cuMemsetD8Async, (CUdeviceptr address, unsigned char value, size_t count, CUstream stream))  \
+    X(cuMemsetD32Async, (CUdeviceptr address, unsigned value, size_t count, CUstream stream))      \
+    X(cuMemcpyDtoHAsync_v2, (void *to, CUdeviceptr from, size_t size, CUstream stream))            \
+    X(cuMemcpyHtoDAsync_v2, (CUdeviceptr to, const void *from, size_t size, CUstream stream))      \
+    X(cuModuleLoadData, (CUmodule * module, const void *image))                                    \
+    X(cuModuleGetFunction, (CUfunction * function, CUmodule module, const char *name))             \
+    X(cuLaunchKernel, (CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,     \
+                       unsigned block_x, unsigned block_y, unsigned block_z,                       \
+                       unsigned shared_bytes, CUstream stream, void **parameters, void **extra))
+
+#endif
