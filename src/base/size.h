@@ -3,6 +3,7 @@
 #define SLUICE_BASE_SIZE_H
 
 #include "base/failure.h"
+#include "base/text.h"
 
 #include <stdint.h>
 
@@ -42,6 +43,18 @@ typedef struct amount {
 static inline uint64_t amount_bytes(amount value, uint64_t card_bytes) {
     return value.share > 0 ? (uint64_t)(value.share * (double)card_bytes) : value.bytes;
 }
+
+/* These read what a user typed. They fail with SLUICE_INVALID_SETTING and a message that quotes
+ * the text and suggests a fix; the caller adds what the text was for. */
+
+/* "20GiB", "1.5 g", "512B" or "0". Any other bare number is ambiguous. */
+sluice_status size_parse(span text, uint64_t *bytes, failure *why);
+
+/* "50%", "0.5" or "0", up to 100%. */
+sluice_status share_parse(span text, double *share, failure *why);
+
+/* Either of those. */
+sluice_status amount_parse(span text, amount *value, failure *why);
 
 /* A size for people, such as "1.50 GiB". Returned by value, to be used as size_text(n).text. */
 typedef struct short_text {
