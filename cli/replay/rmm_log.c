@@ -1,0 +1,158 @@
+#include "replay/rmm_log.h"
+
+#include "replay/numbers.h"
+
+#define ABSENT SIZE_MAX
+#define COLUMNS_NEEDED "a trace needs the columns Action, Pointer and Size"
+
+enum { MAX_LINES_TO_HEADER = 1000 };
+
+static const char *const column_names[RMM_COLUMNS] = {"Action", "Pointer", "Size", "Stream"};
+
+static bool names_column(span text, size_t column) {
+    text = span_trim(text);
+    return span_is(text, column_names[column]) ||
+           (column == RMM_SIZE && span_is(text, "Size (bytes)"));
+}
+
+/* The first cell from `from` on that names the column. */
+static size_t find_column(const csv *table, size_t column, size_t from) {
+    for (size_t i = from; i < table->cell_count; i++) {
+        if (names_column(table->cells[i].text, column))
+            return i;
+    }
+    return ABSENT;
+}
+
+/* The header was cut at every kind of separator; rows will be cut at one. */
+static size_t separators_before(const csv *table, size_t cell) {
+    size_t count = 0;
+    for (size_t i = 0; i < cell; i++)
+        count += table->cells[i].ended_by == table->separator;
+    return count;
+}
+
+static sluice_status adopt_header(csv *table, rmm_header *header, failure *why) {
+    size_t action = find_column(table, RMM_ACTION, 0);
+    size_t pointer = find_column(table, RMM_POINTER, 0);
+    table->separator = table->cells[action < pointer ? action : pointer].ended_by;
+    header->width = separators_before(table, table->cell_count) + 1;
+    for (size_t column = 0; column < RMM_COLUMNS; column++) {
+        size_t cell = find_column(table, column, 0);
+        if (cell != ABSENT && find_column(table, column, cell + 1) != ABSENT)
+            return CSV_FAIL(table, why, "two columns are named %s", column_names[column]);
+        header->position[column] = cell == ABSENT ? ABSENT : separators_before(table, cell);
+    }
+    return SLUICE_OK;
+}
+
+/* How many of the required columns the current row names, and one that it does not. */
+static size_t count_required(const csv *table, const char **missing) {
+    size_t found = 0;
+    for (size_t column = 0; column < RMM_STREAM; column++) {
+        if (find_column(table, column, 0) != ABSENT)
+            found++;
+        else if (!*missing)
+            *missing = column_names[column];
+    }
+    return found;
+}
+
+sluice_status rmm_read_header(csv *table, rmm_header *header, failure *why) {
+    failure nearest;
+    size_t most_found = 0;
+    TRY(csv_next_row(table, why));
+    if (table->cell_count == 0)
+        return FAIL(why, SLUICE_INVALID_ARGUMENT, "the file is empty");
+    while (table->cell_count > 0 && table->line <= MAX_LINES_TO_HEADER) {
+        const char *missing = NULL;
+        size_t found = count_required(table, &missing);
+        if (!missing)
+            return adopt_header(table, header, why);
+        if (found > most_found) {
+            most_found = found;
+            (void)CSV_FAIL(table, &nearest, "the header has no %s column; " COLUMNS_NEEDED,
+                           missing);
+        }
+        TRY(csv_next_row(table, why));
+    }
+    if (most_found > 0)
+        return FAIL(why, SLUICE_INVALID_ARGUMENT, "%s", nearest.message);
+    return FAIL(why, SLUICE_INVALID_ARGUMENT,
+                "no header in the first %d lines; " COLUMNS_NEEDED
+                ", separated by commas, semicolons or tabs",
+                MAX_LINES_TO_HEADER);
+}
+
+static bool is_blank_from(const csv *table, size_t first) {
+    for (size_t i = first; i < table->cell_count; i++) {
+        if (span_trim(table->cells[i].text).length > 0)
+            return false;
+    }
+    return true;
+}
+
+static bool repeats_header(const csv *table, const rmm_header *header) {
+    for (size_t column = 0; column < RMM_COLUMNS; column++) {
+        size_t at = header->position[column];
+        if (at != ABSENT &&
+            (at >= table->cell_count || !names_column(table->cells[at].text, column)))
+            return false;
+    }
+    return true;
+}
+
+static sluice_status pick_cells(const csv *table, const rmm_header *header, span *cells,
+                                failure *why) {
+    if (!is_blank_from(table, header->width))
+        return CSV_FAIL(table, why,
+                        "%zu cells, but the header has %zu; a value that holds the separator "
+                        "needs quotes",
+                        table->cell_count, header->width);
+    for (size_t column = 0; column < RMM_COLUMNS; column++) {
+        size_t at = header->position[column];
+        if (at != ABSENT && at >= table->cell_count)
+            return CSV_FAIL(table, why, "the row ends before its %s column", column_names[column]);
+        cells[column] = at == ABSENT ? span_of("0") : span_trim(table->cells[at].text);
+    }
+    return SLUICE_OK;
+}
+
+static const char *read_action(span text, rmm_action *action) {
+    if (span_is(text, "allocate"))
+        *action = RMM_ALLOCATE;
+    else if (span_is(text, "free"))
+        *action = RMM_FREE;
+    else if (span_is(text, "allocate failure"))
+        *action = RMM_ALLOCATE_FAILURE;
+    else
+        return "is not 'allocate', 'free' or 'allocate failure'";
+    return NULL;
+}
+
+static sluice_status read_cells(const csv *table, const span *cells, rmm_row *row, failure *why) {
+    const char *problems[RMM_COLUMNS] = {0};
+    problems[RMM_ACTION] = read_action(cells[RMM_ACTION], &row->action);
+    problems[RMM_POINTER] = read_address(cells[RMM_POINTER], &row->pointer);
+    if (row->action != RMM_FREE || cells[RMM_SIZE].length > 0)
+        problems[RMM_SIZE] = read_byte_count(cells[RMM_SIZE], &row->size);
+    problems[RMM_STREAM] = read_address(cells[RMM_STREAM], &row->stream);
+    for (size_t column = 0; column < RMM_COLUMNS; column++) {
+        if (problems[column])
+            return CSV_FAIL(table, why, "%s %s %s", column_names[column],
+                            span_quote(cells[column]).text, problems[column]);
+    }
+    return SLUICE_OK;
+}
+
+sluice_status rmm_read_row(csv *table, const rmm_header *header, rmm_row *row, failure *why) {
+    *row = (rmm_row){.action = RMM_END};
+    do {
+        TRY(csv_next_row(table, why));
+        if (table->cell_count == 0)
+            return SLUICE_OK;
+    } while (is_blank_from(table, 0) || repeats_header(table, header));
+    span cells[RMM_COLUMNS];
+    TRY(pick_cells(table, header, cells, why));
+    return read_cells(table, cells, row, why);
+}
