@@ -23,6 +23,7 @@ typedef struct settings {
     bool deterministic;
     int log;               /* the last sluice_log_level that is shown, or 0 for none */
     char driver[PATH_MAX]; /* what dlopen takes, or "sim" */
+    uint32_t given;        /* a bit for each key that some text has set: see setting_bit */
 } settings;
 
 /* The defaults, with $SLUICE over them. */

@@ -63,4 +63,8 @@ typedef struct short_text {
 
 short_text size_text(uint64_t bytes);
 
+/* Texts that read back as the same value, such as "1536MiB" and "12.5%". */
+short_text size_exact_text(uint64_t bytes);
+short_text share_text(double share);
+
 #endif

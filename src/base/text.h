@@ -2,6 +2,8 @@
 #ifndef SLUICE_BASE_TEXT_H
 #define SLUICE_BASE_TEXT_H
 
+#include "base/failure.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -29,6 +31,10 @@ bool span_is(span text, const char *word);
 
 /* The one of `words` (which ends with NULL) that `text` may be a slip for, or NULL. */
 const char *span_nearest(span text, const char *const *words);
+
+/* Fails with SLUICE_INVALID_SETTING: `text` is an unknown `what`. The message offers the nearest of
+ * `words`, or else all of them. */
+sluice_status text_refuse_word(const char *what, span text, const char *const *words, failure *why);
 
 /* One character. A byte that starts no valid UTF-8 sequence is U+FFFD with a length of 1. */
 typedef struct character {
