@@ -33,6 +33,7 @@ typedef struct options {
     const char *operand;                       /* a lone "-" is an operand, as is all after "--" */
     char settings_text[SETTINGS_MAX_TEXT + 1]; /* the setting flags, for sluice_configure */
     settings values;                           /* the defaults, then $SLUICE, then those flags */
+    uint32_t from_environment, from_flags;     /* which keys each has set: see setting_bit */
 } options;
 
 /* Reads a command's arguments; argv[0] is the command's name. If the command should go on, returns

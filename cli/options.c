@@ -1,0 +1,196 @@
+#include "options.h"
+
+#include "base/settings_table.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_OWN_FLAGS = 30 }; /* that are offered as a fix */
+
+typedef struct parser {
+    const command_syntax *syntax;
+    options *parsed;
+    char **next, **end; /* the arguments not yet read */
+} parser;
+
+void complain(const char *command, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    (void)fprintf(stderr, "sluice%s%s: ", command ? " " : "", command ? command : "");
+    (void)vfprintf(stderr, format, arguments);
+    (void)fputc('\n', stderr);
+    va_end(arguments);
+}
+
+static void print_help(const command_syntax *syntax) {
+    printf("Usage: sluice %s%s%s [FLAGS] [SETTINGS]\n\n%s\n\nFlags:\n", syntax->name,
+           syntax->operand ? " " : "", syntax->operand ? syntax->operand : "", syntax->summary);
+    for (const flag *own = syntax->flags; own->name != NULL; own++)
+        printf("  --%s%s%s\n      %s\n", own->name, own->value_name ? " " : "",
+               own->value_name ? own->value_name : "", own->meaning);
+    puts("\nSettings, which override those in SLUICE=\"key=value,key=value\":");
+    for (const setting *row = settings_table; row->key != NULL; row++)
+        printf("  --%s %s: %s (default %s)\n      %s\n", row->key,
+               setting_is_switch(row) ? "[VALUE]" : "VALUE", row->values, row->default_text,
+               row->meaning);
+    printf("\nA size has a unit, as in 512MiB or 1.5GB. A share is written 50%% or 0.5.\n"
+           "\nExample:\n  %s\n",
+           syntax->example);
+}
+
+static bool asks_for_help(int argc, char **argv) {
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++)
+        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0)
+            return true;
+    return false;
+}
+
+/* The next argument, unless it is another flag. "-5" is a value, to be refused as one. */
+static const char *take_value(parser *state) {
+    if (state->next == state->end || strncmp(*state->next, "--", 2) == 0)
+        return NULL;
+    return *state->next++;
+}
+
+/* `value` is what followed "=", or NULL. */
+static sluice_status read_own_flag(parser *state, const flag *own, const char *value,
+                                   failure *why) {
+    if (own->value_name != NULL) {
+        *own->value = value ? value : take_value(state);
+        if (*own->value == NULL)
+            return FAIL(why, SLUICE_INVALID_ARGUMENT, "--%s needs a value: --%s %s", own->name,
+                        own->name, own->value_name);
+    } else if (value != NULL) {
+        return FAIL(why, SLUICE_INVALID_ARGUMENT, "--%s takes no value", own->name);
+    }
+    if (own->given != NULL)
+        *own->given = true;
+    return SLUICE_OK;
+}
+
+/* A switch alone means true. The next argument is its value if it reads as one, or if the command
+ * has no use for it as an operand. */
+static const char *take_switch_value(parser *state, const setting *row) {
+    if (state->next == state->end || (*state->next)[0] == '-')
+        return "true";
+    settings scratch = state->parsed->values;
+    failure ignored;
+    bool wants_operand = state->syntax->operand != NULL && state->parsed->operand == NULL;
+    if (wants_operand &&
+        setting_assign(row, &scratch, span_of(*state->next), &ignored) != SLUICE_OK)
+        return "true";
+    return *state->next++;
+}
+
+static sluice_status read_setting(parser *state, const setting *row, const char *value,
+                                  failure *why) {
+    if (value == NULL)
+        value = setting_is_switch(row) ? take_switch_value(state, row) : take_value(state);
+    failure cause;
+    if (setting_assign(row, &state->parsed->values, span_of(value ? value : ""), &cause) !=
+        SLUICE_OK)
+        return FAIL(why, cause.status, "--%s: %s", row->key, cause.message);
+    return SLUICE_OK;
+}
+
+static sluice_status refuse_flag(const parser *state, span typed, span name, failure *why) {
+    const char *names[MAX_OWN_FLAGS + SETTINGS_MAX_KEYS + 2] = {"help"};
+    size_t count = 1;
+    for (const flag *own = state->syntax->flags; own->name && count <= MAX_OWN_FLAGS; own++)
+        names[count++] = own->name;
+    for (const setting *row = settings_table; row->key != NULL; row++)
+        names[count++] = row->key;
+    const char *nearest = span_nearest(name, names);
+    if (nearest != NULL)
+        return FAIL(why, SLUICE_INVALID_ARGUMENT, "unknown flag %s; did you mean '--%s'?",
+                    span_quote(typed).text, nearest);
+    return FAIL(why, SLUICE_INVALID_ARGUMENT, "unknown flag %s; see 'sluice %s --help'",
+                span_quote(typed).text, state->syntax->name);
+}
+
+static sluice_status read_flag(parser *state, const char *argument, failure *why) {
+    const char *equals = strchr(argument, '=');
+    const char *value = equals ? equals + 1 : NULL;
+    span typed = {argument, strcspn(argument, "=")};
+    if (argument[1] != '-')
+        return refuse_flag(state, typed, span_after(typed, 1), why);
+    span name = span_trim(span_after(typed, 2));
+    for (const flag *own = state->syntax->flags; own->name != NULL; own++)
+        if (span_is(name, own->name))
+            return read_own_flag(state, own, value, why);
+    const setting *row = setting_find(name);
+    return row ? read_setting(state, row, value, why) : refuse_flag(state, typed, name, why);
+}
+
+static sluice_status read_operand(parser *state, const char *argument, failure *why) {
+    if (state->syntax->operand != NULL && state->parsed->operand == NULL) {
+        state->parsed->operand = argument;
+        return SLUICE_OK;
+    }
+    const setting *row = setting_find((span){argument, strcspn(argument, "=")});
+    if (row != NULL)
+        return FAIL(why, SLUICE_INVALID_ARGUMENT, "unexpected argument %s; did you mean '--%s'?",
+                    text_quote(argument).text, row->key);
+    return FAIL(why, SLUICE_INVALID_ARGUMENT, "unexpected argument %s; see 'sluice %s --help'",
+                text_quote(argument).text, state->syntax->name);
+}
+
+/* Each value is quoted, so that a comma in a path cannot start another setting. */
+static sluice_status write_settings_text(options *parsed, failure *why) {
+    size_t used = 0;
+    for (const setting *row = settings_table; row->key != NULL; row++) {
+        if ((parsed->values.given & setting_bit(row)) == 0)
+            continue;
+        setting_value value;
+        setting_show(row, &parsed->values, &value);
+        used += (size_t)snprintf(parsed->settings_text + used, sizeof parsed->settings_text - used,
+                                 "%s%s=\"%s\"", used > 0 ? "," : "", row->key, value.text);
+        if (used > SETTINGS_MAX_TEXT)
+            return FAIL(why, SLUICE_INVALID_SETTING, "the settings are longer than %d bytes",
+                        SETTINGS_MAX_TEXT);
+    }
+    return SLUICE_OK;
+}
+
+static sluice_status read_arguments(parser *state, failure *why) {
+    options *parsed = state->parsed;
+    TRY(settings_from_environment(&parsed->values, why));
+    parsed->from_environment = parsed->values.given;
+    parsed->values.given = 0;
+    bool flags_ended = false;
+    while (state->next != state->end) {
+        const char *argument = *state->next++;
+        if (flags_ended || argument[0] != '-' || argument[1] == '\0')
+            TRY(read_operand(state, argument, why));
+        else if (strcmp(argument, "--") == 0)
+            flags_ended = true;
+        else
+            TRY(read_flag(state, argument, why));
+    }
+    if (state->syntax->operand != NULL && parsed->operand == NULL)
+        return FAIL(why, SLUICE_INVALID_ARGUMENT, "%s is missing; for example: %s",
+                    state->syntax->operand, state->syntax->example);
+    TRY(write_settings_text(parsed, why));
+    parsed->from_flags = parsed->values.given;
+    parsed->values.given |= parsed->from_environment;
+    return SLUICE_OK;
+}
+
+bool options_parse(const command_syntax *syntax, int argc, char **argv, options *parsed,
+                   int *exit_status) {
+    memset(parsed, 0, sizeof *parsed);
+    *exit_status = EXIT_SUCCESS;
+    if (asks_for_help(argc, argv)) {
+        print_help(syntax);
+        return false;
+    }
+    parser state = {syntax, parsed, argv + 1, argv + argc};
+    failure why;
+    if (read_arguments(&state, &why) == SLUICE_OK)
+        return true;
+    complain(syntax->name, "%s", why.message);
+    *exit_status = EXIT_USAGE;
+    return false;
+}

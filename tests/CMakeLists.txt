@@ -1,0 +1,24 @@
+foreach(part support settings sim unit pool)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt)
+    add_subdirectory(${part})
+  endif()
+endforeach()
+
+# add_pytest(NAME ARGUMENT...)
+function(add_pytest name)
+  add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+           COMMAND ${PROJECT_SOURCE_DIR}/scripts/python -B -m pytest -q -p no:cacheprovider
+                   --skip-status=77 ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
+    "SLUICE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sluice;SLUICE_BUILD=${PROJECT_BINARY_DIR}")
+endfunction()
+
+add_pytest(cli tests/cli -m "not gpu")
+add_pytest(cli.gpu tests/cli -m gpu)
+set_tests_properties(cli.gpu PROPERTIES LABELS gpu)
+
+# A sanitized library is not what users install, and the scripts are the same in every build.
+if(NOT SLUICE_SANITIZE)
+  add_pytest(install tests/install)
+  add_pytest(scripts tests/scripts)
+endif()
