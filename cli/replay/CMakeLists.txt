@@ -5,3 +5,11 @@ add_library(sluice_replay STATIC
   count_wrong_words.c csv.c gpu.c index_map.c numbers.c pass.c progress.c rmm_log.c trace.c)
 target_include_directories(sluice_replay PUBLIC ${PROJECT_SOURCE_DIR}/cli)
 target_link_libraries(sluice_replay PUBLIC sluice_base ZLIB::ZLIB ${CMAKE_DL_LIBS})
+
+add_library(sluice_replay_command STATIC card.c child.c least.c measure.c replay.c report.c verify.c)
+target_link_libraries(sluice_replay_command PUBLIC sluice_replay sluice_cli_support sluice)
+
+if(BUILD_TESTING)
+  add_executable(replay_with_overlap ${PROJECT_SOURCE_DIR}/tests/cli/replay_with_overlap.c)
+  target_link_libraries(replay_with_overlap PRIVATE sluice_replay_command)
+endif()

@@ -1,8 +1,9 @@
 #include "replay/gpu.h"
 
+#include "base/text.h"
+
 #include <dlfcn.h>
 #include <limits.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -38,14 +39,17 @@ static sluice_status load_driver(gpu *card, const char *driver, failure *why) {
     }
     card->library = dlopen(driver, RTLD_NOW | RTLD_LOCAL);
     if (!card->library)
-        return FAIL(why, SLUICE_NO_DRIVER, "%s", dlerror());
+        return FAIL(why, SLUICE_NO_DRIVER, "cannot load the driver: %s",
+                    text_quote(dlerror()).text);
     for (size_t i = 0; i < sizeof driver_calls / sizeof *driver_calls; i++) {
         const driver_call *call = &driver_calls[i];
         void *function = dlsym(card->library, call->name);
         if (!function && call->required)
-            return FAIL(why, SLUICE_NO_DRIVER, "%s has no %s", driver, call->name);
+            return FAIL(why, SLUICE_NO_DRIVER, "the driver %s has no %s", text_quote(driver).text,
+                        call->name);
         memcpy((char *)card + call->offset, (const void *)&function, sizeof function);
     }
+    card->simulated = dlsym(card->library, "sluice_sim_hold") != NULL;
     return SLUICE_OK;
 }
 

@@ -3,6 +3,7 @@
 #ifndef SLUICE_REPLAY_GPU_H
 #define SLUICE_REPLAY_GPU_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -21,6 +22,7 @@ typedef struct gpu {
     CUcontext context;
     char name[128];
     uint64_t total_bytes;
+    bool simulated;
     CUDA_REQUIRED_CALLS(GPU_DECLARE_CALL)
     CUDA_TOOL_CALLS(GPU_DECLARE_CALL)
     /* NULL where the driver lacks them. */

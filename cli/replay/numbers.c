@@ -121,7 +121,7 @@ static const char *read_grouped(span text, uint64_t *value) {
     return TOO_LARGE;
 }
 
-const char *read_byte_count(span text, uint64_t *value) {
+const char *read_byte_count(span text, char *thousands, uint64_t *value) {
     *value = 0;
     if (text.length > 0 && leading_digits(text) == text.length)
         return append_digits(text, value) ? NULL : TOO_LARGE;
@@ -130,14 +130,16 @@ const char *read_byte_count(span text, uint64_t *value) {
     if (split_scientific(text, &number))
         return read_scientific(number, value);
 
-    size_t fraction = zero_fraction_length(text);
-    span whole = span_before(text, text.length - fraction);
+    span whole = span_before(text, text.length - zero_fraction_length(text));
     const char *separator = first_separator(text);
-    bool may_be_thousands =
-        fraction == strlen(".000") && separator && separator[0] == text.start[whole.length];
-    if (!may_be_thousands)
-        return read_grouped(whole, value);
-    return leading_digits(whole) == whole.length ? AMBIGUOUS : read_grouped(text, value);
+    bool zeros_may_be_a_group =
+        separator && text.length - whole.length == 4 && text.start[whole.length] == separator[0];
+    bool is_grouped = separator && leading_digits(whole) < whole.length;
+    if (is_grouped)
+        *thousands = separator[0];
+    if (zeros_may_be_a_group && *thousands != separator[0])
+        return AMBIGUOUS;
+    return read_grouped(zeros_may_be_a_group ? text : whole, value);
 }
 
 static int hex_digit(char c) {

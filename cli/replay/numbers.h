@@ -8,7 +8,8 @@
 /* A pointer or a stream: hexadecimal with or without "0x", or "(nil)". */
 const char *read_address(span text, uint64_t *value);
 
-/* A size: "1048576", "1,048,576", "1 048 576", "1048576.0" or "1.048576E+06". */
-const char *read_byte_count(span text, uint64_t *value);
+/* A size: "1048576", "1,048,576", "1 048 576", "1048576.0" or "1.048576E+06". `thousands` remembers
+ * the file's thousands separator, or is 0; without it "512.000" is ambiguous. */
+const char *read_byte_count(span text, char *thousands, uint64_t *value);
 
 #endif

@@ -36,6 +36,7 @@ static sluice_status adopt_header(csv *table, rmm_header *header, failure *why) 
     size_t action = find_column(table, RMM_ACTION, 0);
     size_t pointer = find_column(table, RMM_POINTER, 0);
     table->separator = table->cells[action < pointer ? action : pointer].ended_by;
+    header->thousands = table->separator == ',' ? ',' : 0;
     header->width = separators_before(table, table->cell_count) + 1;
     for (size_t column = 0; column < RMM_COLUMNS; column++) {
         size_t cell = find_column(table, column, 0);
@@ -130,12 +131,13 @@ static const char *read_action(span text, rmm_action *action) {
     return NULL;
 }
 
-static sluice_status read_cells(const csv *table, const span *cells, rmm_row *row, failure *why) {
+static sluice_status read_cells(const csv *table, const span *cells, char *thousands, rmm_row *row,
+                                failure *why) {
     const char *problems[RMM_COLUMNS] = {0};
     problems[RMM_ACTION] = read_action(cells[RMM_ACTION], &row->action);
     problems[RMM_POINTER] = read_address(cells[RMM_POINTER], &row->pointer);
     if (row->action != RMM_FREE || cells[RMM_SIZE].length > 0)
-        problems[RMM_SIZE] = read_byte_count(cells[RMM_SIZE], &row->size);
+        problems[RMM_SIZE] = read_byte_count(cells[RMM_SIZE], thousands, &row->size);
     problems[RMM_STREAM] = read_address(cells[RMM_STREAM], &row->stream);
     for (size_t column = 0; column < RMM_COLUMNS; column++) {
         if (problems[column])
@@ -145,7 +147,7 @@ static sluice_status read_cells(const csv *table, const span *cells, rmm_row *ro
     return SLUICE_OK;
 }
 
-sluice_status rmm_read_row(csv *table, const rmm_header *header, rmm_row *row, failure *why) {
+sluice_status rmm_read_row(csv *table, rmm_header *header, rmm_row *row, failure *why) {
     *row = (rmm_row){.action = RMM_END};
     do {
         TRY(csv_next_row(table, why));
@@ -154,5 +156,5 @@ sluice_status rmm_read_row(csv *table, const rmm_header *header, rmm_row *row, f
     } while (is_blank_from(table, 0) || repeats_header(table, header));
     span cells[RMM_COLUMNS];
     TRY(pick_cells(table, header, cells, why));
-    return read_cells(table, cells, row, why);
+    return read_cells(table, cells, &header->thousands, row, why);
 }

@@ -10,6 +10,7 @@ typedef enum rmm_column { RMM_ACTION, RMM_POINTER, RMM_SIZE, RMM_STREAM, RMM_COL
 typedef struct rmm_header {
     size_t position[RMM_COLUMNS]; /* among a row's cells, or SIZE_MAX */
     size_t width;
+    char thousands; /* the sizes' thousands separator, once known */
 } rmm_header;
 
 typedef enum rmm_action { RMM_END, RMM_ALLOCATE, RMM_FREE, RMM_ALLOCATE_FAILURE } rmm_action;
@@ -25,6 +26,6 @@ typedef struct rmm_row {
 sluice_status rmm_read_header(csv *table, rmm_header *header, failure *why);
 
 /* Skips blank rows and repeats of the header. */
-sluice_status rmm_read_row(csv *table, const rmm_header *header, rmm_row *row, failure *why);
+sluice_status rmm_read_row(csv *table, rmm_header *header, rmm_row *row, failure *why);
 
 #endif

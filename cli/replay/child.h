@@ -1,0 +1,12 @@
+/* Work in a forked child. Neither CUDA nor Sluice can be reset, so that is how to start afresh. */
+#ifndef SLUICE_REPLAY_CHILD_H
+#define SLUICE_REPLAY_CHILD_H
+
+#include "base/failure.h"
+
+typedef sluice_status (*child_work)(const void *input, uint64_t *answer, failure *why);
+
+/* Returns what `work` returned there. This process must not have started CUDA. */
+sluice_status run_in_child(child_work work, const void *input, uint64_t *answer, failure *why);
+
+#endif

@@ -1,0 +1,60 @@
+#include "replay/least.h"
+
+#include "base/size.h"
+#include "replay/child.h"
+#include "replay/measure.h"
+#include "replay/progress.h"
+
+#include <inttypes.h>
+
+#define RESOLUTION (2 * MIB)
+
+/* The first trial lies this fraction above the peak in use, which is about where the answer is. */
+enum { FIRST_STEP_DIVISOR = 128 };
+
+typedef struct trial {
+    measure_plan plan;
+    uint64_t limit;
+} trial;
+
+static sluice_status run_trial(const void *input, uint64_t *fits, failure *why) {
+    const trial *attempt = input;
+    TRY(configure(why, "limit=%" PRIu64 "B,log=off", attempt->limit));
+    measurement result;
+    TRY(measure(&attempt->plan, &result, why));
+    *fits = result.shortfall.line == 0;
+    return SLUICE_OK;
+}
+
+/* In units of RESOLUTION. */
+typedef struct bracket {
+    uint64_t too_small;
+    uint64_t enough; /* 0 until one is known */
+} bracket;
+
+static sluice_status narrow(bracket *known, const measure_plan *plan, uint64_t units,
+                            failure *why) {
+    trial attempt = {*plan, units * RESOLUTION};
+    uint64_t fits = 0;
+    progress_step("Trying a limit of %" PRIu64 " MiB", attempt.limit / MIB);
+    TRY(run_in_child(run_trial, &attempt, &fits, why));
+    *(fits ? &known->enough : &known->too_small) = units;
+    return SLUICE_OK;
+}
+
+sluice_status find_least_memory(const trace *recorded, const char *driver, uint64_t ceiling,
+                                uint64_t *least, failure *why) {
+    *least = 0;
+    if (recorded->peak_in_use == 0)
+        return SLUICE_OK;
+    const measure_plan plan = {.recorded = recorded, .driver = driver};
+    const uint64_t most = ceiling / RESOLUTION;
+    bracket known = {.too_small = (recorded->peak_in_use - 1) / RESOLUTION};
+    for (uint64_t step = (known.too_small / FIRST_STEP_DIVISOR) + 1;
+         known.enough == 0 && known.too_small < most; step *= 2)
+        TRY(narrow(&known, &plan, min_u64(known.too_small + step, most), why));
+    while (known.enough > known.too_small + 1)
+        TRY(narrow(&known, &plan, (known.too_small + known.enough) / 2, why));
+    *least = known.enough > 0 ? known.enough * RESOLUTION : LEAST_NONE;
+    return SLUICE_OK;
+}

@@ -1,0 +1,14 @@
+/* The search for the smallest `limit` at which a pass finishes. */
+#ifndef SLUICE_REPLAY_LEAST_H
+#define SLUICE_REPLAY_LEAST_H
+
+#include "replay/trace.h"
+
+#define LEAST_NONE UINT64_MAX
+
+/* Gives a multiple of 2 MiB at which a pass finishes and 2 MiB below which it does not, or
+ * LEAST_NONE if none up to `ceiling` will do. Sluice must be configured but not started. */
+sluice_status find_least_memory(const trace *recorded, const char *driver, uint64_t ceiling,
+                                uint64_t *least, failure *why);
+
+#endif

@@ -1,0 +1,170 @@
+#include "replay/measure.h"
+
+#include "base/size.h"
+#include "replay/clock.h"
+#include "replay/pass.h"
+#include "replay/progress.h"
+#include "replay/verify.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { DEVICE = 0, MAX_WARM_PASSES = 7 };
+
+/* No further warm pass starts once they have taken this long. */
+#define WARM_BUDGET_NS (1000 * NS_PER_MS)
+
+typedef struct replayer {
+    const measure_plan *plan;
+    measurement *result;
+    pass run;
+    verifier checker;
+    CUstream streams[TRACE_MAX_STREAMS];
+    size_t streams_made;
+    size_t streams_attached;
+} replayer;
+
+static sluice_status from_sluice(sluice_status status, failure *why) {
+    return status == SLUICE_OK ? SLUICE_OK : FAIL(why, status, "%s", sluice_last_error());
+}
+
+sluice_status configure(failure *why, const char *format, ...) {
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        return FAIL_HOST_MEMORY(why);
+    sluice_status status = from_sluice(sluice_configure(text), why);
+    free(text);
+    return status;
+}
+
+static int alloc_from_sluice(void *context, void **block, size_t size, sluice_stream stream) {
+    (void)context;
+    return (int)sluice_alloc(block, size, DEVICE, stream);
+}
+
+static int free_to_sluice(void *context, void *block, sluice_stream stream) {
+    (void)context;
+    return (int)sluice_free(block, stream);
+}
+
+static const pass_allocator sluice_allocator = {alloc_from_sluice, free_to_sluice, NULL};
+
+static sluice_status read_stats(sluice_stats *stats, failure *why) {
+    stats->size = sizeof *stats;
+    return from_sluice(sluice_get_stats(DEVICE, stats), why);
+}
+
+static const char *last_error(const replayer *self) {
+    return self->checker.why.status != SLUICE_OK ? self->checker.why.message : sluice_last_error();
+}
+
+static sluice_status run_pass(replayer *self, uint64_t *ns, shortfall *miss, failure *why) {
+    pass_result outcome = pass_run(&self->run);
+    *ns = outcome.ns;
+    if (outcome.error == SLUICE_OK)
+        return SLUICE_OK;
+    uint32_t line = self->plan->recorded->lines[outcome.events_done];
+    if (outcome.error != SLUICE_OUT_OF_MEMORY)
+        return FAIL(why, (sluice_status)outcome.error, "line %" PRIu32 ": %s", line,
+                    last_error(self));
+    miss->line = line;
+    failure_set(&miss->why, SLUICE_OUT_OF_MEMORY, "%s", last_error(self));
+    return SLUICE_OK;
+}
+
+static sluice_status free_live(replayer *self, failure *why) {
+    int error = pass_free_live(&self->run);
+    return error == 0 ? SLUICE_OK : FAIL(why, (sluice_status)error, "%s", last_error(self));
+}
+
+static sluice_status start_sluice(replayer *self, failure *why) {
+    TRY(from_sluice(sluice_get_backend(DEVICE, &self->result->backend, NULL), why));
+    for (; self->streams_attached < self->streams_made; self->streams_attached++)
+        TRY(from_sluice(sluice_attach_stream(DEVICE, self->streams[self->streams_attached]), why));
+    return SLUICE_OK;
+}
+
+static sluice_status run_first_pass(replayer *self, failure *why) {
+    measurement *result = self->result;
+    uint64_t free_before = 0;
+    uint64_t free_after = 0;
+    TRY(gpu_free_memory(&result->card, &free_before, why));
+    TRY(start_sluice(self, why));
+    TRY(run_pass(self, &result->first_pass_ns, &result->shortfall, why));
+    TRY(read_stats(&result->stats, why));
+    TRY(gpu_free_memory(&result->card, &free_after, why));
+    result->free_memory_fall = excess(free_before, free_after);
+    result->final_stats = result->stats;
+    return free_live(self, why);
+}
+
+static sluice_status run_verified_first_pass(replayer *self, failure *why) {
+    TRY(verifier_init(&self->checker, &self->result->card, sluice_allocator, why));
+    self->run.allocator = verifier_allocator(&self->checker);
+    TRY(run_first_pass(self, why));
+    self->run.allocator = sluice_allocator;
+    self->result->checked_words = self->checker.checked_words;
+    return verifier_wrong_words(&self->checker, &self->result->wrong_words, why);
+}
+
+static sluice_status run_warm_pass(replayer *self, uint64_t *ns, uint64_t *calls, failure *why) {
+    measurement *result = self->result;
+    sluice_stats before;
+    TRY(read_stats(&before, why));
+    TRY(run_pass(self, ns, &result->warm_shortfall, why));
+    TRY(read_stats(&result->final_stats, why));
+    *calls = result->final_stats.driver_calls - before.driver_calls;
+    return free_live(self, why);
+}
+
+static sluice_status run_warm_passes(replayer *self, failure *why) {
+    measurement *result = self->result;
+    uint64_t ns[MAX_WARM_PASSES];
+    uint64_t calls[MAX_WARM_PASSES];
+    size_t count = 0;
+    for (uint64_t spent = 0; count < MAX_WARM_PASSES && spent < WARM_BUDGET_NS; count++) {
+        progress_step("Warm pass %zu", count + 1);
+        TRY(run_warm_pass(self, &ns[count], &calls[count], why));
+        if (result->warm_shortfall.line != 0)
+            break;
+        spent += ns[count];
+    }
+    result->warm_passes = count;
+    if (count > 0) {
+        result->warm_pass_ns = median_u64(ns, count);
+        result->warm_driver_calls = median_u64(calls, count);
+    }
+    return SLUICE_OK;
+}
+
+static sluice_status run_passes(replayer *self, failure *why) {
+    const measure_plan *plan = self->plan;
+    gpu *card = &self->result->card;
+    TRY(gpu_open(card, plan->driver, why));
+    TRY(gpu_create_streams(card, self->streams, plan->recorded->stream_count, why));
+    self->streams_made = plan->recorded->stream_count;
+    TRY(pass_init(&self->run, plan->recorded, sluice_allocator, self->streams, why));
+    TRY(plan->verify ? run_verified_first_pass(self, why) : run_first_pass(self, why));
+    if (plan->warm_passes && self->result->shortfall.line == 0)
+        return run_warm_passes(self, why);
+    return SLUICE_OK;
+}
+
+sluice_status measure(const measure_plan *plan, measurement *result, failure *why) {
+    *result = (measurement){0};
+    replayer self = {.plan = plan, .result = result};
+    sluice_status status = run_passes(&self, why);
+    pass_free_live(&self.run);
+    pass_destroy(&self.run);
+    verifier_destroy(&self.checker);
+    for (size_t i = 0; i < self.streams_attached; i++)
+        sluice_detach_stream(DEVICE, self.streams[i]);
+    gpu_destroy_streams(&result->card, self.streams, self.streams_made);
+    return status;
+}

@@ -1,0 +1,48 @@
+/* A trace's passes through Sluice, on device 0, with every stream attached. */
+#ifndef SLUICE_REPLAY_MEASURE_H
+#define SLUICE_REPLAY_MEASURE_H
+
+#include "replay/gpu.h"
+#include "replay/trace.h"
+
+typedef struct measure_plan {
+    const trace *recorded;
+    const char *driver; /* the one that Sluice is configured with */
+    bool verify;        /* the first pass */
+    bool warm_passes;
+} measure_plan;
+
+/* An allocation that did not fit. */
+typedef struct shortfall {
+    uint32_t line; /* 0 if there was none */
+    failure why;
+} shortfall;
+
+typedef struct measurement {
+    gpu card;
+    const char *backend;
+
+    /* The first pass. */
+    shortfall shortfall;
+    sluice_stats stats;        /* at its end */
+    uint64_t free_memory_fall; /* over it, as the driver counts */
+    uint64_t first_pass_ns;
+    uint64_t checked_words;
+    uint64_t wrong_words;
+
+    /* The later ones that finished; the figures are 0 if none did. */
+    size_t warm_passes;
+    shortfall warm_shortfall;
+    uint64_t warm_pass_ns;      /* the median */
+    uint64_t warm_driver_calls; /* in a pass; the median */
+    sluice_stats final_stats;
+} measurement;
+
+/* Once in a process. Running out of device memory is a result, not a failure. */
+sluice_status measure(const measure_plan *plan, measurement *result, failure *why);
+
+/* sluice_configure, for the command's own choices. */
+__attribute__((format(printf, 2, 3))) sluice_status configure(failure *why, const char *format,
+                                                              ...);
+
+#endif

@@ -1,0 +1,143 @@
+#include "replay/report.h"
+
+#include "base/size.h"
+#include "json.h"
+#include "replay/clock.h"
+#include "replay/least.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+
+static double in_ms(uint64_t ns) {
+    return (double)ns / (double)NS_PER_MS;
+}
+
+static double warm_ns_per_op(const report *found) {
+    uint64_t events = found->recorded->event_count;
+    uint64_t hundredths = events > 0 ? found->measured.warm_pass_ns * 100 / events : 0;
+    return (double)hundredths / 100;
+}
+
+__attribute__((format(printf, 2, 3))) static void row(const char *label, const char *format, ...) {
+    printf("%-14s", label);
+    va_list arguments;
+    va_start(arguments, format);
+    vprintf(format, arguments);
+    va_end(arguments);
+    putchar('\n');
+}
+
+static void memory_row(const report *found, const char *label, uint64_t bytes) {
+    uint64_t peak = found->recorded->peak_in_use;
+    if (peak > 0 && found->measured.shortfall.line == 0)
+        row(label, "%s, %.3f times the peak in use", size_text(bytes).text,
+            (double)bytes / (double)peak);
+    else
+        row(label, "%s", size_text(bytes).text);
+}
+
+static void print_setup(const report *found) {
+    const measurement *measured = &found->measured;
+    const gpu *card = &measured->card;
+    row("Card", "%s, %s", card->simulated ? "simulated" : card->name,
+        size_text(card->total_bytes).text);
+    row("Back end", "%s", measured->backend);
+    if (measured->stats.limit > 0)
+        row("Limit", "%s", size_text(measured->stats.limit).text);
+    row("Events", "%zu, on %zu stream%s", found->recorded->event_count,
+        found->recorded->stream_count, found->recorded->stream_count == 1 ? "" : "s");
+    row("Peak in use", "%s", size_text(found->recorded->peak_in_use).text);
+}
+
+static void print_passes(const report *found) {
+    const measurement *measured = &found->measured;
+    const char *label = measured->card.simulated ? " (simulated)" : "";
+    memory_row(found, "Peak held", measured->stats.peak_held);
+    row("First pass", "%.1f ms%s, %" PRIu64 " pages moved", in_ms(measured->first_pass_ns), label,
+        measured->stats.pages_moved);
+    if (measured->warm_passes > 0) {
+        row("Warm passes", "%.1f ns a call%s, %" PRIu64 " driver calls a pass (median of %zu)",
+            warm_ns_per_op(found), label, measured->warm_driver_calls, measured->warm_passes);
+        memory_row(found, "Warm held", measured->final_stats.peak_held);
+    }
+    row("Host waits", "%" PRIu64, measured->final_stats.host_waits);
+}
+
+void report_as_text(const report *found) {
+    const measurement *measured = &found->measured;
+    print_setup(found);
+    print_passes(found);
+    if (found->searched && found->least_memory == LEAST_NONE)
+        row("Least memory", "more than the card or the limit allows");
+    else if (found->searched)
+        row("Least memory", "%s (--limit %" PRIu64 "MiB)", size_text(found->least_memory).text,
+            found->least_memory / MIB);
+    if (found->verified)
+        row("Verified", "%" PRIu64 " wrong words in %s", measured->wrong_words,
+            size_text(measured->checked_words * sizeof(uint32_t)).text);
+    if (measured->shortfall.line == 0)
+        row("Result", "fits%s", measured->wrong_words > 0 ? ", but blocks were overwritten" : "");
+    else
+        row("Result", "does not fit, at line %" PRIu32 ": %s", measured->shortfall.line,
+            measured->shortfall.why.message);
+}
+
+static void integer_or_null(json_writer *json, const char *key, bool known, uint64_t value) {
+    if (known)
+        json_integer(json, key, value);
+    else
+        json_null(json, key);
+}
+
+static void write_setup(json_writer *json, const report *found) {
+    const measurement *measured = &found->measured;
+    json_bool(json, "simulated", measured->card.simulated);
+    json_string(json, "card", measured->card.name);
+    json_integer(json, "card_memory", measured->card.total_bytes);
+    json_string(json, "backend", measured->backend);
+    integer_or_null(json, "limit", measured->stats.limit > 0, measured->stats.limit);
+    json_integer(json, "events", found->recorded->event_count);
+    json_integer(json, "streams", found->recorded->stream_count);
+    json_integer(json, "unknown_frees", found->recorded->unknown_frees);
+    json_integer(json, "failed_allocations", found->recorded->failed_allocations);
+    json_integer(json, "peak_in_use", found->recorded->peak_in_use);
+}
+
+static void write_passes(json_writer *json, const report *found) {
+    const measurement *measured = &found->measured;
+    json_integer(json, "peak_held", measured->stats.peak_held);
+    json_integer(json, "held", measured->stats.held);
+    json_integer(json, "free_memory_fall", measured->free_memory_fall);
+    json_number(json, "first_pass_ms", in_ms(measured->first_pass_ns));
+    json_integer(json, "pages_moved", measured->stats.pages_moved);
+    json_integer(json, "host_waits", measured->final_stats.host_waits);
+    bool warm = measured->warm_passes > 0;
+    json_integer(json, "warm_passes", measured->warm_passes);
+    if (warm)
+        json_number(json, "warm_ns_per_op", warm_ns_per_op(found));
+    else
+        json_null(json, "warm_ns_per_op");
+    integer_or_null(json, "warm_driver_calls", warm, measured->warm_driver_calls);
+    integer_or_null(json, "warm_peak_held", warm, measured->final_stats.peak_held);
+}
+
+void report_as_json(const report *found) {
+    const measurement *measured = &found->measured;
+    json_writer json = {.out = stdout};
+    json_begin_object(&json, NULL);
+    json_bool(&json, "fits", measured->shortfall.line == 0);
+    if (measured->shortfall.line != 0) {
+        json_integer(&json, "failed_line", measured->shortfall.line);
+        json_string(&json, "error", measured->shortfall.why.message);
+    }
+    write_setup(&json, found);
+    write_passes(&json, found);
+    if (found->searched)
+        integer_or_null(&json, "least_memory", found->least_memory != LEAST_NONE,
+                        found->least_memory);
+    if (found->verified) {
+        json_integer(&json, "checked_words", measured->checked_words);
+        json_integer(&json, "wrong_words", measured->wrong_words);
+    }
+    json_end_object(&json);
+}

@@ -1,0 +1,31 @@
+/* An allocator that stands in front of another, fills each block with a pattern of its own, and
+ * checks all of it before its free. Both are queued on the block's stream and the host never waits,
+ * so that a block handed out too early is really overwritten. */
+#ifndef SLUICE_REPLAY_VERIFY_H
+#define SLUICE_REPLAY_VERIFY_H
+
+#include "replay/gpu.h"
+#include "replay/pass.h"
+
+typedef struct verifier {
+    const gpu *card;
+    pass_allocator inner;
+    CUfunction kernel;
+    CUevent handover;      /* orders a block's filling stream ahead of its freeing one */
+    uint64_t *wrong_words; /* in pinned host memory, which takes nothing from the card */
+    uint64_t checked_words;
+    uint32_t blocks_filled;
+    failure why; /* of its own last failure; the status is SLUICE_OK if there was none */
+} verifier;
+
+/* Also does what makes the driver take memory for kernels. Call verifier_destroy even if it fails.
+ */
+sluice_status verifier_init(verifier *checker, const gpu *card, pass_allocator inner, failure *why);
+void verifier_destroy(verifier *checker);
+
+pass_allocator verifier_allocator(verifier *checker);
+
+/* Waits for the queued checks. */
+sluice_status verifier_wrong_words(const verifier *checker, uint64_t *count, failure *why);
+
+#endif
