@@ -1,0 +1,214 @@
+#include "capture.h"
+
+#include "entry.h"
+#include "handles.h"
+
+#include <stdlib.h>
+
+struct Capture {
+    uint64_t id;
+    int mode;
+    bool ruined;
+    pthread_t thread;
+    Stream *origin;
+    LIST_HEAD(, Stream) streams;
+    LIST_ENTRY(Capture) link;
+};
+
+static LIST_HEAD(, Capture) captures;
+static Handles graphs = {.kind = HANDLE_GRAPH};
+static _Thread_local int thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+
+#define FOR_EACH_CAPTURE(name)                                                                     \
+    for (Capture * (name) = LIST_FIRST(&captures); (name); (name) = LIST_NEXT(name, link))
+
+uint64_t capture_id(const Capture *capture) {
+    return capture->id;
+}
+
+CUresult capture_check(const Capture *capture) {
+    return capture->ruined ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
+}
+
+static Capture *find(uint64_t id) {
+    FOR_EACH_CAPTURE(capture) {
+        if (capture->id == id)
+            return capture;
+    }
+    return NULL;
+}
+
+static CUresult ruin(Capture *capture, CUresult error) {
+    capture->ruined = true;
+    return error;
+}
+
+static void join(Capture *capture, Stream *stream) {
+    stream->capture = capture;
+    LIST_INSERT_HEAD(&capture->streams, stream, in_capture);
+}
+
+static void finish(Capture *capture) {
+    for (Stream *stream = LIST_FIRST(&capture->streams); stream;
+         stream = LIST_NEXT(stream, in_capture))
+        stream->capture = NULL;
+    LIST_REMOVE(capture, link);
+    free(capture);
+}
+
+static bool is_ours(const Capture *capture) {
+    return pthread_equal(capture->thread, pthread_self());
+}
+
+static bool blocks_legacy(const Capture *capture, int device) {
+    for (Stream *stream = LIST_FIRST(&capture->streams); stream;
+         stream = LIST_NEXT(stream, in_capture))
+        if (stream->device == device && stream->kind == STREAM_BLOCKING)
+            return true;
+    return false;
+}
+
+CUresult capture_wait(Stream *stream, uint64_t id) {
+    if (id == 0)
+        return ruin(stream->capture, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
+    Capture *capture = find(id);
+    REQUIRE(capture, CUDA_ERROR_CAPTURED_EVENT);
+    if (stream->kind == STREAM_LEGACY)
+        return ruin(capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    if (!stream->capture)
+        join(capture, stream);
+    if (stream->capture == capture)
+        return capture_check(capture);
+    capture->ruined = true;
+    return ruin(stream->capture, CUDA_ERROR_STREAM_CAPTURE_MERGE);
+}
+
+void capture_abandon(Stream *stream) {
+    if (stream->capture && stream->capture->origin == stream)
+        finish(stream->capture);
+    else if (stream->capture)
+        LIST_REMOVE(stream, in_capture);
+}
+
+CUresult capture_forbid_on(Stream *stream) {
+    return stream->capture ? ruin(stream->capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED)
+                           : CUDA_SUCCESS;
+}
+
+CUresult capture_forbid_event(uint64_t id) {
+    if (id == 0)
+        return CUDA_SUCCESS;
+    Capture *capture = find(id);
+    return capture ? ruin(capture, CUDA_ERROR_CAPTURED_EVENT) : CUDA_ERROR_CAPTURED_EVENT;
+}
+
+CUresult capture_forbid_legacy(int device) {
+    CUresult result = CUDA_SUCCESS;
+    FOR_EACH_CAPTURE(capture) {
+        if (blocks_legacy(capture, device))
+            result = ruin(capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    }
+    return result;
+}
+
+CUresult capture_forbid_device_wait(int device) {
+    CUresult result = CUDA_SUCCESS;
+    FOR_EACH_CAPTURE(capture) {
+        if (capture->origin->device == device)
+            result = ruin(capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    }
+    return result;
+}
+
+static bool forbids_unsafe_calls(const Capture *capture) {
+    if (thread_mode == CU_STREAM_CAPTURE_MODE_RELAXED ||
+        capture->mode == CU_STREAM_CAPTURE_MODE_RELAXED)
+        return false;
+    return is_ours(capture) || (thread_mode == CU_STREAM_CAPTURE_MODE_GLOBAL &&
+                                capture->mode == CU_STREAM_CAPTURE_MODE_GLOBAL);
+}
+
+CUresult capture_forbid_unsafe_call(void) {
+    CUresult result = CUDA_SUCCESS;
+    FOR_EACH_CAPTURE(capture) {
+        if (forbids_unsafe_calls(capture))
+            result = ruin(capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    }
+    return result;
+}
+
+static bool is_mode(int mode) {
+    return mode >= CU_STREAM_CAPTURE_MODE_GLOBAL && mode <= CU_STREAM_CAPTURE_MODE_RELAXED;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(int *mode) {
+    ENTER(cuThreadExchangeStreamCaptureMode);
+    REQUIRE(mode && is_mode(*mode), CUDA_ERROR_INVALID_VALUE);
+    int previous = thread_mode;
+    thread_mode = *mode;
+    *mode = previous;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, int *status) {
+    ENTER(cuStreamIsCapturing);
+    Stream *found = NULL;
+    TRY(stream_find(stream, &found));
+    REQUIRE(status, CUDA_ERROR_INVALID_VALUE);
+    FOR_EACH_CAPTURE(capture) {
+        if (found->kind == STREAM_LEGACY && blocks_legacy(capture, found->device))
+            return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+    }
+    if (!found->capture)
+        *status = CU_STREAM_CAPTURE_STATUS_NONE;
+    else if (found->capture->ruined)
+        *status = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+    else
+        *status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, int mode) {
+    static uint64_t last_id;
+    ENTER(cuStreamBeginCapture_v2);
+    Stream *found = NULL;
+    TRY(stream_find(stream, &found));
+    REQUIRE(is_mode(mode), CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(found->kind != STREAM_LEGACY, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    REQUIRE(!found->capture, CUDA_ERROR_ILLEGAL_STATE);
+    Capture *capture = allocate(sizeof *capture);
+    *capture = (Capture){.id = ++last_id, .mode = mode, .thread = pthread_self(), .origin = found};
+    LIST_INSERT_HEAD(&captures, capture, link);
+    join(capture, found);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+    ENTER(cuStreamEndCapture);
+    Stream *found = NULL;
+    TRY(stream_find(stream, &found));
+    Capture *capture = found->capture;
+    REQUIRE(capture, CUDA_ERROR_ILLEGAL_STATE);
+    if (capture->origin != found)
+        return ruin(capture, CUDA_ERROR_STREAM_CAPTURE_UNMATCHED);
+    if (capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED && !is_ours(capture))
+        return ruin(capture, CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
+    CUresult result = capture_check(capture);
+    finish(capture);
+    /* A graph has no state beyond being alive, so any object will do. */
+    if (graph)
+        *graph = result == CUDA_SUCCESS ? handle_as_pointer(handles_add(&graphs, &graphs)) : NULL;
+    return result;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+    ENTER(cuGraphDestroy);
+    REQUIRE(graph, CUDA_ERROR_INVALID_VALUE);
+    if (!handles_find(&graphs, (uintptr_t)graph)) {
+        violation("cuGraphDestroy was given graph %p, which was destroyed or never created",
+                  (void *)graph);
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    handles_remove(&graphs, (uintptr_t)graph);
+    return CUDA_SUCCESS;
+}

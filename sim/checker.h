@@ -1,0 +1,13 @@
+/* Judges work as it is queued, so the verdict does not depend on when it runs. */
+#ifndef SIM_CHECKER_H
+#define SIM_CHECKER_H
+
+#include "history.h"
+
+/* A violation, and false, unless the device can reach every byte of the access. */
+bool check_reachable(const Access *access, int device);
+
+/* Records a reachable access made under `clock`. A violation if it races with an earlier one. */
+void check_order(const Access *access, const Clock *clock);
+
+#endif

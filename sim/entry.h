@@ -1,0 +1,45 @@
+/* The way into the simulator: its lock, start-up, call counts and injected failures. */
+#ifndef SIM_ENTRY_H
+#define SIM_ENTRY_H
+
+#include "setup.h"
+
+#include <pthread.h>
+
+#define ALL_CALLS(X)                                                                               \
+    CUDA_REQUIRED_CALLS(X) CUDA_VMM_CALLS(X) CUDA_OPTIONAL_CALLS(X) CUDA_TOOL_CALLS(X)
+
+#define DECLARE_CALL(name, parameters) CUresult name parameters;
+ALL_CALLS(DECLARE_CALL)
+#undef DECLARE_CALL
+
+#define NUMBER_CALL(name, parameters) CALL_##name,
+typedef enum Call { ALL_CALLS(NUMBER_CALL) CALL_ANY } Call;
+#undef NUMBER_CALL
+
+/* The only lock. It guards all of the simulator's state, and ranks below any lock of a caller:
+ * nothing is called back under it. A host wait gives it up while it blocks. */
+typedef pthread_mutex_t *Lock;
+
+Lock lock_take(void);
+void lock_drop(const Lock *lock);
+void lock_wait(pthread_cond_t *condition);
+
+/* Holds the lock to the end of the scope. */
+#define LOCKED() const Lock locked __attribute__((cleanup(lock_drop), unused)) = lock_take()
+
+/* Opens every driver call. */
+#define ENTER(name)                                                                                \
+    LOCKED();                                                                                      \
+    TRY(admit(CALL_##name))
+
+CUresult admit(Call call);
+/* The name of the call that holds the lock, for messages. */
+const char *call_name(void);
+
+/* Fixed from cuInit on. */
+const Setup *machine(void);
+/* For what may come before cuInit: brings machine() up to date. False if $SLUICE_SIM is bad. */
+bool machine_refresh(void);
+
+#endif

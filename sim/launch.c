@@ -1,0 +1,112 @@
+/* The calls that queue work: fills, copies and the one kernel. */
+#include "device.h"
+#include "entry.h"
+#include "work.h"
+
+#include <string.h>
+
+enum { MOST_THREADS_IN_BLOCK = 1024 };
+
+/* Every image loads as its context's only module, which has one function. */
+struct CUfunc_st {
+    char unused;
+};
+
+struct CUmod_st {
+    struct CUfunc_st count_wrong_words;
+};
+
+static struct CUmod_st modules[MOST_DEVICES];
+
+static CUresult find_stream(CUstream handle, Stream **stream) {
+    int device = 0;
+    TRY(device_current(&device));
+    return stream_find(handle, stream);
+}
+
+static CUresult transfer(const Work *work, CUstream handle) {
+    Stream *stream = NULL;
+    TRY(find_stream(handle, &stream));
+    return work->size ? work_queue(work, stream) : CUDA_SUCCESS;
+}
+
+static bool are_words(uint64_t address, uint64_t count) {
+    return address % sizeof(uint32_t) == 0 && count <= UINT64_MAX / sizeof(uint32_t);
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t count, CUstream stream) {
+    ENTER(cuMemsetD8Async);
+    return transfer(
+        &(Work){.kind = WORK_FILL, .address = address, .size = count, .word = value * 0x01010101U},
+        stream);
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, size_t count, CUstream stream) {
+    ENTER(cuMemsetD32Async);
+    REQUIRE(are_words(address, count), CUDA_ERROR_INVALID_VALUE);
+    return transfer(
+        &(Work){.kind = WORK_FILL, .address = address, .size = count * sizeof value, .word = value},
+        stream);
+}
+
+CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t size, CUstream stream) {
+    ENTER(cuMemcpyDtoHAsync_v2);
+    REQUIRE(to || size == 0, CUDA_ERROR_INVALID_VALUE);
+    return transfer(&(Work){.kind = WORK_COPY_OUT, .address = from, .size = size, .to = to},
+                    stream);
+}
+
+CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
+    ENTER(cuMemcpyHtoDAsync_v2);
+    REQUIRE(from || size == 0, CUDA_ERROR_INVALID_VALUE);
+    return transfer(&(Work){.kind = WORK_COPY_IN, .address = to, .size = size, .from = from},
+                    stream);
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    ENTER(cuModuleLoadData);
+    int device = 0;
+    TRY(device_current(&device));
+    REQUIRE(module && image, CUDA_ERROR_INVALID_VALUE);
+    *module = &modules[device];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+    ENTER(cuModuleGetFunction);
+    REQUIRE(function && name, CUDA_ERROR_INVALID_VALUE);
+    REQUIRE((uintptr_t)module - (uintptr_t)modules < sizeof modules, CUDA_ERROR_INVALID_HANDLE);
+    REQUIRE(strcmp(name, "count_wrong_words") == 0, CUDA_ERROR_NOT_FOUND);
+    *function = &module->count_wrong_words;
+    return CUDA_SUCCESS;
+}
+
+/* count_wrong_words(const uint32_t *words, uint64_t count, uint32_t expected, uint64_t *wrong) */
+static CUresult unpack(void *const *parameters, Work *work) {
+    uint64_t count = 0;
+    memcpy(&work->address, parameters[0], sizeof work->address);
+    memcpy(&count, parameters[1], sizeof count);
+    memcpy(&work->word, parameters[2], sizeof work->word);
+    memcpy(&work->counter, parameters[3], sizeof work->counter);
+    REQUIRE(are_words(work->address, count) && work->counter % sizeof(uint64_t) == 0,
+            CUDA_ERROR_INVALID_VALUE);
+    work->size = count * sizeof(uint32_t);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream stream, void **parameters, void **extra) {
+    ENTER(cuLaunchKernel);
+    (void)shared_bytes;
+    Stream *on = NULL;
+    TRY(find_stream(stream, &on));
+    REQUIRE(function == &modules[on->device].count_wrong_words, CUDA_ERROR_INVALID_HANDLE);
+    double threads = (double)block_x * block_y * block_z;
+    REQUIRE(grid_x && grid_y && grid_z && threads >= 1 && threads <= MOST_THREADS_IN_BLOCK &&
+                parameters && !extra,
+            CUDA_ERROR_INVALID_VALUE);
+    Work work = {.kind = WORK_COUNT_WRONG};
+    TRY(unpack(parameters, &work));
+    return work_queue(&work, on);
+}

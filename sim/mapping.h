@@ -1,0 +1,41 @@
+/* Physical memory, and the addresses at which it is mapped. */
+#ifndef SIM_MAPPING_H
+#define SIM_MAPPING_H
+
+#include "contents.h"
+#include "history.h"
+
+/* The memory of one handle or one cuMemAlloc segment. */
+typedef struct Physical {
+    int device;
+    uint64_t size;
+    uint64_t charge;   /* What goes back to the card with the last reference. */
+    size_t references; /* Its handle and its mappings. */
+    Contents contents;
+    History history;
+} Physical;
+
+/* All of one Physical, at one address. */
+typedef struct Mapping {
+    Span span;
+    Physical *physical;
+    uint32_t accessible;     /* A bit for each device. */
+    struct Segment *segment; /* NULL if made by cuMemMap. */
+    Accesses uses;           /* The work that came through these addresses. */
+} Mapping;
+
+/* The caller has charged the device, and owns the first reference. */
+Physical *physical_create(int device, uint64_t size, uint64_t charge);
+void physical_release(Physical *physical);
+
+Mapping *mapping_create(uint64_t address, Physical *physical);
+/* A violation unless the host has seen all of its uses finish. */
+void mapping_destroy(Mapping *mapping);
+/* The lowest mapping that overlaps [start, end), or NULL. */
+Mapping *mapping_first(uint64_t start, uint64_t end);
+
+static inline Mapping *mapping_at(uint64_t address) {
+    return mapping_first(address, address + 1);
+}
+
+#endif

@@ -1,0 +1,166 @@
+#include "setup.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { LONGEST_TEXT = 1024, MOST_DIGITS = 18, MOST_DECIMALS = 9 };
+#define LARGEST_CARD (4 * TIB)
+
+static char *trim(char *text) {
+    while (isspace((unsigned char)*text))
+        text++;
+    char *end = text + strlen(text);
+    while (end > text && isspace((unsigned char)end[-1]))
+        *--end = '\0';
+    return text;
+}
+
+/* Returns how many digits it took, or 0 for none or too many. Unlike strtod, it has no locale. */
+static size_t take_number(char **text, uint64_t *number) {
+    size_t digits = strspn(*text, "0123456789");
+    if (digits == 0 || digits > MOST_DIGITS)
+        return 0;
+    *number = strtoull(*text, text, 10);
+    return digits;
+}
+
+/* The bytes in a unit, or 0 if it is none. */
+static uint64_t unit_bytes(const char *unit) {
+    if (strcasecmp(unit, "B") == 0)
+        return 1;
+    uint64_t binary = 1;
+    uint64_t decimal = 1;
+    for (const char *prefix = "kmgt"; *prefix; prefix++) {
+        binary *= 1024;
+        decimal *= 1000;
+        if (tolower((unsigned char)*unit) != *prefix)
+            continue;
+        if (!unit[1] || strcasecmp(unit + 1, "iB") == 0)
+            return binary;
+        return strcasecmp(unit + 1, "B") == 0 ? decimal : 0;
+    }
+    return 0;
+}
+
+static bool parse_size(char *text, uint64_t most, uint64_t *size) {
+    uint64_t whole = 0;
+    uint64_t fraction = 0;
+    size_t decimals = 0;
+    if (!take_number(&text, &whole))
+        return false;
+    if (*text == '.') {
+        text++;
+        decimals = take_number(&text, &fraction);
+        if (decimals == 0 || decimals > MOST_DECIMALS)
+            return false;
+    }
+    uint64_t unit = unit_bytes(trim(text));
+    if (unit == 0 || whole > most / unit)
+        return false;
+    uint64_t scale = 1;
+    while (decimals--)
+        scale *= 10;
+    *size = whole * unit + unit / scale * fraction + unit % scale * fraction / scale;
+    return *size <= most;
+}
+
+static bool parse_memory(char *text, Setup *setup) {
+    return parse_size(text, LARGEST_CARD, &setup->memory);
+}
+
+static bool parse_reserve(char *text, Setup *setup) {
+    return parse_size(text, RESERVABLE_IN_ALL, &setup->largest_reservation);
+}
+
+static bool parse_devices(char *text, Setup *setup) {
+    uint64_t count = 0;
+    if (!take_number(&text, &count) || *text || count > MOST_DEVICES)
+        return false;
+    setup->devices = (int)count;
+    return true;
+}
+
+static bool parse_version(char *text, Setup *setup) {
+    uint64_t major = 0;
+    uint64_t minor = 0;
+    if (!take_number(&text, &major))
+        return false;
+    if (*text == '.') {
+        text++;
+        if (!take_number(&text, &minor))
+            return false;
+    }
+    if (*text || major == 0 || major > 99 || minor > 99)
+        return false;
+    setup->version = (int)(major * 1000 + minor * 10);
+    return true;
+}
+
+static bool parse_vmm(char *text, Setup *setup) {
+    static const char *const names[] = {"yes", "no", "refused"};
+    for (VmmSupport support = VMM_YES; support <= VMM_REFUSED; support++) {
+        if (strcasecmp(text, names[support]) == 0) {
+            setup->vmm = support;
+            return true;
+        }
+    }
+    return false;
+}
+
+static const struct {
+    const char *name;
+    bool (*parse)(char *text, Setup *setup);
+    const char *expected;
+} keys[] = {
+    {"memory", parse_memory, "expected a size with a unit, such as 64MiB, up to 4TiB"},
+    {"devices", parse_devices, "expected a count from 0 to 16"},
+    {"version", parse_version, "expected a driver version, such as 11.0"},
+    {"vmm", parse_vmm, "expected yes, no or refused"},
+    {"reserve", parse_reserve, "expected a size with a unit, such as 128MiB, up to 64TiB"},
+};
+
+/* Returns what is wrong with the item, or NULL. */
+static const char *apply(const char *item, Setup *setup) {
+    char key[LONGEST_TEXT + 1];
+    (void)snprintf(key, sizeof key, "%s", item);
+    char *equals = strchr(key, '=');
+    if (!equals)
+        return "expected key=value";
+    *equals = '\0';
+    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
+        if (strcasecmp(trim(key), keys[i].name) == 0)
+            return keys[i].parse(trim(equals + 1), setup) ? NULL : keys[i].expected;
+    return "the keys are memory, devices, version, vmm and reserve";
+}
+
+static void complain(const char *item, const char *cause) {
+    (void)fputs("sluice-sim: SLUICE_SIM: \"", stderr);
+    for (const unsigned char *byte = (const unsigned char *)item; *byte; byte++)
+        (void)fprintf(stderr, *byte >= ' ' && *byte <= '~' ? "%c" : "\\x%02x", *byte);
+    (void)fprintf(stderr, "\": %s\n", cause);
+}
+
+bool setup_read(Setup *setup) {
+    *setup = (Setup){.memory = 80 * (1024 * MIB),
+                     .largest_reservation = RESERVABLE_IN_ALL,
+                     .devices = 1,
+                     .version = 13000};
+    const char *variable = getenv("SLUICE_SIM");
+    char text[LONGEST_TEXT + 1];
+    if (snprintf(text, sizeof text, "%s", variable ? variable : "") > LONGEST_TEXT) {
+        (void)fprintf(stderr, "sluice-sim: SLUICE_SIM is longer than %d bytes\n", LONGEST_TEXT);
+        return false;
+    }
+    for (char *rest = text; rest;) {
+        const char *item = trim(strsep(&rest, ","));
+        const char *cause = *item ? apply(item, setup) : NULL;
+        if (cause) {
+            complain(item, cause);
+            return false;
+        }
+    }
+    return true;
+}

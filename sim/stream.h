@@ -1,0 +1,31 @@
+/* Streams: the created ones, and each context's legacy and per-thread default streams. */
+#ifndef SIM_STREAM_H
+#define SIM_STREAM_H
+
+#include "clock.h"
+
+#include <sys/queue.h>
+
+typedef enum StreamKind { STREAM_NON_BLOCKING, STREAM_BLOCKING, STREAM_LEGACY } StreamKind;
+
+typedef struct Stream {
+    int device;
+    StreamKind kind;
+    Timeline *timeline;
+    Clock clock;             /* All that its next work follows. */
+    bool ahead_of_legacy;    /* It is blocking, and the legacy stream has yet to merge its clock. */
+    struct Capture *capture; /* The capture that it is part of, or NULL. */
+    LIST_ENTRY(Stream) in_context;
+    LIST_ENTRY(Stream) in_capture;
+} Stream;
+
+CUresult stream_find(CUstream handle, Stream **stream);
+
+/* Comes before anything is queued on a stream: applies the implicit order between the legacy
+ * stream and blocking ones. Afterwards, if `capture` is set, the work belongs to that. */
+CUresult stream_prepare(Stream *stream);
+
+/* A host wait for all work of the device's context, that of destroyed streams included. */
+void stream_wait_for_device(int device);
+
+#endif

@@ -1,0 +1,166 @@
+/* The virtual memory calls. None needs a context, waits, or disturbs a capture. */
+#include "addresses.h"
+#include "device.h"
+#include "entry.h"
+#include "handles.h"
+#include "mapping.h"
+
+#include <stdlib.h>
+
+enum { ACCESS_FLAGS_NONE = 0, GRANULARITY_RECOMMENDED = 1 };
+
+static Addresses reservations = {.start = RESERVATIONS_START, .end = RESERVATIONS_END};
+static uint64_t reserved;
+static Handles handles = {.kind = HANDLE_MEMORY};
+
+static bool is_granular(uint64_t size) {
+    return size > 0 && size % GRANULARITY == 0;
+}
+
+static CUresult check_location(CUmemLocation location) {
+    REQUIRE(location.type == CU_MEM_LOCATION_TYPE_DEVICE, CUDA_ERROR_INVALID_VALUE);
+    return device_exists(location.id) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
+}
+
+static CUresult check_properties(const CUmemAllocationProp *prop) {
+    REQUIRE(prop && prop->type == CU_MEM_ALLOCATION_TYPE_PINNED && !prop->win32HandleMetaData,
+            CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(prop->requestedHandleTypes == 0 ||
+                prop->requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+            CUDA_ERROR_NOT_SUPPORTED);
+    return check_location(prop->location);
+}
+
+static CUresult find(CUmemGenericAllocationHandle handle, Physical **physical) {
+    *physical = handles_find(&handles, handle);
+    if (*physical)
+        return CUDA_SUCCESS;
+    violation("%s was given handle %#llx, which was released or never created", call_name(),
+              handle);
+    return CUDA_ERROR_INVALID_VALUE;
+}
+
+/* Whether the range is one or more whole mappings made by cuMemMap, end to end. */
+static bool is_whole_mappings(uint64_t address, uint64_t size) {
+    uint64_t covered = 0;
+    while (covered < size) {
+        const Mapping *mapping = mapping_at(address + covered);
+        if (!mapping || mapping->segment || mapping->span.start != address + covered)
+            return false;
+        covered += mapping->physical->size;
+    }
+    return size > 0 && covered == size;
+}
+
+CUresult cuMemGetAllocationGranularity(size_t *size, const CUmemAllocationProp *prop, int option) {
+    ENTER(cuMemGetAllocationGranularity);
+    REQUIRE(size &&
+                (option == CU_MEM_ALLOC_GRANULARITY_MINIMUM || option == GRANULARITY_RECOMMENDED),
+            CUDA_ERROR_INVALID_VALUE);
+    TRY(check_properties(prop));
+    *size = GRANULARITY;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr *address, size_t size, size_t alignment, CUdeviceptr hint,
+                             unsigned long long flags) {
+    ENTER(cuMemAddressReserve);
+    REQUIRE(address && is_granular(size) && (alignment & (alignment - 1)) == 0 &&
+                hint % GRANULARITY == 0 && flags == 0,
+            CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(size <= machine()->largest_reservation && size <= RESERVABLE_IN_ALL - reserved,
+            CUDA_ERROR_OUT_OF_MEMORY);
+    Span *span = allocate(sizeof *span);
+    if (!addresses_take(&reservations, span, size,
+                        alignment < GRANULARITY ? GRANULARITY : alignment, hint)) {
+        free(span);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    reserved += size;
+    *address = span->start;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAddressFree(CUdeviceptr address, size_t size) {
+    ENTER(cuMemAddressFree);
+    Span *span = spans_at(&reservations.taken, address);
+    REQUIRE(span && span->start == address && span->end - address == size &&
+                !mapping_first(address, span->end),
+            CUDA_ERROR_INVALID_VALUE);
+    addresses_return(&reservations, span);
+    reserved -= size;
+    free(span);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
+                     const CUmemAllocationProp *prop, unsigned long long flags) {
+    ENTER(cuMemCreate);
+    REQUIRE(machine()->vmm != VMM_REFUSED, CUDA_ERROR_NOT_SUPPORTED);
+    REQUIRE(handle && is_granular(size) && flags == 0, CUDA_ERROR_INVALID_VALUE);
+    TRY(check_properties(prop));
+    TRY(device_charge(prop->location.id, size));
+    *handle = handles_add(&handles, physical_create(prop->location.id, size, size));
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+    ENTER(cuMemRelease);
+    Physical *physical = NULL;
+    TRY(find(handle, &physical));
+    handles_remove(&handles, handle);
+    physical_release(physical);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset,
+                  CUmemGenericAllocationHandle handle, unsigned long long flags) {
+    ENTER(cuMemMap);
+    Physical *physical = NULL;
+    TRY(find(handle, &physical));
+    REQUIRE(is_granular(address) && is_granular(size) && flags == 0, CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(offset == 0 && size == physical->size, CUDA_ERROR_NOT_SUPPORTED);
+    const Span *reservation = spans_at(&reservations.taken, address);
+    REQUIRE(reservation && size <= reservation->end - address &&
+                !mapping_first(address, address + size),
+            CUDA_ERROR_INVALID_VALUE);
+    mapping_create(address, physical);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemUnmap(CUdeviceptr address, size_t size) {
+    ENTER(cuMemUnmap);
+    REQUIRE(is_whole_mappings(address, size), CUDA_ERROR_INVALID_VALUE);
+    for (Mapping *mapping; (mapping = mapping_first(address, address + size));)
+        mapping_destroy(mapping);
+    return CUDA_SUCCESS;
+}
+
+static CUresult check_grant(const Mapping *mapping, const CUmemAccessDesc *access) {
+    TRY(check_location(access->location));
+    REQUIRE(access->flags == ACCESS_FLAGS_NONE ||
+                access->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+            CUDA_ERROR_INVALID_VALUE);
+    /* No device is another's peer. */
+    return access->location.id == mapping->physical->device ? CUDA_SUCCESS
+                                                            : CUDA_ERROR_INVALID_DEVICE;
+}
+
+static void grant(Mapping *mapping, const CUmemAccessDesc *access) {
+    uint32_t bit = 1U << access->location.id;
+    mapping->accessible = access->flags ? mapping->accessible | bit : mapping->accessible & ~bit;
+}
+
+CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc *access,
+                        size_t count) {
+    ENTER(cuMemSetAccess);
+    REQUIRE(access && count > 0 && is_whole_mappings(address, size), CUDA_ERROR_INVALID_VALUE);
+    uint64_t end = address + size;
+    for (Mapping *next = mapping_at(address); next; next = mapping_first(next->span.end, end))
+        for (size_t i = 0; i < count; i++)
+            TRY(check_grant(next, &access[i]));
+    for (Mapping *next = mapping_at(address); next; next = mapping_first(next->span.end, end))
+        for (size_t i = 0; i < count; i++)
+            grant(next, &access[i]);
+    return CUDA_SUCCESS;
+}
