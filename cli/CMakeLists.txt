@@ -11,4 +11,6 @@ target_compile_definitions(sluice_cli PRIVATE SLUICE_VERSION="${PROJECT_VERSION}
 target_link_libraries(sluice_cli PRIVATE sluice_replay_command sluice_cli_support)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(sluice_cli PROPERTIES OUTPUT_NAME sluice INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
+# The library loads it at run time, for --simulate.
+add_dependencies(sluice_cli sluice_sim)
 install(TARGETS sluice_cli)
