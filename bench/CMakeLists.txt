@@ -1,0 +1,14 @@
+if(NOT TARGET sluice)
+  return()
+endif()
+
+# src/torch_shim.cpp is not built here: run.py builds it against the PyTorch that it finds.
+add_executable(sluice-bench
+  src/allocator_driver_pool.c src/allocator_sluice.c src/allocator_torch.c src/ballast.c src/main.c
+  src/measure_pairs.c src/measure_scaling.c src/measure_trace.c src/rig.c)
+target_link_libraries(sluice-bench PRIVATE sluice sluice_replay Threads::Threads ${CMAKE_DL_LIBS})
+add_dependencies(sluice-bench sluice_sim)
+
+add_test(NAME bench WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
+         COMMAND ${PROJECT_SOURCE_DIR}/scripts/python -B -m pytest -q -p no:cacheprovider bench/tests)
+set_tests_properties(bench PROPERTIES ENVIRONMENT SLUICE_BUILD=${PROJECT_BINARY_DIR})

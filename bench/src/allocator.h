@@ -1,0 +1,47 @@
+/* An allocator under test. A process opens one, once. */
+#ifndef SLUICE_BENCH_ALLOCATOR_H
+#define SLUICE_BENCH_ALLOCATOR_H
+
+#include "replay/pass.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct gpu;
+
+/* Each call that returns int returns a sluice_status, and last_error then says what went wrong. */
+typedef struct allocator {
+    pass_allocator calls;
+    const char *(*last_error)(void);
+    /* Untimed set-up for a stream, which lasts as long as the process. May be NULL. */
+    int (*prepare)(sluice_stream stream);
+    /* With no block live, gives all memory back, and says whether it is then as good as new.
+     * NULL if only a new process is. */
+    bool (*reset)(void);
+    bool is_sluice;
+} allocator;
+
+sluice_status allocator_open_sluice(allocator *subject, const char *driver, const char *options,
+                                    bool attach, failure *why);
+
+sluice_status allocator_open_driver_pool(allocator *subject, const struct gpu *card, failure *why);
+
+sluice_status allocator_open_torch(allocator *subject, const char *shim_path, bool expandable,
+                                   failure *why);
+
+/* The one export of torch_shim.cpp. It fills `subject` even if it fails. */
+int torch_shim_open(allocator *subject, bool expandable);
+
+/* Turns what a call of `subject` returned into a status and a message. */
+static inline sluice_status allocator_check(const allocator *subject, int result, failure *why) {
+    if (result == SLUICE_OK)
+        return SLUICE_OK;
+    return FAIL(why, (sluice_status)result, "%s", subject->last_error());
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

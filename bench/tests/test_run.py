@@ -1,0 +1,131 @@
+"""run.py from end to end, on the simulated driver. $SLUICE_BUILD names the build folder."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+RUN = Path(__file__).resolve().parent.parent / "run.py"
+MIB = 1 << 20
+HEADER = "Thread,Time,Action,Pointer,Size,Stream\n"
+
+
+def events(*rows):
+    return HEADER + "".join(f"1,00:00:00.000000,{row}\n" for row in rows)
+
+
+# The last block fits neither hole, so without moving pages it adds to what is held.
+HOLES = events(
+    *(f"allocate,0x{i}00,{256 * MIB},0x0" for i in (1, 2, 3, 4)),
+    *(f"free,0x{i}00,{256 * MIB},0x0" for i in (1, 3)),
+    f"allocate,0x500,{512 * MIB},0x0",
+)
+
+
+class Bench:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def trace(self, name, text):
+        path = self.folder / f"{name}.csv"
+        path.write_text(text)
+        return str(path)
+
+    def run(self, *arguments, status=0, settings=""):
+        output = self.folder / "figures.json"
+        command = [sys.executable, "-B", RUN, "--build", os.environ["SLUICE_BUILD"], "--simulate"]
+        done = subprocess.run(
+            [*command, "--json", output, *arguments],
+            env={**os.environ, "SLUICE": settings, "SLUICE_SIM": "memory=16GiB"},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert done.returncode == status, done.stderr
+        self.tables, self.messages = done.stdout, done.stderr
+        return json.loads(output.read_text()) if done.stdout else None
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path)
+
+
+def test_a_recorded_trace_is_replayed_by_each_variant(bench):
+    figures = bench.run("--parts", "replay", "--traces", "resnet_train")
+    replay = {name: cells["resnet_train"] for name, cells in figures["replay"].items()}
+    assert list(replay) == ["sluice", "sluice-slack0", "sluice-unattached"]
+    for cell in replay.values():
+        assert (cell["events"], cell["peak_in_use"] // MIB) == (23751, 5823)
+        assert cell["cold_held"] == cell["own_held"]
+        assert cell["host_waits"] == 0
+    assert replay["sluice-slack0"]["cold_held"] < replay["sluice"]["cold_held"]
+    calls = {name: cell["warm_driver_calls"] for name, cell in replay.items()}
+    assert calls["sluice"] < calls["sluice-unattached"]
+    titles = [line for line in bench.tables.splitlines() if line.startswith("#")]
+    assert len(titles) == 5
+    assert all(title.endswith("(simulated)") for title in titles), titles
+
+
+def test_held_is_the_drivers_count_and_settings_reach_sluice(bench):
+    trace = bench.trace("holes", HOLES)
+    arguments = ["--parts", "replay", "--only", "sluice", "--traces", trace]
+    cell = bench.run(*arguments, settings="slack=0")["replay"]["sluice"]["holes"]
+    assert (cell["peak_in_use"], cell["cold_held"]) == (1024 * MIB, 1024 * MIB)
+    cell = bench.run(*arguments, settings="slack=90%")["replay"]["sluice"]["holes"]
+    assert cell["cold_held"] == 1536 * MIB
+    assert "SLUICE=slack=90%" in bench.tables
+
+
+def test_least_memory_is_found_with_ballast(bench):
+    # One byte more than 50 pages of 2 MiB takes 51.
+    trace = bench.trace("odd", events(f"allocate,0x100,{100 * MIB + 1},0x0"))
+    cell = bench.run("--least", "--traces", trace)["least"]["sluice"]["odd"]
+    assert cell["least_memory"] == 102 * MIB
+    for trial in cell["trials"]:
+        assert trial["fits"] == (trial["free"] >= 102 * MIB)
+
+
+def test_pairs_and_scaling(bench):
+    figures = bench.run("--parts", "pairs,scaling", "--only", "sluice", "--live", "20000")
+    assert list(figures["pairs"]["sluice"]) == ["1", "8"]
+    assert figures["pairs"]["sluice"]["8"]["pairs"] >= 8 * 256
+    cell = figures["scaling"]["20000"]
+    # No allocator knows a block's address and size in less.
+    assert cell["host_bytes_filled"] > 8 * cell["live_blocks"]
+    assert "| 20,000 " in bench.tables
+
+
+def test_a_failure_costs_only_its_own_cells(bench):
+    traces = [
+        bench.trace("huge", events(f"allocate,0x100,{32768 * MIB},0x0")),
+        bench.trace("broken", events("allocate,0x100,many,0x0")),
+        bench.trace("holes", HOLES),
+    ]
+    figures = bench.run("--parts", "replay", "--only", "sluice", "--traces", *traces, status=1)
+    cells = figures["replay"]["sluice"]
+    assert "memory" in cells["huge"]["error"]
+    assert "line 2" in cells["broken"]["error"]
+    assert cells["holes"]["events"] == 7
+    assert re.search(r"\| broken +\| +failed \|", bench.tables)
+    assert "- replay, sluice, broken: " in bench.tables
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--only", "jemalloc"], "'jemalloc' is not one of"),
+        (["--only", "torch"], "only Sluice runs on the simulated driver"),
+        (["--traces", "nothing"], "'nothing' is no file"),
+        (["--traces", "jax_train", "jax_train"], "the same name"),
+        (["--build", RUN.parent], "build the project first"),
+        (["--json", RUN.parent], "--json: "),
+    ],
+)
+def test_bad_usage_is_named(bench, arguments, cause):
+    bench.run(*arguments, status=2)
+    assert cause in bench.messages
