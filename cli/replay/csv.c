@@ -1,5 +1,7 @@
 #include "replay/csv.h"
 
+#include "base/size.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -121,6 +123,19 @@ static void take_byte(csv *table, cursor *at, char byte) {
     }
 }
 
+/* The fast path: in a bare cell, copies up to `most` bytes that can mean nothing special. */
+static size_t take_ordinary_bytes(csv *table, cursor *at, size_t most) {
+    const char *from = table->input + table->input_next;
+    char *to = at->end;
+    most = min_u64(most, table->input_end - table->input_next);
+    size_t count = 0;
+    for (; count < most && from[count] > ',' && from[count] != ';'; count++)
+        to[count] = from[count];
+    table->input_next += count;
+    at->end += count;
+    return count;
+}
+
 sluice_status csv_next_row(csv *table, failure *why) {
     cursor at = {table->row, table->row, CELL_STARTING};
     table->cell_count = 0;
@@ -138,6 +153,8 @@ sluice_status csv_next_row(csv *table, failure *why) {
             return CSV_FAIL(table, why, "the row is longer than the limit of %d bytes",
                             CSV_MAX_ROW_BYTES);
         take_byte(table, &at, (char)byte);
+        if (at.state == CELL_BARE)
+            length += take_ordinary_bytes(table, &at, CSV_MAX_ROW_BYTES - length - 1);
     }
     if (table->line > CSV_MAX_LINES)
         return CSV_FAIL(table, why, "the file is longer than the limit of %d lines", CSV_MAX_LINES);

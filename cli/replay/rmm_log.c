@@ -9,8 +9,19 @@ enum { MAX_LINES_TO_HEADER = 1000 };
 
 static const char *const column_names[RMM_COLUMNS] = {"Action", "Pointer", "Size", "Stream"};
 
+static bool is_visible_ascii(char c) {
+    return c > ' ' && c <= '~';
+}
+
+/* span_trim decodes every character, and nearly no cell needs that. */
+static span trim(span text) {
+    bool is_tight = text.length > 0 && is_visible_ascii(text.start[0]) &&
+                    is_visible_ascii(text.start[text.length - 1]);
+    return is_tight ? text : span_trim(text);
+}
+
 static bool names_column(span text, size_t column) {
-    text = span_trim(text);
+    text = trim(text);
     return span_is(text, column_names[column]) ||
            (column == RMM_SIZE && span_is(text, "Size (bytes)"));
 }
@@ -87,7 +98,7 @@ sluice_status rmm_read_header(csv *table, rmm_header *header, failure *why) {
 
 static bool is_blank_from(const csv *table, size_t first) {
     for (size_t i = first; i < table->cell_count; i++) {
-        if (span_trim(table->cells[i].text).length > 0)
+        if (trim(table->cells[i].text).length > 0)
             return false;
     }
     return true;
@@ -114,7 +125,7 @@ static sluice_status pick_cells(const csv *table, const rmm_header *header, span
         size_t at = header->position[column];
         if (at != ABSENT && at >= table->cell_count)
             return CSV_FAIL(table, why, "the row ends before its %s column", column_names[column]);
-        cells[column] = at == ABSENT ? span_of("0") : span_trim(table->cells[at].text);
+        cells[column] = at == ABSENT ? span_of("0") : trim(table->cells[at].text);
     }
     return SLUICE_OK;
 }
