@@ -26,7 +26,7 @@ void lock_drop(const Lock *lock);
 void lock_wait(pthread_cond_t *condition);
 
 /* Holds the lock to the end of the scope. */
-#define LOCKED() const Lock locked __attribute__((cleanup(lock_drop), unused)) = lock_take()
+#define LOCKED() Lock locked __attribute__((cleanup(lock_drop), unused)) = lock_take()
 
 /* Opens every driver call. */
 #define ENTER(name)                                                                                \

@@ -20,7 +20,7 @@ struct CUstream_st;
     X(uint64_t, sluice_sim_calls, (const char *name))                                              \
     /* Host waits so far that found their work unfinished. */                                      \
     X(uint64_t, sluice_sim_blocked_waits, (void))                                                  \
-    /* Fails the nth call from now (1 is the next; 0 disarms) of one function, or with NULL any. */\
+    /* Fails the nth call from now (1 is next; 0 disarms) of one function, or with NULL any. */    \
     X(void, sluice_sim_fail, (const char *name, uint64_t nth, int error))                          \
     X(bool, sluice_sim_failure_fired, (void))                                                      \
     /* Physical bytes that this process holds on a device: now, and the most so far. */            \

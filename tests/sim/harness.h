@@ -1,0 +1,75 @@
+/* Runs each test in a process of its own, on the driver that the command line names. */
+#ifndef SIM_TESTS_HARNESS_H
+#define SIM_TESTS_HARNESS_H
+
+#include "driver/cuda_abi.h"
+#include "sluice_sim.h"
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define GIB ((size_t)1 << 30)
+#define TIB ((size_t)1 << 40)
+#define PAGE (2 * MIB)
+
+#define EVERY_CALL(X)                                                                              \
+    CUDA_REQUIRED_CALLS(X) CUDA_VMM_CALLS(X) CUDA_OPTIONAL_CALLS(X) CUDA_TOOL_CALLS(X)
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declarators
+#define CALL_MEMBER(name, parameters) CUresult(*name) parameters;
+#define CONTROL_MEMBER(result, name, parameters) result(*name) parameters;
+// NOLINTEND(bugprone-macro-parentheses)
+
+/* The controls are NULL on a real driver. */
+extern struct Driver {
+    EVERY_CALL(CALL_MEMBER)
+    SLUICE_SIM_CONTROLS(CONTROL_MEMBER)
+} cu;
+
+typedef struct Test {
+    const char *name;
+    void (*run)(void);
+    const char *setup;  /* $SLUICE_SIM; NULL for two cards of 64 MiB. */
+    const char *aborts; /* It must abort, having printed this. */
+    const char *prints; /* It must pass, having printed this. */
+    bool cold;          /* It starts before cuInit, not with device 0 current. */
+} Test;
+
+#define TEST(function) .name = #function, .run = (function)
+#define TEST_MAIN(tests)                                                                           \
+    int main(int argc, char **argv) {                                                              \
+        return run_tests(tests, sizeof(tests) / sizeof *(tests), argc, argv);                      \
+    }
+
+/* Takes DRIVER [TEST]. Returns 77 if the driver is a real one and has no GPU. */
+int run_tests(const Test *tests, size_t count, int argc, char **argv);
+
+#define EQUAL(actual, expected)                                                                    \
+    expect_equal((uint64_t)(actual), (uint64_t)(expected), #actual, __FILE__, __LINE__)
+#define CHECK(condition) expect_equal((condition) != 0, 1, #condition, __FILE__, __LINE__)
+#define OK(call) expect_equal((uint64_t)(call), CUDA_SUCCESS, #call, __FILE__, __LINE__)
+
+void expect_equal(uint64_t actual, uint64_t expected, const char *text, const char *file, int line);
+
+/* Shorthands that must succeed. Memory is on device 0. */
+CUcontext use_device(int device);
+CUstream new_stream(void); /* Non-blocking. */
+CUstream new_blocking_stream(void);
+CUevent new_event(void);
+CUevent recorded_on(CUstream stream);
+void order(CUstream signaller, CUstream waiter);
+CUmemAllocationProp properties(void);
+CUmemGenericAllocationHandle new_handle(size_t size);
+CUdeviceptr reserve(size_t size);
+void allow(CUdeviceptr address, size_t size);
+CUdeviceptr map_anywhere(CUmemGenericAllocationHandle handle, size_t size);
+CUdeviceptr new_pages(size_t count); /* A handle for each, already released. */
+CUdeviceptr new_segment(size_t size);
+void fill(CUdeviceptr address, size_t size, uint32_t word, CUstream stream);
+uint32_t read_word(CUdeviceptr address, CUstream stream); /* Waits for the stream. */
+CUresult count_wrong(CUdeviceptr words, uint64_t count, uint32_t expected, CUdeviceptr wrong,
+                     CUstream stream);
+size_t free_memory(void);
+void on_another_thread(void *(*run)(void *), void *argument);
+uint64_t random_below(uint64_t *state, uint64_t bound);
+
+#endif

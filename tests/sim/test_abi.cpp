@@ -1,0 +1,83 @@
+// Compares driver/cuda_abi.h with the toolkit's cuda.h. A difference fails the compilation.
+#include <cuda.h>
+
+#include <cstddef>
+#include <cstdio>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+static const CUstream real_legacy = CU_STREAM_LEGACY;
+static const CUstream real_per_thread = CU_STREAM_PER_THREAD;
+#undef CU_STREAM_LEGACY
+#undef CU_STREAM_PER_THREAD
+
+namespace ours {
+#include "driver/cuda_abi.h"
+
+// The # and ## keep cuda.h's macros from turning a name into a newer symbol's.
+#define DECLARE(name, parameters)                                                                  \
+    using type_##name = CUresult parameters;                                                       \
+    constexpr char symbol_##name[] = #name;
+CUDA_REQUIRED_CALLS(DECLARE)
+CUDA_VMM_CALLS(DECLARE)
+CUDA_OPTIONAL_CALLS(DECLARE)
+CUDA_TOOL_CALLS(DECLARE)
+
+static bool default_streams_match() {
+    return (void *)CU_STREAM_LEGACY == real_legacy &&
+           (void *)CU_STREAM_PER_THREAD == real_per_thread;
+}
+} // namespace ours
+
+#define COMPARE_CONSTANT(name, value) static_assert(static_cast<int>(::name) == (value), #name);
+CUDA_CONSTANTS(COMPARE_CONSTANT)
+
+#define COMPARE_FIELD(type, field)                                                                 \
+    static_assert(sizeof(ours::type) == sizeof(::type) &&                                          \
+                      offsetof(ours::type, field) == offsetof(::type, field) &&                    \
+                      sizeof(ours::type{}.field) == sizeof(::type{}.field),                        \
+                  #type "." #field)
+COMPARE_FIELD(CUmemLocation, type);
+COMPARE_FIELD(CUmemLocation, id);
+COMPARE_FIELD(CUmemAccessDesc, location);
+COMPARE_FIELD(CUmemAccessDesc, flags);
+COMPARE_FIELD(CUmemAllocationProp, type);
+COMPARE_FIELD(CUmemAllocationProp, requestedHandleTypes);
+COMPARE_FIELD(CUmemAllocationProp, location);
+COMPARE_FIELD(CUmemAllocationProp, win32HandleMetaData);
+COMPARE_FIELD(CUmemAllocationProp, allocFlags.compressionType);
+COMPARE_FIELD(CUmemAllocationProp, allocFlags.gpuDirectRDMACapable);
+COMPARE_FIELD(CUmemAllocationProp, allocFlags.usage);
+COMPARE_FIELD(CUmemAllocationProp, allocFlags.reserved);
+
+// The depth of pointers and the size of what lies behind them; opaque types have no size.
+template <class T, class = void> constexpr size_t shape = 0;
+template <class T>
+constexpr size_t shape<T, std::enable_if_t<!std::is_pointer_v<T> && sizeof(T)>> = sizeof(T);
+template <class T> constexpr size_t shape<T *> = 1000 + shape<std::remove_cv_t<T>>;
+
+template <class Ours, class Real> constexpr bool same_call = false;
+template <class R, class... P, class S, class... Q>
+constexpr bool same_call<R(P...), S(Q...)> =
+    std::is_same_v<std::index_sequence<shape<R>, shape<P>...>,
+                   std::index_sequence<shape<S>, shape<Q>...>>;
+
+static_assert(!same_call<int(int *), int(long *)> && !same_call<int(int), int(int, int)>);
+
+#define EXPANDED(name) #name
+#define COMPARE_CALL(name, parameters)                                                             \
+    static_assert(same_call<ours::type_##name, decltype(::name)>, #name);                          \
+    static_assert(std::string_view(ours::symbol_##name) == EXPANDED(name), #name " is "            \
+                                                                                 "superseded");
+CUDA_REQUIRED_CALLS(COMPARE_CALL)
+CUDA_VMM_CALLS(COMPARE_CALL)
+CUDA_OPTIONAL_CALLS(COMPARE_CALL)
+CUDA_TOOL_CALLS(COMPARE_CALL)
+
+int main() {
+    if (ours::default_streams_match())
+        return 0;
+    std::puts("the default streams' handles differ");
+    return 1;
+}
