@@ -1,0 +1,42 @@
+#include "page_count.h"
+
+#include "support/harness.h"
+
+#define SMALL_PAGE (2 * MIB)
+#define LARGEST_PAGE (16 * MIB)
+
+uint64_t capacity(void) {
+    const test_case *test = running()->test;
+    return test->limit ? min_u64(test->limit, test->card) : test->card;
+}
+
+uint64_t page_size_for(size_t size) {
+    uint64_t page = SMALL_PAGE;
+    while (size >= MIB && page < LARGEST_PAGE && 2 * page <= capacity() / 1024)
+        page *= 2;
+    return page;
+}
+
+uint64_t bytes_of_pages_under(block *blocks, size_t count) {
+    sort_by_address(blocks, count);
+    uint64_t bytes = 0;
+    uint64_t counted_up_to = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t end = address_of(blocks[i]) + blocks[i].usable;
+        uint64_t address = max_u64(address_of(blocks[i]), counted_up_to);
+        while (address < end) {
+            uint64_t start = 0;
+            uint64_t page = sim()->sluice_sim_mapping_at(address, &start);
+            CHECK_EQ(page, page_size_for(blocks[i].size));
+            bytes += page;
+            counted_up_to = start + page;
+            address = counted_up_to;
+        }
+    }
+    return bytes;
+}
+
+uint64_t bytes_of_pages_needed(size_t size, size_t alignment) {
+    uint64_t page = page_size_for(size);
+    return round_up(size, page) + (alignment > page ? alignment : 0);
+}

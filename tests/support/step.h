@@ -1,0 +1,49 @@
+/* A step is one call of Sluice, and the invariants that hold after each. Those that compare counts
+ * before and after are held only while one thread runs, and the driver's counts only on the
+ * simulator. */
+#ifndef SLUICE_SUPPORT_STEP_H
+#define SLUICE_SUPPORT_STEP_H
+
+#include "sluice.h"
+
+#include <stdbool.h>
+
+typedef enum step_rule {
+    MAY_WAIT,
+    COUNTS_ITS_WAITS, /* in host_waits */
+    NEVER_WAITS,
+    NEVER_CALLS_DRIVER
+} step_rule;
+
+/* Evaluates to the call's status, having checked that it kept `rule` and the current context, and
+ * that a failure left a message. The `plain` back end may always wait. */
+#define STEP(rule, call) (step_begin(), step_end((rule), (call)))
+
+void step_begin(void);
+sluice_status step_end(step_rule rule, sluice_status status);
+
+/* Checks that in_use is what the live blocks asked for and at most held, that held is what the
+ * driver counts, and that it has not risen above the limit. */
+void check_counters(int device);
+
+/* The counters of the test's device, or of any. */
+sluice_stats stats_now(void);
+sluice_stats stats_of(int device);
+
+void set_limit(uint64_t bytes);
+
+/* These return the bytes released. */
+uint64_t trim(unsigned flags);
+uint64_t trim_on(int device, size_t keep, unsigned flags);
+
+/* Fails the nth driver call that is made inside a step, on the simulator. The harness makes a call
+ * again if it failed for that reason. */
+void inject_failure(uint64_t nth, int error);
+
+/* Whether the failure has happened. If it has not, it no longer will. */
+bool withdraw_failure(void);
+
+/* Whether `status` is the last step's report of the injected failure. */
+bool is_injected_failure(sluice_status status);
+
+#endif
