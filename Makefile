@@ -17,7 +17,7 @@ CMAKE_FLAGS ?=
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
-.PHONY: all configure product demo test gpu-test bench bench-least lint install clean
+.PHONY: all configure product demo test-tools test gpu-test bench bench-least lint install clean
 
 all: configure
 	cmake --build "$(BUILD)" --parallel $(JOBS)
@@ -33,9 +33,12 @@ demo: product
 	@scripts/setup python
 	@python3 scripts/demo.py "$(BUILD)/bin/sluice" bench/traces/video_superres.csv.gz
 
-# Tests on a GPU measure the card's free memory, so they run one at a time.
-test: all
+# Before configuring, which looks for them.
+test-tools:
 	@scripts/setup pytest consumers
+
+# Tests on a GPU measure the card's free memory, so they run one at a time.
+test: test-tools all
 	cd "$(BUILD)" && ctest --output-on-failure -L gpu
 	cd "$(BUILD)" && ctest --output-on-failure -LE gpu --parallel $(JOBS)
 
