@@ -110,6 +110,12 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetDevice(CUdevice *device) {
+    ENTER(cuCtxGetDevice);
+    REQUIRE(device, CUDA_ERROR_INVALID_VALUE);
+    return device_current(device);
+}
+
 CUresult cuCtxSetCurrent(CUcontext context) {
     ENTER(cuCtxSetCurrent);
     bool valid = context == NULL;

@@ -104,6 +104,16 @@ void sluice_sim_waits_let_go(bool enabled) {
     pthread_cond_broadcast(&changed);
 }
 
+void sluice_sim_on_host_wait(void) {
+    LOCKED();
+    Hold *oldest = spans_first(&holds, 0, UINT64_MAX);
+    blocked_waits += oldest != NULL;
+    if (oldest && waits_let_go) {
+        let_go(oldest);
+        run_what_is_ready();
+    }
+}
+
 uint64_t sluice_sim_blocked_waits(void) {
     LOCKED();
     return blocked_waits;

@@ -16,6 +16,9 @@ struct CUstream_st;
     X(void, sluice_sim_go_all, (void))                                                             \
     /* If set, a host wait lets go the holds that it depends on. Otherwise it blocks. */           \
     X(void, sluice_sim_waits_let_go, (bool enabled))                                               \
+    /* For a caller that waits by polling: one pause of it. It lets go the oldest hold, if waits   \
+     * do. */                                                                                      \
+    X(void, sluice_sim_on_host_wait, (void))                                                       \
     /* Calls so far of one driver function, or with NULL of all. */                                \
     X(uint64_t, sluice_sim_calls, (const char *name))                                              \
     /* Host waits so far that found their work unfinished. */                                      \

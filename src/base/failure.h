@@ -6,7 +6,8 @@
 
 enum { FAILURE_MESSAGE_SIZE = 768 };
 
-/* Meaningful only after a function that was handed it has returned a status other than SLUICE_OK. */
+/* Meaningful only after a function that was handed it has returned a status other than SLUICE_OK.
+ */
 typedef struct failure {
     sluice_status status;
     char message[FAILURE_MESSAGE_SIZE];

@@ -34,6 +34,7 @@ typedef struct CUgraph_st *CUgraph;
     X(CUDA_ERROR_NOT_FOUND, 500)                                                                   \
     X(CUDA_ERROR_NOT_READY, 600)                                                                   \
     X(CUDA_ERROR_ILLEGAL_ADDRESS, 700)                                                             \
+    X(CUDA_ERROR_NOT_PERMITTED, 800)                                                               \
     X(CUDA_ERROR_NOT_SUPPORTED, 801)                                                               \
     X(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900)                                                  \
     X(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, 901)                                                  \
@@ -99,6 +100,7 @@ typedef struct CUmemAccessDesc {
     X(cuDevicePrimaryCtxRetain, (CUcontext * context, CUdevice device))                            \
     X(cuCtxGetCurrent, (CUcontext * context))                                                      \
     X(cuCtxSetCurrent, (CUcontext context))                                                        \
+    X(cuCtxGetDevice, (CUdevice * device))                                                         \
     X(cuCtxSynchronize, (void))                                                                    \
     X(cuMemGetInfo_v2, (size_t * free_bytes, size_t * total_bytes))                                \
     X(cuMemAlloc_v2, (CUdeviceptr * address, size_t size))                                         \

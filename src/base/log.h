@@ -1,0 +1,15 @@
+/* Messages to standard error, or to the caller's callback. */
+#ifndef SLUICE_BASE_LOG_H
+#define SLUICE_BASE_LOG_H
+
+#include "sluice.h"
+
+/* `level` is the last one that is shown, or 0 for none. */
+void log_set_level(int level);
+void log_set_callback(sluice_log_callback callback, void *user);
+
+/* The caller must hold no lock. */
+__attribute__((cold, format(printf, 2, 3))) void log_message(sluice_log_level level,
+                                                             const char *format, ...);
+
+#endif

@@ -1,0 +1,135 @@
+#include "driver/card.h"
+
+#include <stdio.h>
+
+static CUmemAllocationProp properties(const card *self) {
+    return (CUmemAllocationProp){
+        .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+        .requestedHandleTypes = self->exportable ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR : 0,
+        .location = {CU_MEM_LOCATION_TYPE_DEVICE, self->device}};
+}
+
+CUresult card_create_handle(const card *self, uint64_t size, CUmemGenericAllocationHandle *handle) {
+    CUmemAllocationProp wanted = properties(self);
+    return CUDA(cuMemCreate, handle, size, &wanted, 0);
+}
+
+CUresult card_grant_access(const card *self, uint64_t address, uint64_t size) {
+    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, self->device},
+                              CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    return CUDA(cuMemSetAccess, address, size, &access, 1);
+}
+
+sluice_status card_free_memory(uint64_t *free_bytes, failure *why) {
+    size_t available = 0;
+    size_t total = 0;
+    TRY(CUDA_STATUS(why, cuMemGetInfo_v2, &available, &total));
+    *free_bytes = available;
+    return SLUICE_OK;
+}
+
+/* The first call of a trial that failed. */
+typedef struct trial {
+    CUresult result;
+    const char *call;
+} trial;
+
+static bool passes(trial *self, const char *call, CUresult result) {
+    if (self->result == CUDA_SUCCESS)
+        *self = (trial){result, call};
+    return result == CUDA_SUCCESS;
+}
+
+/* Nobody else would ever give the trial's memory back, so this is tried twice. */
+#define CLEAN_UP(name, ...)                                                                        \
+    ((void)(CUDA(name, __VA_ARGS__) == CUDA_SUCCESS || CUDA(name, __VA_ARGS__) == CUDA_SUCCESS))
+
+static void try_one_page(const card *self, CUdeviceptr address, trial *outcome) {
+    CUmemGenericAllocationHandle handle = 0;
+    if (passes(outcome, "cuMemCreate", card_create_handle(self, self->granularity, &handle))) {
+        if (passes(outcome, "cuMemMap", CUDA(cuMemMap, address, self->granularity, 0, handle, 0))) {
+            passes(outcome, "cuMemSetAccess", card_grant_access(self, address, self->granularity));
+            CLEAN_UP(cuMemUnmap, address, self->granularity);
+        }
+        CLEAN_UP(cuMemRelease, handle);
+    }
+    /* A full card is no verdict on the driver. */
+    if (outcome->result == CUDA_ERROR_OUT_OF_MEMORY)
+        outcome->result = CUDA_SUCCESS;
+}
+
+/* A vGPU can advertise virtual memory and then refuse it, so no attribute is asked. */
+static trial try_vmm(card *self) {
+    trial outcome = {CUDA_SUCCESS, NULL};
+    CUmemAllocationProp wanted = properties(self);
+    size_t granularity = 0;
+    if (!passes(&outcome, "cuMemGetAllocationGranularity",
+                CUDA(cuMemGetAllocationGranularity, &granularity, &wanted,
+                     CU_MEM_ALLOC_GRANULARITY_MINIMUM)))
+        return outcome;
+    self->granularity = max_u64(granularity, 2 * MIB);
+    CUdeviceptr address = 0;
+    if (passes(&outcome, "cuMemAddressReserve",
+               CUDA(cuMemAddressReserve, &address, self->granularity, 0, 0, 0))) {
+        try_one_page(self, address, &outcome);
+        CLEAN_UP(cuMemAddressFree, address, self->granularity);
+    }
+    return outcome;
+}
+
+/* Whether the driver means "not here", rather than that something went wrong this once. */
+static bool is_refusal(CUresult result) {
+    return result == CUDA_ERROR_NOT_FOUND || result == CUDA_ERROR_NOT_SUPPORTED ||
+           result == CUDA_ERROR_NOT_PERMITTED || result == CUDA_ERROR_INVALID_VALUE ||
+           result == CUDA_ERROR_INVALID_DEVICE || result == CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+static sluice_status choose_backend(card *self, backend_choice choice, failure *why) {
+    if (choice == BACKEND_PLAIN) {
+        (void)snprintf(self->reason, sizeof self->reason, "backend=plain was set");
+        return SLUICE_OK;
+    }
+    /* A block may be shared long after it was allocated, so pages are exportable if they can be. */
+    self->exportable = true;
+    trial outcome = try_vmm(self);
+    if (is_refusal(outcome.result)) {
+        self->exportable = false;
+        outcome = try_vmm(self);
+    }
+    if (outcome.result == CUDA_SUCCESS) {
+        self->has_vmm = true;
+        (void)snprintf(self->reason, sizeof self->reason, "%s",
+                       choice == BACKEND_VMM ? "backend=vmm was set"
+                                             : "the driver's virtual memory calls work");
+        return SLUICE_OK;
+    }
+    if (!is_refusal(outcome.result))
+        return driver_status(outcome.result, outcome.call, why);
+
+    failure refusal;
+    driver_describe_error(outcome.result, outcome.call, &refusal);
+    (void)snprintf(self->reason, sizeof self->reason, "the driver has no virtual memory: %.128s",
+                   refusal.message);
+    if (choice == BACKEND_VMM)
+        return FAIL(why, SLUICE_UNSUPPORTED, "backend=vmm is unavailable on device %d: %s",
+                    self->ordinal, self->reason);
+    return SLUICE_OK;
+}
+
+sluice_status card_open(card *self, int ordinal, backend_choice choice, failure *why) {
+    *self = (card){.ordinal = ordinal, .granularity = 2 * MIB};
+    TRY(CUDA_STATUS(why, cuDeviceGet, &self->device, ordinal));
+    TRY(CUDA_STATUS(why, cuDevicePrimaryCtxRetain, &self->context, self->device));
+
+    driver_scope scope;
+    TRY(driver_enter(&scope, self->context, why));
+    size_t available = 0;
+    size_t total = 0;
+    sluice_status status = CUDA_STATUS(why, cuMemGetInfo_v2, &available, &total);
+    self->free_at_start = available;
+    self->total = total;
+    if (status == SLUICE_OK)
+        status = choose_backend(self, choice, why);
+    driver_leave(&scope);
+    return status;
+}

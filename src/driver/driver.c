@@ -1,0 +1,117 @@
+#include "driver/driver.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+driver_calls driver;
+
+static _Atomic uint64_t call_count;
+
+void driver_count_call(void) {
+    atomic_fetch_add_explicit(&call_count, 1, memory_order_relaxed);
+}
+
+uint64_t driver_call_count(void) {
+    return atomic_load_explicit(&call_count, memory_order_relaxed);
+}
+
+static const char *error_name(CUresult result) {
+    const char *name = NULL;
+    return CUDA(cuGetErrorName, result, &name) == CUDA_SUCCESS && name ? name : "an unknown error";
+}
+
+void driver_describe_error(CUresult result, const char *call, failure *why) {
+    failure_set(why, SLUICE_DRIVER_ERROR, "%s failed with %s (%d)", call, error_name(result),
+                result);
+}
+
+/* The simulated driver lies beside this library. */
+static void *open_simulator(void) {
+    Dl_info self;
+    const char *slash = dladdr(&driver, &self) ? strrchr(self.dli_fname, '/') : NULL;
+    char path[PATH_MAX];
+    (void)snprintf(path, sizeof path, "%.*slibsluice_sim.so",
+                   slash ? (int)(slash + 1 - self.dli_fname) : 0, slash ? self.dli_fname : "");
+    return dlopen(path, RTLD_NOW | RTLD_LOCAL);
+}
+
+/* ISO C has no cast from a data pointer to a function pointer. */
+static bool find_symbol(void *library, const char *name, void *function_pointer) {
+    void *symbol = dlsym(library, name);
+    memcpy(function_pointer, &symbol, sizeof symbol);
+    return symbol != NULL;
+}
+
+/* Returns the name of a required call that is missing, or NULL. */
+static const char *find_calls(void *library) {
+    const char *missing = NULL;
+#define FIND(name, parameters) find_symbol(library, #name, &driver.name);
+#define REQUIRE(name, parameters)                                                                  \
+    missing = find_symbol(library, #name, &driver.name) ? missing : #name;
+    CUDA_REQUIRED_CALLS(REQUIRE)
+    CUDA_VMM_CALLS(FIND)
+    CUDA_OPTIONAL_CALLS(FIND)
+#undef REQUIRE
+#undef FIND
+    return missing;
+}
+
+sluice_status driver_load(const char *name, int *device_count, failure *why) {
+    void *library =
+        strcmp(name, "sim") == 0 ? open_simulator() : dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return FAIL(why, SLUICE_NO_DRIVER, "cannot load the CUDA driver: %s",
+                    text_quote(dlerror()).text);
+    const char *missing = find_calls(library);
+    if (missing)
+        return FAIL(why, SLUICE_NO_DRIVER, "%s is not a CUDA driver, or too old: it has no %s",
+                    text_quote(name).text, missing);
+
+    clock_hooks hooks;
+    find_symbol(library, "sluice_sim_on_host_wait", &hooks.on_host_wait);
+    clock_set_hooks(hooks);
+
+    CUresult result = CUDA(cuInit, 0);
+    if (result == CUDA_SUCCESS)
+        result = CUDA(cuDeviceGetCount, device_count);
+    if (result == CUDA_SUCCESS && *device_count == 0)
+        result = CUDA_ERROR_NO_DEVICE;
+    if (result != CUDA_SUCCESS)
+        return FAIL(why, SLUICE_NO_DRIVER, "the CUDA driver found no usable GPU: %s (%d)",
+                    error_name(result), result);
+    return SLUICE_OK;
+}
+
+/* There is nobody to report a failure to, and the caller's state must come back: try twice. */
+static void restore_context(const driver_scope *scope) {
+    if (scope->callers_context != scope->context &&
+        CUDA(cuCtxSetCurrent, scope->callers_context) != CUDA_SUCCESS)
+        (void)CUDA(cuCtxSetCurrent, scope->callers_context);
+}
+
+sluice_status driver_enter(driver_scope *scope, CUcontext context, failure *why) {
+    scope->context = context;
+    scope->callers_capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    TRY(CUDA_STATUS(why, cuCtxGetCurrent, &scope->callers_context));
+    if (scope->callers_context != context)
+        TRY(CUDA_STATUS(why, cuCtxSetCurrent, context));
+    sluice_status status =
+        CUDA_STATUS(why, cuThreadExchangeStreamCaptureMode, &scope->callers_capture_mode);
+    if (status != SLUICE_OK)
+        restore_context(scope);
+    return status;
+}
+
+void driver_leave(const driver_scope *scope) {
+    int mode = scope->callers_capture_mode;
+    if (mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
+        CUDA(cuThreadExchangeStreamCaptureMode, &mode) != CUDA_SUCCESS)
+        (void)CUDA(cuThreadExchangeStreamCaptureMode, &mode);
+    restore_context(scope);
+}

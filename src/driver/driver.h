@@ -1,0 +1,53 @@
+/* The CUDA driver, loaded at run time. */
+#ifndef SLUICE_DRIVER_DRIVER_H
+#define SLUICE_DRIVER_DRIVER_H
+
+#include "base/failure.h"
+#include "driver/cuda_abi.h"
+
+#include <stdbool.h>
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): these are parts of a declaration */
+#define DRIVER_DECLARE_CALL(name, parameters) CUresult(*name) parameters;
+typedef struct driver_calls {
+    CUDA_REQUIRED_CALLS(DRIVER_DECLARE_CALL)
+    CUDA_VMM_CALLS(DRIVER_DECLARE_CALL)
+    CUDA_OPTIONAL_CALLS(DRIVER_DECLARE_CALL)
+} driver_calls;
+#undef DRIVER_DECLARE_CALL
+
+extern driver_calls driver;
+
+/* Loads and starts the driver that the `driver` setting names. Only while no device is in use. */
+sluice_status driver_load(const char *name, int *device_count, failure *why);
+
+void driver_count_call(void);
+uint64_t driver_call_count(void);
+
+/* Makes a call. One that this driver lacks gives CUDA_ERROR_NOT_FOUND. */
+#define CUDA(name, ...)                                                                            \
+    (driver.name ? (driver_count_call(), driver.name(__VA_ARGS__)) : CUDA_ERROR_NOT_FOUND)
+
+void driver_describe_error(CUresult result, const char *call, failure *why);
+
+/* The card running out is SLUICE_OUT_OF_MEMORY; any other error is SLUICE_DRIVER_ERROR. */
+static inline sluice_status driver_status(CUresult result, const char *call, failure *why) {
+    if (result == CUDA_SUCCESS)
+        return SLUICE_OK;
+    driver_describe_error(result, call, why);
+    return result == CUDA_ERROR_OUT_OF_MEMORY ? SLUICE_OUT_OF_MEMORY : SLUICE_DRIVER_ERROR;
+}
+
+#define CUDA_STATUS(why, name, ...) driver_status(CUDA(name, __VA_ARGS__), #name, why)
+
+/* Inside a scope a chosen context is current, and the thread is in relaxed capture mode, so that
+ * Sluice's calls do not ruin anybody's graph capture. */
+typedef struct driver_scope {
+    CUcontext context, callers_context;
+    int callers_capture_mode;
+} driver_scope;
+
+sluice_status driver_enter(driver_scope *scope, CUcontext context, failure *why);
+void driver_leave(const driver_scope *scope);
+
+#endif

@@ -1,0 +1,104 @@
+/* Blocks: host-side nodes that tile a range of device addresses. */
+#ifndef SLUICE_HEAP_BLOCK_H
+#define SLUICE_HEAP_BLOCK_H
+
+#include "base/check.h"
+#include "heap/stamp.h"
+
+#include <stddef.h>
+
+enum { BLOCK_ALIGNMENT = 512 };
+
+/* Numbers instead of pointers keep a block to one cache line. Number 0 is a dummy of size 0 that is
+ * always taken, so that lists and merges need no test for their ends. */
+typedef uint32_t block_id;
+
+typedef enum block_state {
+    BLOCK_TAKEN,  /* live, or in a stream's cache */
+    BLOCK_FREE,   /* in the bins of its stamp's timeline, or with stamp 0 in the finished bins */
+    BLOCK_WAITING /* freed, but in no bin: no one stream is ordered behind all of its `stamps` */
+} block_state;
+
+typedef struct block {
+    uint64_t start, size;
+    /* Free: the last work on it. Taken: the work that it inherited. */
+    stamp stamp;
+    union {
+        /* Free: the part that `stamp` applies to. The rest is finished. Empty if the stamp is 0. */
+        struct {
+            uint64_t dirty_start, dirty_end;
+        };
+        struct {
+            uint64_t requested; /* taken */
+            stamp_set *stamps;  /* taken: the recorded streams, or NULL. Waiting: all its work. */
+        };
+    };
+    block_id below, above; /* the neighbours by address, within one region */
+    union {
+        struct {
+            block_id newer, older; /* free: its bin. Waiting: the waiting list. */
+        };
+        struct {
+            block_id next_in_index, next_in_cache; /* taken */
+        };
+    };
+    uint32_t region;
+    union {
+        uint16_t bin;    /* free */
+        uint16_t lender; /* taken: the timeline whose cache knows it, or 0 */
+    };
+    uint8_t state;
+    bool cached; /* taken, but not live */
+} block;
+
+_Static_assert(sizeof(block) == CACHE_LINE, "threads must not share a block's cache line");
+
+static inline uint64_t block_end(const block *self) {
+    return self->start + self->size;
+}
+
+/* Where a device's blocks are kept. They never move. */
+typedef struct block_store {
+    block *blocks;
+    block_id first_spare; /* linked by `above` */
+    uint32_t spare_count;
+    uint32_t committed, capacity;
+} block_store;
+
+/* Reserves host addresses for up to `capacity` blocks; memory is taken as they are used. */
+bool block_store_init(block_store *store, uint64_t capacity);
+void block_store_destroy(block_store *store);
+bool block_store_grow(block_store *store, size_t count);
+
+/* Makes sure that the next `count` calls of block_new succeed. */
+static inline bool block_store_reserve(block_store *store, size_t count) {
+    return LIKELY(store->spare_count >= count) || block_store_grow(store, count);
+}
+
+static inline block_id block_id_of(const block_store *store, const block *self) {
+    return (block_id)(self - store->blocks);
+}
+
+static inline block *block_or_null(const block_store *store, block_id id) {
+    return id ? &store->blocks[id] : NULL;
+}
+
+static inline block *block_above(const block_store *store, const block *self) {
+    return block_or_null(store, self->above);
+}
+
+static inline block *block_new(block_store *store) {
+    CHECK(store->spare_count > 0);
+    block *fresh = &store->blocks[store->first_spare];
+    store->first_spare = fresh->above;
+    store->spare_count--;
+    return fresh;
+}
+
+static inline void block_delete(block_store *store, block *self) {
+    self->above = store->first_spare;
+    store->first_spare = block_id_of(store, self);
+    store->spare_count++;
+}
+
+#endif

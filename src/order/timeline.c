@@ -1,0 +1,115 @@
+#include "order/timeline.h"
+
+#include "base/check.h"
+
+void timeline_init(timeline *self, unsigned number) {
+    *self = (timeline){.number = number, .wanted = number, .fenced = number, .finished = number};
+    atomic_init(&self->open, number + ONE_EPOCH);
+}
+
+/* Events belong to the current context, and so do the default streams. */
+static sluice_status enter_context(const timeline *self, driver_scope *scope, failure *why) {
+    return self->foreign_context ? driver_enter(scope, self->context, why) : SLUICE_OK;
+}
+
+static sluice_status leave_context(const timeline *self, const driver_scope *scope,
+                                   sluice_status status) {
+    if (self->foreign_context)
+        driver_leave(scope);
+    return status;
+}
+
+static unsigned ring_index(const timeline *self, unsigned age_rank) {
+    return (self->oldest_fence + age_rank) % MAX_FENCES;
+}
+
+sluice_status timeline_is_capturing(const timeline *self, bool *capturing, failure *why) {
+    driver_scope scope;
+    TRY(enter_context(self, &scope, why));
+    int state = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUresult result = CUDA(cuStreamIsCapturing, self->stream, &state);
+    /* The legacy stream gives this error while a stream that it would wait for is capturing. */
+    bool implicated = result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+    *capturing = implicated || state != CU_STREAM_CAPTURE_STATUS_NONE;
+    return leave_context(
+        self, &scope, implicated ? SLUICE_OK : driver_status(result, "cuStreamIsCapturing", why));
+}
+
+static sluice_status record(timeline *self, fence *into, failure *why) {
+    if (!into->event)
+        TRY(CUDA_STATUS(why, cuEventCreate, &into->event, CU_EVENT_DISABLE_TIMING));
+    /* The epoch ends first, so that a free that still saw it had queued its work before the event.
+     */
+    stamp closing = atomic_fetch_add(&self->open, ONE_EPOCH);
+    TRY(CUDA_STATUS(why, cuEventRecord, into->event, self->stream));
+    into->closes = self->fenced = closing;
+    return SLUICE_OK;
+}
+
+sluice_status timeline_fence(timeline *self, failure *why) {
+    if (self->fence_count == MAX_FENCES)
+        TRY(timeline_poll(self, why));
+    unsigned rank = self->fence_count < MAX_FENCES ? self->fence_count : MAX_FENCES - 1;
+    driver_scope scope;
+    TRY(enter_context(self, &scope, why));
+    sluice_status status = record(self, &self->fences[ring_index(self, rank)], why);
+    if (status == SLUICE_OK)
+        self->fence_count = rank + 1;
+    return leave_context(self, &scope, status);
+}
+
+/* If the fence of this rank has finished, drops it and the older ones. */
+static sluice_status try_to_pass(timeline *self, unsigned rank, bool *passed, failure *why) {
+    const fence *asked = &self->fences[ring_index(self, rank)];
+    CUresult result = CUDA(cuEventQuery, asked->event);
+    *passed = result == CUDA_SUCCESS;
+    if (!*passed)
+        return result == CUDA_ERROR_NOT_READY ? SLUICE_OK
+                                              : driver_status(result, "cuEventQuery", why);
+    self->finished = asked->closes;
+    self->fence_count -= rank + 1;
+    self->oldest_fence = self->fence_count ? ring_index(self, rank + 1) : 0;
+    return SLUICE_OK;
+}
+
+sluice_status timeline_poll(timeline *self, failure *why) {
+    bool passed = false;
+    if (self->fence_count > 0)
+        TRY(try_to_pass(self, self->fence_count - 1, &passed, why));
+    for (passed = true; passed && self->fence_count > 1;)
+        TRY(try_to_pass(self, 0, &passed, why));
+    return SLUICE_OK;
+}
+
+sluice_status timeline_wait_for(const timeline *self, const timeline *other, stamp point,
+                                failure *why) {
+    if (point <= other->finished)
+        return SLUICE_OK;
+    CHECK(point <= other->fenced);
+    unsigned rank = 0;
+    while (other->fences[ring_index(other, rank)].closes < point)
+        rank++;
+    driver_scope scope;
+    TRY(enter_context(self, &scope, why));
+    CUevent event = other->fences[ring_index(other, rank)].event;
+    return leave_context(self, &scope, CUDA_STATUS(why, cuStreamWaitEvent, self->stream, event, 0));
+}
+
+sluice_status timeline_hand_over(timeline *self, CUstream stream, CUcontext context,
+                                 bool foreign_context, failure *why) {
+    CHECK(self->attachments == 0);
+    timeline heir = {.stream = stream, .context = context, .foreign_context = foreign_context};
+    TRY(timeline_wait_for(&heir, self, self->fenced, why));
+    if (context != self->context) {
+        CHECK(self->fence_count == 0);
+        for (fence *old = self->fences; old < self->fences + MAX_FENCES; old++) {
+            if (old->event)
+                (void)CUDA(cuEventDestroy_v2, old->event);
+            old->event = NULL;
+        }
+    }
+    self->stream = stream;
+    self->context = context;
+    self->foreign_context = foreign_context;
+    return SLUICE_OK;
+}

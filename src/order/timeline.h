@@ -1,0 +1,70 @@
+/* A timeline is Sluice's record of one stream's progress. Work is divided into epochs; a fence, one
+ * event, closes an epoch. A timeline outlives its stream and passes to another, and its epochs
+ * keep counting, so a stamp never dangles.
+ *
+ * The pool's lock guards all of it but `open`. Calls that take `why` need a driver scope. */
+#ifndef SLUICE_ORDER_TIMELINE_H
+#define SLUICE_ORDER_TIMELINE_H
+
+#include "base/size.h"
+#include "driver/driver.h"
+#include "heap/stamp.h"
+
+#include <stdatomic.h>
+
+/* With this many unfinished, the newest fence is moved forward instead of adding one. */
+enum { MAX_FENCES = 8 };
+
+typedef struct fence {
+    CUevent event;
+    stamp closes;
+} fence;
+
+/* finished <= fenced < open. Only an attached stream has wanted > fenced. */
+typedef struct timeline {
+    _Atomic stamp open; /* the stamp of work queued now; caches read it without the lock */
+    stamp wanted;       /* the latest that some freed memory waits for */
+    stamp fenced;
+    stamp finished; /* the latest that the host has seen finish */
+    unsigned number;
+    unsigned attachments;
+    uint64_t last_used;
+
+    CUstream stream;
+    CUcontext context;
+    bool foreign_context; /* not the device's primary one */
+    uint64_t identity;    /* tells apart the streams that share a handle, or 0 if nothing does */
+    unsigned users; /* calls that have let go of the lock, and need it to stay this stream's */
+
+    fence fences[MAX_FENCES]; /* a ring of the unfinished ones; the events are kept for reuse */
+    unsigned oldest_fence, fence_count;
+} timeline;
+
+void timeline_init(timeline *self, unsigned number);
+
+static inline stamp timeline_open(const timeline *self) {
+    return atomic_load(&self->open);
+}
+
+static inline void timeline_want(timeline *self, stamp point) {
+    self->wanted = max_u64(self->wanted, point);
+}
+
+/* Whether a call on the stream would be captured into a graph, or ruin a capture. */
+sluice_status timeline_is_capturing(const timeline *self, bool *capturing, failure *why);
+
+/* Closes the open epoch. The stream must be alive and not capturing. */
+sluice_status timeline_fence(timeline *self, failure *why);
+
+/* Asks the driver which fences have finished. */
+sluice_status timeline_poll(timeline *self, failure *why);
+
+/* Makes the stream wait, on the GPU, until `other` has passed `point`, which must be fenced. */
+sluice_status timeline_wait_for(const timeline *self, const timeline *other, stamp point,
+                                failure *why);
+
+/* Passes the timeline to another stream, which waits for what is unfinished of the old one's. */
+sluice_status timeline_hand_over(timeline *self, CUstream stream, CUcontext context,
+                                 bool foreign_context, failure *why);
+
+#endif

@@ -1,0 +1,74 @@
+#include "pages/page_table.h"
+
+#include "base/size.h"
+
+#include <stdlib.h>
+
+static void free_arrays(page_table *self) {
+    free(self->mapped);
+    free(self->pages);
+}
+
+sluice_status page_table_reserve(page_table *self, uint64_t wanted, uint64_t least,
+                                 uint64_t page_size, failure *why) {
+    least = round_up(least, page_size);
+    for (uint64_t size = max_u64(round_up(wanted, page_size), least);;
+         size = max_u64(round_up(size / 2, page_size), least)) {
+        size_t slots = size / page_size;
+        size_t words = slots / 64 + 1;
+        *self = (page_table){.size = size,
+                             .page_shift = floor_log2(page_size),
+                             .mapped = calloc(2 * words, sizeof(uint64_t)),
+                             .pages = calloc(slots, sizeof(page *))};
+        if (!self->mapped || !self->pages) {
+            free_arrays(self);
+            return FAIL_HOST_MEMORY(why);
+        }
+        self->vacated = self->mapped + words;
+
+        CUdeviceptr start = 0;
+        CUresult result = CUDA(cuMemAddressReserve, &start, size, page_size, 0, 0);
+        self->start = start;
+        if (result == CUDA_SUCCESS)
+            return SLUICE_OK;
+        free_arrays(self);
+        if (result == CUDA_ERROR_INVALID_VALUE) /* how some drivers refuse a size */
+            result = CUDA_ERROR_OUT_OF_MEMORY;
+        if (result != CUDA_ERROR_OUT_OF_MEMORY || size == least)
+            return driver_status(result, "cuMemAddressReserve", why);
+    }
+}
+
+sluice_status page_table_release(page_table *self, failure *why) {
+    TRY(CUDA_STATUS(why, cuMemAddressFree, self->start, self->size));
+    free_arrays(self);
+    return SLUICE_OK;
+}
+
+/* The bits of one word that lie in [first, end). */
+static uint64_t word_within(const uint64_t *bits, size_t word, size_t first, size_t end) {
+    uint64_t value = bits[word];
+    if (word == first / 64)
+        value &= ~(uint64_t)0 << (first % 64);
+    if (word == (end - 1) / 64)
+        value &= ~(uint64_t)0 >> (63 - (end - 1) % 64);
+    return value;
+}
+
+size_t bits_count(const uint64_t *bits, size_t first, size_t end) {
+    size_t count = 0;
+    for (size_t word = first / 64; first < end && word <= (end - 1) / 64; word++) {
+        if (bits[word])
+            count += (size_t)__builtin_popcountll(word_within(bits, word, first, end));
+    }
+    return count;
+}
+
+size_t bits_end_of_last(const uint64_t *bits, size_t first, size_t end) {
+    for (size_t word = (end + 63) / 64; first < end && word-- > first / 64;) {
+        uint64_t value = word_within(bits, word, first, end);
+        if (value)
+            return word * 64 + floor_log2(value) + 1;
+    }
+    return first;
+}

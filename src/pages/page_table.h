@@ -1,0 +1,81 @@
+/* Which physical page lies behind each address of one reservation. */
+#ifndef SLUICE_PAGES_PAGE_TABLE_H
+#define SLUICE_PAGES_PAGE_TABLE_H
+
+#include "base/check.h"
+#include "driver/driver.h"
+
+/* One physical handle. It counts in `held` until it is released. */
+typedef struct page {
+    CUmemGenericAllocationHandle handle;
+    uint64_t size;
+    unsigned mappings; /* its home, and the addresses that it has vacated */
+    struct page *next_spare;
+} page;
+
+/* A slot is one page's worth of addresses. It is empty, or mapped, or vacated: its page has moved
+ * on, but work may still reach it through this address. */
+typedef struct page_table {
+    uint64_t start, size;
+    unsigned page_shift;
+    uint64_t *mapped, *vacated; /* a bit for each slot */
+    page **pages;               /* of the mapped slots */
+} page_table;
+
+/* Reserves `wanted` bytes of addresses or, if refused, less, down to `least`. */
+sluice_status page_table_reserve(page_table *self, uint64_t wanted, uint64_t least,
+                                 uint64_t page_size, failure *why);
+
+/* All slots must be empty. On failure nothing has changed. */
+sluice_status page_table_release(page_table *self, failure *why);
+
+static inline uint64_t slot_size(const page_table *self) {
+    return (uint64_t)1 << self->page_shift;
+}
+
+static inline size_t slot_at(const page_table *self, uint64_t address) {
+    return (address - self->start) >> self->page_shift;
+}
+
+/* The first slot that starts at or above `address`. */
+static inline size_t slot_from(const page_table *self, uint64_t address) {
+    return slot_at(self, address + slot_size(self) - 1);
+}
+
+static inline uint64_t slot_address(const page_table *self, size_t slot) {
+    return self->start + ((uint64_t)slot << self->page_shift);
+}
+
+static inline bool bit_is_set(const uint64_t *bits, size_t index) {
+    return bits[index / 64] >> (index % 64) & 1;
+}
+
+static inline void bit_assign(uint64_t *bits, size_t index, bool value) {
+    uint64_t mask = (uint64_t)1 << (index % 64);
+    bits[index / 64] = value ? bits[index / 64] | mask : bits[index / 64] & ~mask;
+}
+
+/* Of the bits in [first, end): how many are set, and one past the last that is, or else `first`. */
+size_t bits_count(const uint64_t *bits, size_t first, size_t end);
+size_t bits_end_of_last(const uint64_t *bits, size_t first, size_t end);
+
+static inline bool page_table_is_mapped(const page_table *self, uint64_t start, uint64_t end) {
+    size_t first = slot_at(self, start);
+    size_t last = slot_at(self, end - 1);
+    uint64_t wanted = ~(uint64_t)0 << (first % 64);
+    for (size_t word = first / 64; word < last / 64; word++, wanted = ~(uint64_t)0) {
+        if (wanted & ~self->mapped[word])
+            return false;
+    }
+    wanted &= ~(uint64_t)0 >> (63 - last % 64);
+    return !(wanted & ~self->mapped[last / 64]);
+}
+
+/* How many of the slots under [start, end) are not mapped. */
+static inline size_t page_table_missing(const page_table *self, uint64_t start, uint64_t end) {
+    size_t first = slot_at(self, start);
+    size_t stop = slot_from(self, end);
+    return stop - first - bits_count(self->mapped, first, stop);
+}
+
+#endif

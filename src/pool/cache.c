@@ -1,0 +1,150 @@
+#include "pool/cache.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+cache *cache_create(const timeline *line, block_store *store, usage *counts) {
+    cache *self = aligned_alloc(CACHE_LINE, round_up(sizeof *self, CACHE_LINE));
+    if (!self)
+        return NULL;
+    memset(self, 0, sizeof *self);
+    self->lock.rank = RANK_CACHE;
+    self->timeline = line;
+    self->store = store;
+    self->usage = counts;
+    return self;
+}
+
+static inline block_id *stack_for(cache *self, uint64_t size) {
+    return &self->newest[(size - 1) / BLOCK_ALIGNMENT];
+}
+
+static inline lent_block *place_for(cache *self, uint64_t address) {
+    return &self->lent[hash_address(address, LENT_BITS)];
+}
+
+static inline bool holds(const lent_block *place, uint64_t address) {
+    return atomic_load_explicit(&place->address, memory_order_relaxed) == address;
+}
+
+static inline void remember(cache *self, block *live) {
+    lent_block *place = place_for(self, live->start);
+    atomic_store_explicit(&place->address, live->start, memory_order_relaxed);
+    place->block = live;
+}
+
+static inline void forget(lent_block *place) {
+    atomic_store_explicit(&place->address, 0, memory_order_relaxed);
+}
+
+static inline bool push(cache *self, block *freed) {
+    if (UNLIKELY(self->bytes + freed->size > CACHE_CAPACITY))
+        return false;
+    block_id *stack = stack_for(self, freed->size);
+    freed->cached = true;
+    freed->stamp = timeline_open(self->timeline);
+    freed->next_in_cache = *stack;
+    *stack = block_id_of(self->store, freed);
+    self->bytes += freed->size;
+    return true;
+}
+
+static void report(cache *self) {
+    uint64_t unreported = tally_in_use(&self->tally);
+    atomic_store_explicit(&self->tally.in_use, 0, memory_order_relaxed);
+    atomic_fetch_add_explicit(&self->usage->reported, unreported, memory_order_relaxed);
+}
+
+static inline void count(cache *self, uint64_t change) {
+    tally_add(&self->tally, change);
+    if (UNLIKELY(tally_in_use(&self->tally) + MOST_UNREPORTED > 2 * MOST_UNREPORTED))
+        report(self);
+}
+
+uint64_t cache_alloc(cache *self, CUstream stream, uint64_t requested) {
+    uint64_t address = 0;
+    lock_acquire(&self->lock);
+    block_id *stack = stack_for(self, requested);
+    if (LIKELY(*stack && self->stream == stream)) {
+        block *item = &self->store->blocks[*stack];
+        *stack = item->next_in_cache;
+        self->bytes -= item->size;
+        item->cached = false;
+        item->requested = requested;
+        address = item->start;
+        remember(self, item);
+        count(self, requested);
+        tally_note_allocation(&self->tally, requested,
+                              usage_known(self->usage) + tally_in_use(&self->tally));
+    }
+    lock_release(&self->lock);
+    return address;
+}
+
+bool cache_free(cache *self, CUstream stream, uint64_t address) {
+    lent_block *place = place_for(self, address);
+    if (!holds(place, address))
+        return false; /* spares larger blocks this lock */
+    lock_acquire(&self->lock);
+    bool taken = self->stream == stream && holds(place, address) && push(self, place->block);
+    if (LIKELY(taken)) {
+        forget(place);
+        count(self, -place->block->requested);
+    }
+    lock_release(&self->lock);
+    return taken;
+}
+
+static void become_lender(cache *self, block *item) {
+    self->stream = self->timeline->stream;
+    item->lender = (uint16_t)self->timeline->number;
+}
+
+void cache_lend(cache *self, block *live) {
+    lock_acquire(&self->lock);
+    become_lender(self, live);
+    remember(self, live);
+    lock_release(&self->lock);
+}
+
+bool cache_recall(cache *self, block *lent) {
+    lock_acquire(&self->lock);
+    bool is_live = !lent->cached;
+    if (is_live) {
+        lent->lender = 0;
+        lent_block *place = place_for(self, lent->start);
+        if (holds(place, lent->start))
+            forget(place);
+    }
+    lock_release(&self->lock);
+    return is_live;
+}
+
+bool cache_keep(cache *self, block *freed) {
+    lock_acquire(&self->lock);
+    bool kept = push(self, freed);
+    if (kept)
+        become_lender(self, freed);
+    lock_release(&self->lock);
+    return kept;
+}
+
+block_id cache_empty(cache *self, bool close) {
+    block_id list = 0;
+    lock_acquire(&self->lock);
+    for (block_id *stack = self->newest; self->bytes; stack++) {
+        while (*stack) {
+            block *item = &self->store->blocks[*stack];
+            *stack = item->next_in_cache;
+            item->next_in_cache = list;
+            list = block_id_of(self->store, item);
+            self->bytes -= item->size;
+        }
+    }
+    if (close) {
+        self->stream = NULL;
+        report(self);
+    }
+    lock_release(&self->lock);
+    return list;
+}

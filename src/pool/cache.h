@@ -1,0 +1,59 @@
+/* An attached stream's cache of small blocks, which lets threads allocate without the pool's lock.
+ * To the heap and the index, a cached block is still taken. */
+#ifndef SLUICE_POOL_CACHE_H
+#define SLUICE_POOL_CACHE_H
+
+#include "base/lock.h"
+#include "heap/index.h"
+#include "order/timeline.h"
+#include "pool/usage.h"
+
+#define LARGEST_CACHED_BLOCK (64 * KIB)
+#define CACHE_CAPACITY (16 * MIB)
+#define MOST_UNREPORTED MIB
+
+enum { CACHE_SIZES = LARGEST_CACHED_BLOCK / BLOCK_ALIGNMENT, LENT_BITS = 11 };
+
+/* A live block that the cache can take back by itself. One that has lost its place to another
+ * comes back through the pool. */
+typedef struct lent_block {
+    _Atomic uint64_t address;
+    block *block;
+} lent_block;
+
+typedef struct cache {
+    /* RANK_CACHE. Guards this struct, and `cached`, `requested`, `stamp` and `next_in_cache` of
+     * the blocks whose `lender` it is. */
+    lock lock;
+    CUstream stream; /* NULL while its timeline is not attached; written under both locks */
+    const timeline *timeline;
+    block_store *store;
+    usage *usage;
+    tally tally;
+    uint64_t bytes;
+    block_id newest[CACHE_SIZES]; /* a stack for each exact size */
+    lent_block lent[1 << LENT_BITS];
+} cache;
+
+cache *cache_create(const timeline *line, block_store *store, usage *counts);
+
+/* The fast paths, for callers that hold no lock. The first gives an address, or 0. */
+uint64_t cache_alloc(cache *self, CUstream stream, uint64_t requested);
+bool cache_free(cache *self, CUstream stream, uint64_t address);
+
+/* The rest is for holders of the pool's lock. */
+
+/* Makes a live block known to the cache. Its stamp is 0 or of the cache's timeline. */
+void cache_lend(cache *self, block *live);
+
+/* Makes a lent block the pool's alone again. False if it is not live, but cached. */
+bool cache_recall(cache *self, block *lent);
+
+/* Stores a block that the pool has counted as freed. False if the cache is full. */
+bool cache_keep(cache *self, block *freed);
+
+/* Takes every block out, as a list linked by `next_in_cache`. After `close`, the cache stays out of
+ * use until it is next lent or given a block. */
+block_id cache_empty(cache *self, bool close);
+
+#endif

@@ -1,0 +1,13 @@
+/* Putting failures into words. */
+#ifndef SLUICE_POOL_EXPLAIN_H
+#define SLUICE_POOL_EXPLAIN_H
+
+#include "pool/state.h"
+
+/* Needs neither the lock nor a driver scope. */
+sluice_status explain_larger_than_card(const pool *self, uint64_t size, failure *why);
+
+sluice_status explain_out_of_memory(pool *self, const request *wanted, bool has_addresses,
+                                    failure *why);
+
+#endif

@@ -1,0 +1,101 @@
+#include "pool/settle.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+
+#define FIRST_NAP (10 * MICROSECOND)
+#define LONGEST_NAP MILLISECOND
+#define LONG_WAIT (3 * SECOND)
+
+bool drain_cache(pool *self, unsigned timeline_number, bool close) {
+    cache *drained = cache_of(self, timeline_number);
+    block_id list = drained ? cache_empty(drained, close) : 0;
+    for (block_id id = list; id;) {
+        block *item = &self->store.blocks[id];
+        id = item->next_in_cache;
+        index_unlink(&self->index, &self->store,
+                     index_link(&self->index, &self->store, item->start));
+        timeline_want(self->streams.timelines[timeline_number], item->stamp);
+        heap_free(heap_of(self, item), item, item->stamp);
+    }
+    return list != 0;
+}
+
+bool drain_caches(pool *self) {
+    bool any = false;
+    for (unsigned number = 1; number <= self->streams.count; number++)
+        any |= drain_cache(self, number, false);
+    return any;
+}
+
+static bool is_finished(const void *known_streams, stamp point) {
+    return streams_is_finished(known_streams, point);
+}
+
+sluice_status settle_pages(pool *self, failure *why) {
+    TRY(streams_fence_and_poll(&self->streams, why));
+    TRY(pages_unmap_vacated(&self->pages, is_finished, &self->streams, why));
+    return pages_release_spares(&self->pages, why);
+}
+
+/* A waiting block goes back to the bins once one stream at most is still at work on it. */
+static void return_if_ready(pool *self, heap *home, block *waiting) {
+    const stamp_set *set = waiting->stamps;
+    unsigned unfinished = 0;
+    /* Vacated addresses have no bytes to be finished, so they rejoin their stream's blocks. */
+    stamp last_work = set->vacated ? set->stamps[0] : 0;
+    for (uint32_t i = 0; i < set->count; i++) {
+        if (!streams_is_finished(&self->streams, set->stamps[i])) {
+            unfinished++;
+            last_work = set->stamps[i];
+        }
+    }
+    if (unfinished <= (set->vacated ? 0U : 1U) && heap_prepare(home, stamp_timeline(last_work)))
+        heap_restamp(home, waiting, last_work);
+}
+
+sluice_status settle_for(pool *self, const request *wanted, failure *why) {
+    TRY(settle_pages(self, why));
+    for (arena *each = self->arenas; each; each = each->next) {
+        for (block_id id = each->heap.newest_waiting; id;) {
+            block *waiting = &self->store.blocks[id];
+            id = waiting->older;
+            return_if_ready(self, &each->heap, waiting);
+        }
+    }
+    /* The requester's own blocks stay as they are: one stream's addresses never depend on timing.
+     */
+    for (unsigned number = 1; number <= self->streams.count; number++) {
+        if (number != wanted->timeline->number)
+            heap_share(&wanted->arena->heap, number, self->streams.timelines[number]->finished);
+    }
+    return SLUICE_OK;
+}
+
+static void set_host_waiters(pool *self, unsigned count) {
+    self->host_waiters = count;
+    for (arena *each = self->arenas; each; each = each->next)
+        each->heap.keep_epochs_apart = count > 0;
+}
+
+void host_wait_nap(pool *self, host_wait *wait, const char *purpose) {
+    if (!wait->nap) {
+        wait->started = clock_now();
+        set_host_waiters(self, self->host_waiters + 1);
+    }
+    wait->nap = min_u64(max_u64(2 * wait->nap, FIRST_NAP), LONGEST_NAP);
+    lock_release(&self->lock);
+    if (!wait->warned && clock_now() - wait->started > LONG_WAIT) {
+        wait->warned = true;
+        log_message(SLUICE_LOG_WARN,
+                    "%s has waited %d seconds for work on device %d that still uses freed memory",
+                    purpose, (int)(LONG_WAIT / SECOND), self->pages.card.ordinal);
+    }
+    clock_sleep_for_gpu(wait->nap);
+    lock_acquire(&self->lock);
+}
+
+void host_wait_end(pool *self, const host_wait *wait) {
+    if (wait->nap)
+        set_host_waiters(self, self->host_waiters - 1);
+}

@@ -1,0 +1,29 @@
+/* Catching up with the GPU: learning what has finished, and putting it back to use. */
+#ifndef SLUICE_POOL_SETTLE_H
+#define SLUICE_POOL_SETTLE_H
+
+#include "pool/state.h"
+
+/* These move cached blocks to the heap, and say whether there were any. */
+bool drain_cache(pool *self, unsigned timeline_number, bool close);
+bool drain_caches(pool *self);
+
+/* Fences and polls the streams, and unmaps the vacated addresses that are done with. It changes no
+ * block, so it has no effect on placement. */
+sluice_status settle_pages(pool *self, failure *why);
+
+/* That, and then brings within the request's reach what other streams have finished with. */
+sluice_status settle_for(pool *self, const request *wanted, failure *why);
+
+/* Waiting on the host is done by naps between polls, not inside the driver: it can then end as
+ * soon as any stream has got far enough, and be logged while it lasts. Starts all zero. */
+typedef struct host_wait {
+    uint64_t started, nap;
+    bool warned;
+} host_wait;
+
+/* Lets go of the lock for a moment. */
+void host_wait_nap(pool *self, host_wait *wait, const char *purpose);
+void host_wait_end(pool *self, const host_wait *wait);
+
+#endif

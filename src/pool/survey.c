@@ -1,0 +1,135 @@
+#include "pool/survey.h"
+
+#include <stdlib.h>
+
+static readiness worse(readiness a, readiness b) {
+    return a > b ? a : b;
+}
+
+static readiness stamp_readiness(const pool *self, stamp point, unsigned own) {
+    if (streams_is_finished(&self->streams, point))
+        return READY_FINISHED;
+    return stamp_timeline(point) == own ? READY_ON_OWN_STREAM : READY_AFTER_WAIT;
+}
+
+readiness block_readiness(const pool *self, const block *item, unsigned own) {
+    if (item->state == BLOCK_TAKEN)
+        return READY_NEVER;
+    if (item->state == BLOCK_FREE)
+        return stamp_readiness(self, item->stamp, own);
+    readiness worst = READY_FINISHED;
+    for (uint32_t i = 0; i < item->stamps->count; i++)
+        worst = worse(worst, stamp_readiness(self, item->stamps->stamps[i], own));
+    return worst;
+}
+
+readiness region_readiness(const pool *self, const region *home) {
+    readiness worst = READY_FINISHED;
+    for (const block *item = home->lowest; item && worst != READY_NEVER;
+         item = block_above(&self->store, item))
+        worst = worse(worst, block_readiness(self, item, 0));
+    return worst;
+}
+
+/* Turns consecutive stretches of addresses into runs of pages. */
+typedef struct surveyor {
+    const pool *pool;
+    const request *wanted;
+    survey *found;
+    bool out_of_host_memory;
+    region *region;
+    /* The page that is partly seen. */
+    readiness worst;
+    const block *lowest;
+} surveyor;
+
+static void add_run(surveyor *self, size_t first, size_t end) {
+    if (self->worst == READY_NEVER)
+        return;
+    end = bits_end_of_last(self->region->table.mapped, first, end);
+    if (end == first)
+        return;
+    if (!ARRAY_RESERVE(self->found, 1)) {
+        self->out_of_host_memory = true;
+        return;
+    }
+    bool in_other_arena = self->wanted && self->region->arena != self->wanted->arena;
+    self->found->items[self->found->count++] =
+        (free_run){self->region, first, end, self->worst, self->lowest, in_other_arena};
+}
+
+static void see_stretch(surveyor *self, const block *item, uint64_t start, uint64_t end,
+                        readiness ready) {
+    const page_table *table = &self->region->table;
+    while (start < end) {
+        size_t slot = slot_at(table, start);
+        bool starts_page = start == slot_address(table, slot);
+        self->worst = starts_page ? ready : worse(self->worst, ready);
+        self->lowest = starts_page ? item : self->lowest;
+        if (slot_at(table, end) == slot)
+            return;
+        size_t stop = starts_page ? slot_at(table, end) : slot + 1;
+        add_run(self, slot, stop);
+        start = slot_address(table, stop);
+    }
+}
+
+static void see_block(surveyor *self, const block *item) {
+    unsigned own = self->wanted ? self->wanted->timeline->number : 0;
+    readiness ready = block_readiness(self->pool, item, own);
+    if (item->state != BLOCK_FREE || ready == READY_FINISHED) {
+        see_stretch(self, item, item->start, block_end(item), ready);
+        return;
+    }
+    see_stretch(self, item, item->start, item->dirty_start, READY_FINISHED);
+    see_stretch(self, item, item->dirty_start, item->dirty_end, ready);
+    see_stretch(self, item, item->dirty_end, block_end(item), READY_FINISHED);
+}
+
+static void see_every_block(surveyor *self) {
+    const pool *whole = self->pool;
+    for (self->region = next_region(whole, NULL); self->region;
+         self->region = next_region(whole, self->region)) {
+        for (const block *item = self->region->lowest; item;
+             item = block_above(&whole->store, item))
+            see_block(self, item);
+    }
+}
+
+static void see_blocks_of_a_page_or_more(surveyor *self, const arena *home) {
+    const block_store *store = &self->pool->store;
+    for (unsigned number = 0; number < home->heap.timeline_bound; number++) {
+        const bins *each = home->heap.bins_of[number];
+        for (const block *item = each ? bins_first(each, store, home->page_size) : NULL; item;
+             item = bins_next(each, store, item)) {
+            self->region = region_of(self->pool, item);
+            self->worst = READY_NEVER; /* whatever lies below it on its first page */
+            see_block(self, item);
+        }
+    }
+}
+
+static int compare_runs(const void *left, const void *right) {
+    const free_run *a = left;
+    const free_run *b = right;
+    if (a->in_other_arena != b->in_other_arena)
+        return a->in_other_arena ? 1 : -1;
+    return slot_address(&a->region->table, a->first) < slot_address(&b->region->table, b->first)
+               ? 1
+               : -1;
+}
+
+sluice_status survey_free_pages(const pool *self, const request *wanted, survey_depth depth,
+                                survey *found, failure *why) {
+    found->count = 0;
+    surveyor walker = {.pool = self, .wanted = wanted, .found = found};
+    if (depth == SURVEY_THOROUGH)
+        see_every_block(&walker);
+    for (const arena *each = self->arenas; each && depth == SURVEY_QUICK; each = each->next)
+        see_blocks_of_a_page_or_more(&walker, each);
+    if (walker.out_of_host_memory)
+        return FAIL_HOST_MEMORY(why);
+    if (found->count > 1)
+        qsort(found->items, found->count, sizeof *found->items, compare_runs);
+    return SLUICE_OK;
+}

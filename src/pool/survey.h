@@ -1,0 +1,50 @@
+/* Finding the wholly free pages. Hits keep no count for each page, so this is worked out from the
+ * blocks when it is needed. */
+#ifndef SLUICE_POOL_SURVEY_H
+#define SLUICE_POOL_SURVEY_H
+
+#include "pool/state.h"
+
+/* What it takes to use some memory, easiest first. */
+typedef enum readiness {
+    READY_FINISHED,
+    READY_ON_OWN_STREAM, /* pending, but only behind the requester's own work */
+    READY_AFTER_WAIT,    /* pending on another stream */
+    READY_NEVER          /* live, or cached */
+} readiness;
+
+/* `own` is the number of the requester's timeline, or 0. */
+readiness block_readiness(const pool *self, const block *item, unsigned own);
+
+/* That of the region's least ready block. */
+readiness region_readiness(const pool *self, const region *home);
+
+/* The slots [first, end), which are wholly free and equally ready. Not all need be mapped. */
+typedef struct free_run {
+    region *region;
+    size_t first, end;
+    readiness readiness;
+    const block *lowest; /* the block at its start; good until the heap changes */
+    bool in_other_arena;
+} free_run;
+
+/* The runs that have pages: the request's arena's first, and the highest first. Free `items`. */
+typedef ARRAY(free_run) survey;
+
+typedef enum survey_depth {
+    SURVEY_QUICK,   /* only pages within one free block; takes time in the number of pages */
+    SURVEY_THOROUGH /* all; takes time in the number of blocks */
+} survey_depth;
+
+/* `wanted` may be NULL. `found` is all zero, or an earlier survey. */
+sluice_status survey_free_pages(const pool *self, const request *wanted, survey_depth depth,
+                                survey *found, failure *why);
+
+/* Steps *slot down to the run's next mapped slot. Start with *slot at the run's end. */
+static inline bool run_next_page(const free_run *run, size_t *slot) {
+    size_t end = bits_end_of_last(run->region->table.mapped, run->first, *slot);
+    *slot = end - 1;
+    return end > run->first;
+}
+
+#endif

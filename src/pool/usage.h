@@ -1,0 +1,46 @@
+/* Counting the bytes in use, so that hits in a cache write nothing device-wide. */
+#ifndef SLUICE_POOL_USAGE_H
+#define SLUICE_POOL_USAGE_H
+
+#include "base/size.h"
+
+#include <stdatomic.h>
+
+/* What one lock's holders have counted: the pool's, or a cache's. Others may read `in_use`. It can
+ * be negative, since a block need not be freed where it was allocated; sums wrap back. */
+typedef struct tally {
+    _Atomic uint64_t in_use;
+    uint64_t peak, allocations, largest;
+} tally;
+
+/* In use is the sum of `direct`, `reported` and every cache's own tally, which stays within 1 MiB
+ * of zero. The pool's lock guards all but `reported`. */
+typedef struct usage {
+    tally direct;
+    _Atomic uint64_t reported;
+    uint64_t peak_before_reset;
+} usage;
+
+static inline uint64_t tally_in_use(const tally *self) {
+    return atomic_load_explicit(&self->in_use, memory_order_relaxed);
+}
+
+static inline void tally_add(tally *self, uint64_t change) {
+    atomic_store_explicit(&self->in_use, tally_in_use(self) + change, memory_order_relaxed);
+}
+
+/* In use, leaving out what caches have not reported. */
+static inline uint64_t usage_known(const usage *self) {
+    return tally_in_use(&self->direct) +
+           atomic_load_explicit(&self->reported, memory_order_relaxed);
+}
+
+/* `in_use` is the device's, as far as the caller can see it, so it too can be negative. */
+static inline void tally_note_allocation(tally *self, uint64_t size, uint64_t in_use) {
+    self->allocations++;
+    self->largest = max_u64(self->largest, size);
+    if ((int64_t)in_use > (int64_t)self->peak)
+        self->peak = in_use;
+}
+
+#endif
