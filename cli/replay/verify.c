@@ -35,7 +35,7 @@ static sluice_status check(const verifier *checker, const filled_block *block, C
         TRY(GPU_CALL(card, why, cuStreamWaitEvent, (stream, checker->handover, 0)));
     }
     return count_wrong_words_launch(card, checker->kernel, (uintptr_t)block->address, block->words,
-                                    block->pattern, (uintptr_t)checker->wrong_words, stream, why);
+                                    block->pattern, checker->wrong_words, stream, why);
 }
 
 /* An odd factor gives each of 2^32 blocks a different pattern, and stirs all four bytes. */
@@ -77,22 +77,24 @@ pass_allocator verifier_allocator(verifier *checker) {
     return (pass_allocator){alloc_and_fill, check_and_free, checker};
 }
 
-/* The driver loads kernels lazily, which takes memory and may wait for the GPU. */
-static sluice_status run_kernels_once(const verifier *checker, failure *why) {
-    const gpu *card = checker->card;
-    CUdeviceptr address = 0;
-    TRY(GPU_CALL(card, why, cuMemAlloc_v2, (&address, USABLE_MULTIPLE)));
+static sluice_status clear_count(const verifier *checker, failure *why) {
+    TRY(GPU_CALL(checker->card, why, cuMemsetD32Async, (checker->wrong_words, 0, 2, NULL)));
+    return GPU_CALL(checker->card, why, cuCtxSynchronize, ());
+}
+
+/* Plants wrong words and finds them. It also has the driver load its kernels, which it does lazily,
+ * taking memory and perhaps waiting for the GPU. */
+static sluice_status test_kernel(const verifier *checker, CUdeviceptr scratch, failure *why) {
     const uint64_t count = USABLE_MULTIPLE / sizeof(uint32_t);
-    TRY(GPU_CALL(card, why, cuMemsetD32Async, (address, 1, count, NULL)));
-    TRY(count_wrong_words_launch(card, checker->kernel, address, count, 2,
-                                 (uintptr_t)checker->wrong_words, NULL, why));
     uint64_t found = 0;
+    TRY(clear_count(checker, why));
+    TRY(GPU_CALL(checker->card, why, cuMemsetD32Async, (scratch, 1, count, NULL)));
+    TRY(count_wrong_words_launch(checker->card, checker->kernel, scratch, count, 2,
+                                 checker->wrong_words, NULL, why));
     TRY(verifier_wrong_words(checker, &found, why));
-    TRY(GPU_CALL(card, why, cuMemFree_v2, (address)));
     if (found != count)
-        return FAIL(why, SLUICE_DRIVER_ERROR, "the checking kernel misses words that are wrong");
-    *checker->wrong_words = 0;
-    return SLUICE_OK;
+        return FAIL(why, SLUICE_DRIVER_ERROR, "the checking kernel miscounts wrong words");
+    return clear_count(checker, why);
 }
 
 sluice_status verifier_init(verifier *checker, const gpu *card, pass_allocator inner,
@@ -100,22 +102,21 @@ sluice_status verifier_init(verifier *checker, const gpu *card, pass_allocator i
     *checker = (verifier){.card = card, .inner = inner};
     TRY(count_wrong_words_load(card, &checker->kernel, why));
     TRY(GPU_CALL(card, why, cuEventCreate, (&checker->handover, CU_EVENT_DISABLE_TIMING)));
-    void *counter = NULL;
-    TRY(GPU_CALL(card, why, cuMemHostAlloc, (&counter, sizeof *checker->wrong_words, 0)));
-    checker->wrong_words = counter;
-    *checker->wrong_words = 0;
-    return run_kernels_once(checker, why);
+    TRY(GPU_CALL(card, why, cuMemAlloc_v2, (&checker->wrong_words, (size_t)2 * USABLE_MULTIPLE)));
+    return test_kernel(checker, checker->wrong_words + USABLE_MULTIPLE, why);
 }
 
 void verifier_destroy(verifier *checker) {
     if (checker->handover)
         checker->card->cuEventDestroy_v2(checker->handover);
     if (checker->wrong_words)
-        checker->card->cuMemFreeHost(checker->wrong_words);
+        checker->card->cuMemFree_v2(checker->wrong_words);
 }
 
 sluice_status verifier_wrong_words(const verifier *checker, uint64_t *count, failure *why) {
-    TRY(GPU_CALL(checker->card, why, cuCtxSynchronize, ()));
-    *count = *checker->wrong_words;
-    return SLUICE_OK;
+    const gpu *card = checker->card;
+    TRY(GPU_CALL(card, why, cuCtxSynchronize, ()));
+    TRY(GPU_CALL(card, why, cuMemcpyDtoHAsync_v2,
+                 (count, checker->wrong_words, sizeof *count, NULL)));
+    return GPU_CALL(card, why, cuCtxSynchronize, ());
 }

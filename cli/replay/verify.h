@@ -11,8 +11,8 @@ typedef struct verifier {
     const gpu *card;
     pass_allocator inner;
     CUfunction kernel;
-    CUevent handover;      /* orders a block's filling stream ahead of its freeing one */
-    uint64_t *wrong_words; /* in pinned host memory, which takes nothing from the card */
+    CUevent handover;        /* orders a block's filling stream ahead of its freeing one */
+    CUdeviceptr wrong_words; /* a uint64_t, taken from the driver and not from `inner` */
     uint64_t checked_words;
     uint32_t blocks_filled;
     failure why; /* of its own last failure; the status is SLUICE_OK if there was none */
