@@ -1,7 +1,3 @@
-if(NOT TARGET sluice)
-  return()
-endif()
-
 # src/torch_shim.cpp is not built here: run.py builds it against the PyTorch that it finds.
 add_executable(sluice-bench
   src/allocator_driver_pool.c src/allocator_sluice.c src/allocator_torch.c src/ballast.c src/main.c

@@ -56,11 +56,11 @@ def bench(tmp_path):
 
 
 def test_a_recorded_trace_is_replayed_by_each_variant(bench):
-    figures = bench.run("--parts", "replay", "--traces", "resnet_train")
-    replay = {name: cells["resnet_train"] for name, cells in figures["replay"].items()}
+    figures = bench.run("--parts", "replay", "--traces", "gnn_train")
+    replay = {name: cells["gnn_train"] for name, cells in figures["replay"].items()}
     assert list(replay) == ["sluice", "sluice-slack0", "sluice-unattached"]
     for cell in replay.values():
-        assert (cell["events"], cell["peak_in_use"] // MIB) == (23751, 5823)
+        assert (cell["events"], cell["peak_in_use"] // MIB) == (24338, 11175)
         assert cell["cold_held"] == cell["own_held"]
         assert cell["host_waits"] == 0
     assert replay["sluice-slack0"]["cold_held"] < replay["sluice"]["cold_held"]
