@@ -1,6 +1,9 @@
 # What other builds find Sluice by. Neither file names the prefix, so an installation can be moved.
 include(CMakePackageConfigHelpers)
 
+target_include_directories(sluice INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+install(FILES include/sluice.h TYPE INCLUDE)
+
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Sluice)
 install(EXPORT SluiceTargets NAMESPACE Sluice:: DESTINATION ${package_dir})
 write_basic_package_version_file(SluiceConfigVersion.cmake COMPATIBILITY SameMajorVersion)
