@@ -105,7 +105,8 @@ TEST(host_waits_counts_an_allocation_that_waited, .card = 16 * GIB, .limit = 8 *
     block_free(tiny);
     block_alloc(8 * GIB, s); /* needs the small page's memory, in a page of another size */
     CHECK_LE(1, sim()->sluice_sim_blocked_waits());
-    CHECK_EQ(stats_now().host_waits, 1);
+    /* On `plain` it waits a second time, in cuMemFree. */
+    CHECK_EQ(stats_now().host_waits, running()->backend == VMM ? 1 : 2);
 }
 
 TEST(driver_calls_is_what_the_driver_saw, .card = 64 * MIB, .backends = VMM | PLAIN) {
@@ -148,17 +149,17 @@ TEST(stats_of_an_older_or_newer_caller_are_filled_as_far_as_both_know, .card = 6
     check_untouched_from(room.bytes, sizeof room - 8, sizeof room);
 }
 
-TEST(block_info_of_an_older_caller_is_filled_as_far_as_it_knows, .card = 64 * MIB, .backends = VMM,
+TEST(block_info_of_a_newer_caller_is_filled, .card = 64 * MIB, .backends = VMM,
      .streams = UNATTACHED) {
     union {
         sluice_block_info info;
-        unsigned char bytes[sizeof(sluice_block_info)];
+        unsigned char bytes[2 * sizeof(sluice_block_info)];
     } room;
     memset(&room, UNTOUCHED, sizeof room);
-    room.info.size = offsetof(sluice_block_info, usable);
+    room.info.size = sizeof room - 8;
     CHECK_OK(sluice_get_block_info(block_alloc(1000, stream_create()).ptr, &room.info));
     CHECK_EQ(room.info.requested, 1000);
-    check_untouched_from(room.bytes, offsetof(sluice_block_info, usable), sizeof room);
+    check_untouched_from(room.bytes, sizeof room - 8, sizeof room);
 }
 
 /* The harness checks `requested` and `device`, and uses all of `usable`, for every block. */

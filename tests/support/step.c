@@ -112,6 +112,10 @@ void check_counters(int device) {
 }
 
 void set_limit(uint64_t bytes) {
+    /* Among many blocks the counters are not read after every step. */
+    for (int device = 0; device < MAX_DEVICES; device++)
+        if (live_bytes(device))
+            check_counters(device);
     char text[64];
     snprintf(text, sizeof text, "limit=%" PRIu64 "KiB", bytes / KIB);
     CHECK_OK(STEP(NEVER_WAITS, sluice_configure(text)));
