@@ -1,5 +1,8 @@
 #include "base/array.h"
 
+#include "base/check.h"
+#include "base/size.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,4 +16,9 @@ bool array_grow(void *items_address, size_t *capacity, size_t needed, size_t ite
     memcpy(items_address, &items, sizeof items);
     *capacity = larger;
     return true;
+}
+
+void *calloc_lines(size_t size) {
+    void *memory = aligned_alloc(CACHE_LINE, round_up(size, CACHE_LINE));
+    return memory ? memset(memory, 0, size) : NULL;
 }

@@ -19,4 +19,7 @@ bool array_grow(void *items_address, size_t *capacity, size_t needed, size_t ite
      array_grow(&(array)->items, &(array)->capacity, (array)->count + (more),                      \
                 sizeof((array)->items[0]))) /* NOLINT(bugprone-sizeof-expression) */
 
+/* Zeroed memory that shares no cache line with anything else, or NULL. */
+void *calloc_lines(size_t size);
+
 #endif

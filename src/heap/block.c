@@ -4,6 +4,14 @@
 
 #include <sys/mman.h>
 
+/* Blocks point into the C heap, and the leak checker does not look in mappings unless told to. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#define SHOW_TO_LEAK_CHECKER(start, size) __lsan_register_root_region(start, size)
+#else
+#define SHOW_TO_LEAK_CHECKER(start, size) ((void)0)
+#endif
+
 enum { BLOCKS_PER_COMMIT = 1024, MOST_BLOCKS = 1 << 28 };
 
 static bool commit_more(block_store *store) {
@@ -25,6 +33,7 @@ bool block_store_init(block_store *store, uint64_t capacity) {
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
         if (blocks != MAP_FAILED) {
             store->blocks = blocks;
+            SHOW_TO_LEAK_CHECKER(blocks, store->capacity * sizeof(block));
             return commit_more(store);
         }
     }

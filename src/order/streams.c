@@ -1,6 +1,6 @@
 #include "order/streams.h"
 
-#include <stdlib.h>
+#include "base/array.h"
 
 /* Nothing tells when an unattached stream dies, so beyond this many the least recently used gives
  * up its timeline, if its work has finished. Under `deterministic` that must not be asked: more
@@ -121,7 +121,7 @@ static sluice_status add_timeline(streams *self, timeline **added, failure *why)
     if (self->count == MAX_TIMELINES - 1)
         return FAIL(why, SLUICE_UNSUPPORTED, "more than %d streams are attached to device %d",
                     MAX_TIMELINES - 1, self->card->ordinal);
-    *added = aligned_alloc(CACHE_LINE, round_up(sizeof(timeline), CACHE_LINE));
+    *added = calloc_lines(sizeof(timeline));
     if (!*added)
         return FAIL_HOST_MEMORY(why);
     timeline_init(*added, ++self->count);

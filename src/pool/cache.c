@@ -1,13 +1,11 @@
 #include "pool/cache.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include "base/array.h"
 
 cache *cache_create(const timeline *line, block_store *store, usage *counts) {
-    cache *self = aligned_alloc(CACHE_LINE, round_up(sizeof *self, CACHE_LINE));
+    cache *self = calloc_lines(sizeof *self);
     if (!self)
         return NULL;
-    memset(self, 0, sizeof *self);
     self->lock.rank = RANK_CACHE;
     self->timeline = line;
     self->store = store;

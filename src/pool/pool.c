@@ -2,7 +2,6 @@
 #include "pool/settle.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #define LARGEST_PAGE (16 * MIB)
 #define LARGEST_SMALL_REGION (16 * GIB)
@@ -33,16 +32,14 @@ static void add_arenas(pool *self) {
 sluice_status pool_create(pool **created, int ordinal, const settings *values, failure *why) {
     card gpu;
     TRY(card_open(&gpu, ordinal, values->backend, why));
-    /* Mapped, so that it is aligned, and its long tables cost only what is touched. */
-    pool *self =
-        mmap(NULL, sizeof *self, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (self == MAP_FAILED)
+    pool *self = calloc_lines(sizeof *self);
+    if (!self)
         return FAIL_HOST_MEMORY(why);
     /* Enough for a card full of the smallest blocks, with a free one between every two. */
     if (!block_store_init(&self->store, 2 * gpu.total / BLOCK_ALIGNMENT) ||
         !index_init(&self->index)) {
         block_store_destroy(&self->store);
-        munmap(self, sizeof *self);
+        free(self);
         return FAIL_HOST_MEMORY(why);
     }
     self->lock.rank = RANK_POOL;
