@@ -11,18 +11,19 @@
 #define SYSTEM_DRIVER "libcuda.so.1"
 #define SMALLEST_STAND_IN (80 * GIB)
 
-static sluice_status read_total_bytes(const void *driver, uint64_t *bytes, failure *why) {
+static sluice_status read_total_bytes(const void *driver, void *bytes, failure *why) {
     gpu card;
     TRY(gpu_find(&card, driver, why));
-    *bytes = card.total_bytes;
+    *(uint64_t *)bytes = card.total_bytes;
     return SLUICE_OK;
 }
 
 static sluice_status try_driver(const card_request *request, const char *driver,
                                 card_choice *choice, failure *why) {
     choice->driver = driver;
-    return request->will_fork ? run_in_child(read_total_bytes, driver, &choice->total_bytes, why)
-                              : read_total_bytes(driver, &choice->total_bytes, why);
+    uint64_t *total = &choice->total_bytes;
+    return request->will_fork ? run_in_child(read_total_bytes, driver, total, sizeof *total, why)
+                              : read_total_bytes(driver, total, why);
 }
 
 /* The user's other keys stay. Of two `memory` keys, the later one counts. */

@@ -15,8 +15,8 @@
 typedef struct outcome {
     bool finished;
     sluice_status status;
-    uint64_t answer;
     failure why;
+    max_align_t answer[];
 } outcome;
 
 static sluice_status fork_and_wait(child_work work, const void *input, outcome *shared,
@@ -27,7 +27,7 @@ static sluice_status fork_and_wait(child_work work, const void *input, outcome *
         return FAIL(why, SLUICE_OUT_OF_HOST_MEMORY, "cannot start a process: %s", strerror(errno));
     if (child == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL); /* an orphan would keep the GPU's memory */
-        shared->status = work(input, &shared->answer, &shared->why);
+        shared->status = work(input, shared->answer, &shared->why);
         shared->finished = true;
         progress_erase();
         _exit(0);
@@ -42,13 +42,14 @@ static sluice_status fork_and_wait(child_work work, const void *input, outcome *
     return shared->status;
 }
 
-sluice_status run_in_child(child_work work, const void *input, uint64_t *answer, failure *why) {
-    outcome *shared =
-        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+sluice_status run_in_child(child_work work, const void *input, void *answer, size_t answer_size,
+                           failure *why) {
+    const size_t size = sizeof(outcome) + answer_size;
+    outcome *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED)
         return FAIL_HOST_MEMORY(why);
     sluice_status status = fork_and_wait(work, input, shared, why);
-    *answer = shared->answer;
-    munmap(shared, sizeof *shared);
+    memcpy(answer, shared->answer, answer_size);
+    munmap(shared, size);
     return status;
 }

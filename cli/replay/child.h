@@ -4,9 +4,11 @@
 
 #include "base/failure.h"
 
-typedef sluice_status (*child_work)(const void *input, uint64_t *answer, failure *why);
+typedef sluice_status (*child_work)(const void *input, void *answer, failure *why);
 
-/* Returns what `work` returned there. This process must not have started CUDA. */
-sluice_status run_in_child(child_work work, const void *input, uint64_t *answer, failure *why);
+/* Returns what `work` returned there, and copies its answer back. This process must not have
+ * started CUDA. */
+sluice_status run_in_child(child_work work, const void *input, void *answer, size_t answer_size,
+                           failure *why);
 
 #endif

@@ -16,11 +16,13 @@ extern "C" {
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): these are parts of a declaration. */
 #define GPU_DECLARE_CALL(name, parameters) CUresult(*name) parameters;
 
+enum { GPU_NAME_SIZE = 128 };
+
 typedef struct gpu {
     void *library; /* for dlsym; never closed */
     CUdevice device;
     CUcontext context;
-    char name[128];
+    char name[GPU_NAME_SIZE];
     uint64_t total_bytes;
     bool simulated;
     CUDA_REQUIRED_CALLS(GPU_DECLARE_CALL)

@@ -2,7 +2,6 @@
 
 #include "base/size.h"
 #include "replay/child.h"
-#include "replay/measure.h"
 #include "replay/progress.h"
 
 #include <inttypes.h>
@@ -17,13 +16,17 @@ typedef struct trial {
     uint64_t limit;
 } trial;
 
-static sluice_status run_trial(const void *input, uint64_t *fits, failure *why) {
+static sluice_status run_trial(const void *input, void *result, failure *why) {
     const trial *attempt = input;
-    TRY(configure(why, "limit=%" PRIu64 "B,log=off", attempt->limit));
-    measurement result;
-    TRY(measure(&attempt->plan, &result, why));
-    *fits = result.shortfall.line == 0;
-    return SLUICE_OK;
+    TRY(configure(why, "limit=%" PRIu64 "B", attempt->limit));
+    return measure(&attempt->plan, result, why);
+}
+
+static sluice_status measure_at(const measure_plan *plan, uint64_t limit, measurement *result,
+                                failure *why) {
+    progress_step("%s a limit of %" PRIu64 " MiB", plan->verify ? "Verifying at" : "Trying",
+                  limit / MIB);
+    return run_in_child(run_trial, &(trial){*plan, limit}, result, sizeof *result, why);
 }
 
 /* In units of RESOLUTION. */
@@ -34,11 +37,9 @@ typedef struct bracket {
 
 static sluice_status narrow(bracket *known, const measure_plan *plan, uint64_t units,
                             failure *why) {
-    trial attempt = {*plan, units * RESOLUTION};
-    uint64_t fits = 0;
-    progress_step("Trying a limit of %" PRIu64 " MiB", attempt.limit / MIB);
-    TRY(run_in_child(run_trial, &attempt, &fits, why));
-    *(fits ? &known->enough : &known->too_small) = units;
+    measurement result;
+    TRY(measure_at(plan, units * RESOLUTION, &result, why));
+    *(result.shortfall.line == 0 ? &known->enough : &known->too_small) = units;
     return SLUICE_OK;
 }
 
@@ -57,4 +58,14 @@ sluice_status find_least_memory(const trace *recorded, const char *driver, uint6
         TRY(narrow(&known, &plan, (known.too_small + known.enough) / 2, why));
     *least = known.enough > 0 ? known.enough * RESOLUTION : LEAST_NONE;
     return SLUICE_OK;
+}
+
+sluice_status measure_from_least(const measure_plan *plan, uint64_t least, uint64_t ceiling,
+                                 measurement *result, failure *why) {
+    for (uint64_t extra = 0;; extra = max_u64(2 * extra, RESOLUTION)) {
+        uint64_t limit = min_u64(least + extra, ceiling);
+        TRY(measure_at(plan, limit, result, why));
+        if (result->shortfall.line == 0 || result->wrong_words > 0 || limit == ceiling)
+            return SLUICE_OK;
+    }
 }

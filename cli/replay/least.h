@@ -2,7 +2,7 @@
 #ifndef SLUICE_REPLAY_LEAST_H
 #define SLUICE_REPLAY_LEAST_H
 
-#include "replay/trace.h"
+#include "replay/measure.h"
 
 #define LEAST_NONE UINT64_MAX
 
@@ -10,5 +10,11 @@
  * LEAST_NONE if none up to `ceiling` will do. Sluice must be configured but not started. */
 sluice_status find_least_memory(const trace *recorded, const char *driver, uint64_t ceiling,
                                 uint64_t *least, failure *why);
+
+/* Measures at the least memory. Behind running kernels freed memory comes back later, so blocks may
+ * lie elsewhere and need more: it then raises the limit until the pass fits or `ceiling` is
+ * reached. A wrong word ends it at once. */
+sluice_status measure_from_least(const measure_plan *plan, uint64_t least, uint64_t ceiling,
+                                 measurement *result, failure *why);
 
 #endif

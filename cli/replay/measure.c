@@ -10,6 +10,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { DEVICE = 0, MAX_WARM_PASSES = 7 };
 
@@ -19,6 +20,7 @@ enum { DEVICE = 0, MAX_WARM_PASSES = 7 };
 typedef struct replayer {
     const measure_plan *plan;
     measurement *result;
+    gpu card;
     pass run;
     verifier checker;
     CUstream streams[TRACE_MAX_STREAMS];
@@ -84,7 +86,9 @@ static sluice_status free_live(replayer *self, failure *why) {
 }
 
 static sluice_status start_sluice(replayer *self, failure *why) {
-    TRY(from_sluice(sluice_get_backend(DEVICE, &self->result->backend, NULL), why));
+    const char *backend = NULL;
+    TRY(from_sluice(sluice_get_backend(DEVICE, &backend, NULL), why));
+    snprintf(self->result->backend, sizeof self->result->backend, "%s", backend);
     for (; self->streams_attached < self->streams_made; self->streams_attached++)
         TRY(from_sluice(sluice_attach_stream(DEVICE, self->streams[self->streams_attached]), why));
     return SLUICE_OK;
@@ -94,18 +98,18 @@ static sluice_status run_first_pass(replayer *self, failure *why) {
     measurement *result = self->result;
     uint64_t free_before = 0;
     uint64_t free_after = 0;
-    TRY(gpu_free_memory(&result->card, &free_before, why));
+    TRY(gpu_free_memory(&self->card, &free_before, why));
     TRY(start_sluice(self, why));
     TRY(run_pass(self, &result->first_pass_ns, &result->shortfall, why));
     TRY(read_stats(&result->stats, why));
-    TRY(gpu_free_memory(&result->card, &free_after, why));
+    TRY(gpu_free_memory(&self->card, &free_after, why));
     result->free_memory_fall = excess(free_before, free_after);
     result->final_stats = result->stats;
     return free_live(self, why);
 }
 
 static sluice_status run_verified_first_pass(replayer *self, failure *why) {
-    TRY(verifier_init(&self->checker, &self->result->card, sluice_allocator, why));
+    TRY(verifier_init(&self->checker, &self->card, sluice_allocator, why));
     self->run.allocator = verifier_allocator(&self->checker);
     TRY(run_first_pass(self, why));
     self->run.allocator = sluice_allocator;
@@ -143,12 +147,20 @@ static sluice_status run_warm_passes(replayer *self, failure *why) {
     return SLUICE_OK;
 }
 
+static sluice_status open_card(replayer *self, failure *why) {
+    gpu *card = &self->card;
+    TRY(gpu_open(card, self->plan->driver, why));
+    memcpy(self->result->card_name, card->name, sizeof card->name);
+    self->result->card_bytes = card->total_bytes;
+    self->result->simulated = card->simulated;
+    TRY(gpu_create_streams(card, self->streams, self->plan->recorded->stream_count, why));
+    self->streams_made = self->plan->recorded->stream_count;
+    return SLUICE_OK;
+}
+
 static sluice_status run_passes(replayer *self, failure *why) {
     const measure_plan *plan = self->plan;
-    gpu *card = &self->result->card;
-    TRY(gpu_open(card, plan->driver, why));
-    TRY(gpu_create_streams(card, self->streams, plan->recorded->stream_count, why));
-    self->streams_made = plan->recorded->stream_count;
+    TRY(open_card(self, why));
     TRY(pass_init(&self->run, plan->recorded, sluice_allocator, self->streams, why));
     TRY(plan->verify ? run_verified_first_pass(self, why) : run_first_pass(self, why));
     if (plan->warm_passes && self->result->shortfall.line == 0)
@@ -165,6 +177,6 @@ sluice_status measure(const measure_plan *plan, measurement *result, failure *wh
     verifier_destroy(&self.checker);
     for (size_t i = 0; i < self.streams_attached; i++)
         sluice_detach_stream(DEVICE, self.streams[i]);
-    gpu_destroy_streams(&result->card, self.streams, self.streams_made);
+    gpu_destroy_streams(&self.card, self.streams, self.streams_made);
     return status;
 }

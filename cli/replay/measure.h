@@ -18,9 +18,12 @@ typedef struct shortfall {
     failure why;
 } shortfall;
 
+/* It holds no pointers, so that a child process can hand it back. */
 typedef struct measurement {
-    gpu card;
-    const char *backend;
+    char card_name[GPU_NAME_SIZE];
+    uint64_t card_bytes;
+    bool simulated;
+    char backend[16];
 
     /* The first pass. */
     shortfall shortfall;

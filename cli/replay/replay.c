@@ -89,27 +89,32 @@ static sluice_status set_up(const request *asked, const trace *recorded, card_ch
     return strcmp(card->driver, "sim") == 0 ? configure(why, "driver=sim") : SLUICE_OK;
 }
 
-static sluice_status search(const request *asked, const card_choice *card, report *found,
-                            failure *why) {
+static uint64_t most_allowed(const request *asked, const card_choice *card) {
     uint64_t limit = amount_bytes(asked->parsed.values.limit, card->total_bytes);
-    uint64_t ceiling = limit > 0 ? min_u64(limit, card->total_bytes) : card->total_bytes;
-    TRY(find_least_memory(found->recorded, card->driver, ceiling, &found->least_memory, why));
-    if (asked->verify && found->least_memory != LEAST_NONE && found->least_memory > 0)
-        return configure(why, "limit=%" PRIu64 "B", found->least_memory);
-    return SLUICE_OK;
+    return limit > 0 ? min_u64(limit, card->total_bytes) : card->total_bytes;
 }
 
 static sluice_status investigate(const request *asked, report *found, failure *why) {
     card_choice card;
     TRY(set_up(asked, found->recorded, &card, why));
+    const uint64_t ceiling = most_allowed(asked, &card);
     if (asked->least)
-        TRY(search(asked, &card, found, why));
+        TRY(find_least_memory(found->recorded, card.driver, ceiling, &found->least_memory, why));
+    const uint64_t least = found->least_memory;
     const measure_plan plan = {.recorded = found->recorded,
                                .driver = card.driver,
                                .verify = asked->verify,
                                .warm_passes = true};
-    progress_step("%s", asked->verify ? "Verifying" : "First pass");
-    return measure(&plan, &found->measured, why);
+    if (!asked->verify || least == 0 || least == LEAST_NONE) {
+        progress_step("%s", asked->verify ? "Verifying" : "First pass");
+        return measure(&plan, &found->measured, why);
+    }
+    TRY(measure_from_least(&plan, least, ceiling, &found->measured, why));
+    if (found->measured.stats.limit > least)
+        SAY("with the work of --verify queued, the least memory was too little; this run had %s "
+            "more",
+            size_text(found->measured.stats.limit - least).text);
+    return SLUICE_OK;
 }
 
 static int replay(const request *asked, const trace *recorded) {

@@ -38,9 +38,8 @@ static void memory_row(const report *found, const char *label, uint64_t bytes) {
 
 static void print_setup(const report *found) {
     const measurement *measured = &found->measured;
-    const gpu *card = &measured->card;
-    row("Card", "%s, %s", card->simulated ? "simulated" : card->name,
-        size_text(card->total_bytes).text);
+    row("Card", "%s, %s", measured->simulated ? "simulated" : measured->card_name,
+        size_text(measured->card_bytes).text);
     row("Back end", "%s", measured->backend);
     if (measured->stats.limit > 0)
         row("Limit", "%s", size_text(measured->stats.limit).text);
@@ -51,7 +50,7 @@ static void print_setup(const report *found) {
 
 static void print_passes(const report *found) {
     const measurement *measured = &found->measured;
-    const char *label = measured->card.simulated ? " (simulated)" : "";
+    const char *label = measured->simulated ? " (simulated)" : "";
     memory_row(found, "Peak held", measured->stats.peak_held);
     row("First pass", "%.1f ms%s, %" PRIu64 " pages moved", in_ms(measured->first_pass_ns), label,
         measured->stats.pages_moved);
@@ -91,9 +90,9 @@ static void integer_or_null(json_writer *json, const char *key, bool known, uint
 
 static void write_setup(json_writer *json, const report *found) {
     const measurement *measured = &found->measured;
-    json_bool(json, "simulated", measured->card.simulated);
-    json_string(json, "card", measured->card.name);
-    json_integer(json, "card_memory", measured->card.total_bytes);
+    json_bool(json, "simulated", measured->simulated);
+    json_string(json, "card", measured->card_name);
+    json_integer(json, "card_memory", measured->card_bytes);
     json_string(json, "backend", measured->backend);
     integer_or_null(json, "limit", measured->stats.limit > 0, measured->stats.limit);
     json_integer(json, "events", found->recorded->event_count);

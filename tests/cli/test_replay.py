@@ -169,6 +169,16 @@ def test_the_least_memory_of_one_block(replay, size, least):
     check(report, least_memory=least, limit=least or None, wrong_words=0)
 
 
+def test_verifying_raises_the_limit_only_as_far_as_allowed(sluice):
+    """The count of wrong words takes the page that this card would need."""
+    trace = log(("allocate", 1, 30 * MIB, 0), ("allocate", 2, 2 * MIB, 0))
+    arguments = "replay", "-", "--json", "--least", "--verify", "--simulate", "33MiB"
+    result = sluice(*arguments, input=trace)
+    assert result.returncode == 1
+    check(json.loads(result.stdout), fits=False, least_memory=32 * MIB, limit=33 * MIB)
+    assert "the least memory was too little; this run had 1.00 MiB more" in result.stderr
+
+
 CARDS = [
     pytest.param(("--simulate", "1GiB"), id="simulated"),
     pytest.param((), id="gpu", marks=pytest.mark.gpu),

@@ -1,6 +1,8 @@
 """The recorded workloads, verified on the simulated card and on the GPU."""
 
+import functools
 import json
+import warnings
 from pathlib import Path
 
 import pytest
@@ -33,48 +35,75 @@ each_card = pytest.mark.parametrize(
 )
 
 
-@pytest.fixture(scope="module", params=TRACES)
-def name(request):
-    return request.param
+each_trace = pytest.mark.parametrize("name", TRACES)
 
 
 @pytest.fixture(scope="module")
-def replay(sluice, name):
-    def run(*arguments, status=0):
+def replay(sluice):
+    def run(name, *arguments):
         result = sluice("replay", FOLDER / f"{name}.csv.gz", "--json", *arguments)
-        assert result.returncode == status, result.stdout + result.stderr
-        return json.loads(result.stdout)
+        assert result.stdout, result.stderr
+        report = json.loads(result.stdout)
+        assert report.get("wrong_words", 0) == 0
+        assert result.returncode == (0 if report["fits"] else 1)
+        return report
 
     return run
 
 
 @pytest.fixture(scope="module")
-def least(replay):
+def least_memory(replay):
     """Found on the simulated card, where a trial needs no context."""
-    return replay(*SIMULATED, "--least")["least_memory"]
+
+    @functools.cache
+    def find(name, *settings):
+        return replay(name, *SIMULATED, "--least", *settings)["least_memory"]
+
+    return find
 
 
 def check_verified(report, card):
+    assert report["fits"], report["error"]
     assert report["simulated"] == bool(card)
-    assert report["wrong_words"] == 0
     assert report["checked_words"] * 4 > report["peak_in_use"]
     assert 0 <= report["free_memory_fall"] - report["held"] <= (0 if card else PAGE_TABLES)
 
 
+@each_trace
 @each_card
 def test_verifies_by_default_with_no_host_wait(replay, name, card):
-    report = replay(*card, "--verify")
+    report = replay(name, *card, "--verify")
     check_verified(report, card)
     assert (report["events"], report["peak_in_use"]) == TRACES[name]
     assert report["host_waits"] == 0
 
 
-@each_card
-def test_verifies_at_the_least_memory(replay, least, card):
-    report = replay(*card, "--verify", "--limit", f"{least}B")
-    check_verified(report, card)
+@each_trace
+def test_verifies_at_the_least_memory_and_does_not_fit_below(replay, least_memory, name):
+    least = least_memory(name)
+    report = replay(name, *SIMULATED, "--verify", "--limit", f"{least}B")
+    check_verified(report, SIMULATED)
     assert report["peak_in_use"] <= report["peak_held"] <= least <= 1.03 * report["peak_in_use"]
+    assert not replay(name, *SIMULATED, "--limit", f"{least - 2 * MIB}B")["fits"]
 
 
-def test_does_not_fit_just_below_the_least_memory(replay, least):
-    assert not replay(*SIMULATED, "--limit", f"{least - 2 * MIB}B", status=1)["fits"]
+@each_trace
+@pytest.mark.gpu
+def test_verifies_near_the_least_memory_behind_running_kernels(replay, least_memory, name):
+    """Placement depends on how far the GPU lags, so the exact limit may be a few pages short."""
+    least, most = least_memory(name), int(1.03 * TRACES[name][1])
+    for limit in least, least + (most - least) // 4, most:
+        report = replay(name, "--verify", "--limit", f"{limit}B")
+        if report["fits"]:
+            break
+        warnings.warn(f"{name} does not fit in {limit // MIB} MiB behind kernels", stacklevel=1)
+    check_verified(report, ())
+    assert report["peak_held"] <= limit
+
+
+@pytest.mark.parametrize("name", ["cupy_analytics", "model_server"])
+@each_card
+def test_deterministic_verifies_at_exactly_the_least_memory(replay, least_memory, name, card):
+    least = least_memory(name, "--deterministic=true")
+    report = replay(name, *card, "--verify", "--deterministic=true", "--limit", f"{least}B")
+    check_verified(report, card)
