@@ -150,10 +150,9 @@ CUresult cuThreadExchangeStreamCaptureMode(int *mode) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamIsCapturing(CUstream stream, int *status) {
-    ENTER(cuStreamIsCapturing);
-    Stream *found = NULL;
-    TRY(stream_find(stream, &found));
+static CUresult find_status(CUstream handle, Stream **stream, int *status) {
+    TRY(stream_find(handle, stream));
+    const Stream *found = *stream;
     REQUIRE(status, CUDA_ERROR_INVALID_VALUE);
     FOR_EACH_CAPTURE(capture) {
         if (found->kind == STREAM_LEGACY && blocks_legacy(capture, found->device))
@@ -165,6 +164,21 @@ CUresult cuStreamIsCapturing(CUstream stream, int *status) {
         *status = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
     else
         *status = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, int *status) {
+    ENTER(cuStreamIsCapturing);
+    Stream *found = NULL;
+    return find_status(stream, &found, status);
+}
+
+CUresult cuStreamGetCaptureInfo(CUstream stream, int *status, uint64_t *id) {
+    ENTER(cuStreamGetCaptureInfo);
+    Stream *found = NULL;
+    TRY(find_status(stream, &found, status));
+    if (id && *status == CU_STREAM_CAPTURE_STATUS_ACTIVE)
+        *id = found->capture->id;
     return CUDA_SUCCESS;
 }
 

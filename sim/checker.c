@@ -1,5 +1,6 @@
 #include "checker.h"
 
+#include "device.h"
 #include "mapping.h"
 
 #include <inttypes.h>
@@ -7,9 +8,10 @@
 static const char *obstacle(const Mapping *mapping, const Mapping *previous, int device) {
     if (!mapping)
         return "is not mapped";
-    if (previous && (previous->segment || mapping->segment))
+    if (previous && (previous->kind != MAPPING_HANDLE || mapping->kind != MAPPING_HANDLE))
         return "starts another segment";
-    if (!(mapping->accessible >> device & 1U))
+    if (!(mapping->accessible >> device & 1U) &&
+        !(mapping->segment && context_reaches(device, mapping->physical->device)))
         return "is not accessible to the stream's device";
     return NULL;
 }

@@ -7,6 +7,8 @@
 
 struct CUctx_st {
     bool active;
+    uint64_t id;
+    uint32_t reaches;
     uint64_t held, peak_held, neighbour;
 };
 
@@ -90,6 +92,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     REQUIRE(context, CUDA_ERROR_INVALID_VALUE);
     REQUIRE(device_exists(device), CUDA_ERROR_INVALID_DEVICE);
     devices[device].active = true;
+    devices[device].id = (uint64_t)device + 1;
     *context = &devices[device];
     return CUDA_SUCCESS;
 }
@@ -133,6 +136,54 @@ CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
         *free_bytes = free_on(current);
     if (total_bytes)
         *total_bytes = machine()->memory;
+    return CUDA_SUCCESS;
+}
+
+bool devices_are_peers(int device, int other) {
+    const Setup *setup = machine();
+    bool paired = setup->cards[device] / 2 == setup->cards[other] / 2;
+    return device != other &&
+           (setup->peers == PEERS_ALL || (setup->peers == PEERS_PAIRS && paired));
+}
+
+CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
+    ENTER(cuDeviceCanAccessPeer);
+    REQUIRE(can, CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(device_exists(device) && device_exists(peer), CUDA_ERROR_INVALID_DEVICE);
+    *can = devices_are_peers(device, peer);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
+    ENTER(cuDeviceGetUuid);
+    REQUIRE(uuid, CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(device_exists(device), CUDA_ERROR_INVALID_DEVICE);
+    *uuid = (CUuuid){"simulated card "};
+    uuid->bytes[sizeof uuid->bytes - 1] = (char)machine()->cards[device];
+    return CUDA_SUCCESS;
+}
+
+bool context_reaches(int device, int peer) {
+    return devices[device].reaches >> peer & 1U;
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
+    ENTER(cuCtxEnablePeerAccess);
+    int device = 0;
+    TRY(device_current(&device));
+    REQUIRE(peer && flags == 0, CUDA_ERROR_INVALID_VALUE);
+    int other = (int)(peer - devices);
+    REQUIRE(devices_are_peers(device, other), CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
+    REQUIRE(!context_reaches(device, other), CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
+    current->reaches |= 1U << other;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
+    ENTER(cuCtxGetId);
+    REQUIRE(id, CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(context || current, CUDA_ERROR_INVALID_CONTEXT);
+    *id = (context ? context : current)->id;
     return CUDA_SUCCESS;
 }
 

@@ -9,6 +9,10 @@ bool device_exists(int device);
 CUresult device_current(int *device);
 CUcontext device_context(int device);
 
+bool devices_are_peers(int device, int other);
+/* Whether the device's context has enabled access to the peer's segments. */
+bool context_reaches(int device, int peer);
+
 /* Takes physical bytes from the card, or gives them back. */
 CUresult device_charge(int device, uint64_t bytes);
 void device_refund(int device, uint64_t bytes);

@@ -56,8 +56,9 @@ static CUresult check_available(Call call) {
         REQUIRE(setup.version >= VERSION_WITH_VMM, CUDA_ERROR_NOT_FOUND);
         REQUIRE(setup.vmm != VMM_NO, CUDA_ERROR_NOT_SUPPORTED);
         return CUDA_SUCCESS;
+    case CALL_cuCtxGetId:
     case CALL_cuStreamGetId:
-        return setup.version >= VERSION_WITH_STREAM_IDS ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+        return setup.version >= VERSION_WITH_IDS ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
     default:
         return CUDA_SUCCESS;
     }

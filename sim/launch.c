@@ -1,6 +1,8 @@
 /* The calls that queue work: fills, copies and the one kernel. */
 #include "device.h"
 #include "entry.h"
+#include "pinned.h"
+#include "stream.h"
 #include "work.h"
 
 #include <string.h>
@@ -24,10 +26,18 @@ static CUresult find_stream(CUstream handle, Stream **stream) {
     return stream_find(handle, stream);
 }
 
-static CUresult transfer(const Work *work, CUstream handle) {
+static CUresult queue(Work *work, Stream *stream) {
+    TRY(stream_prepare(stream));
+    work->device = stream->device;
+    if (stream->capture)
+        return CUDA_SUCCESS;
+    return work_start(work, &stream->clock, stream->timeline);
+}
+
+static CUresult transfer(Work work, CUstream handle) {
     Stream *stream = NULL;
     TRY(find_stream(handle, &stream));
-    return work->size ? work_queue(work, stream) : CUDA_SUCCESS;
+    return work.size ? queue(&work, stream) : CUDA_SUCCESS;
 }
 
 static bool are_words(uint64_t address, uint64_t count) {
@@ -37,7 +47,7 @@ static bool are_words(uint64_t address, uint64_t count) {
 CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t count, CUstream stream) {
     ENTER(cuMemsetD8Async);
     return transfer(
-        &(Work){.kind = WORK_FILL, .address = address, .size = count, .word = value * 0x01010101U},
+        (Work){.kind = WORK_FILL, .to = address, .size = count, .word = value * 0x01010101U},
         stream);
 }
 
@@ -45,22 +55,29 @@ CUresult cuMemsetD32Async(CUdeviceptr address, unsigned value, size_t count, CUs
     ENTER(cuMemsetD32Async);
     REQUIRE(are_words(address, count), CUDA_ERROR_INVALID_VALUE);
     return transfer(
-        &(Work){.kind = WORK_FILL, .address = address, .size = count * sizeof value, .word = value},
+        (Work){.kind = WORK_FILL, .to = address, .size = count * sizeof value, .word = value},
         stream);
 }
 
 CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t size, CUstream stream) {
     ENTER(cuMemcpyDtoHAsync_v2);
     REQUIRE(to || size == 0, CUDA_ERROR_INVALID_VALUE);
-    return transfer(&(Work){.kind = WORK_COPY_OUT, .address = from, .size = size, .to = to},
-                    stream);
+    Work work = {.kind = WORK_COPY, .from = from, .to = (uintptr_t)to, .size = size};
+    work.to_pageable = !is_pinned(to);
+    return transfer(work, stream);
 }
 
 CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
     ENTER(cuMemcpyHtoDAsync_v2);
     REQUIRE(from || size == 0, CUDA_ERROR_INVALID_VALUE);
-    return transfer(&(Work){.kind = WORK_COPY_IN, .address = to, .size = size, .from = from},
-                    stream);
+    Work work = {.kind = WORK_COPY, .from = (uintptr_t)from, .to = to, .size = size};
+    work.from_pageable = !is_pinned(from);
+    return transfer(work, stream);
+}
+
+CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+    ENTER(cuMemcpyDtoDAsync_v2);
+    return transfer((Work){.kind = WORK_COPY, .from = from, .to = to, .size = size}, stream);
 }
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
@@ -84,11 +101,11 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 /* count_wrong_words(const uint32_t *words, uint64_t count, uint32_t expected, uint64_t *wrong) */
 static CUresult unpack(void *const *parameters, Work *work) {
     uint64_t count = 0;
-    memcpy(&work->address, parameters[0], sizeof work->address);
+    memcpy(&work->from, parameters[0], sizeof work->from);
     memcpy(&count, parameters[1], sizeof count);
     memcpy(&work->word, parameters[2], sizeof work->word);
-    memcpy(&work->counter, parameters[3], sizeof work->counter);
-    REQUIRE(are_words(work->address, count) && work->counter % sizeof(uint64_t) == 0,
+    memcpy(&work->to, parameters[3], sizeof work->to);
+    REQUIRE(are_words(work->from, count) && work->to % sizeof(uint64_t) == 0,
             CUDA_ERROR_INVALID_VALUE);
     work->size = count * sizeof(uint32_t);
     return CUDA_SUCCESS;
@@ -108,5 +125,5 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
             CUDA_ERROR_INVALID_VALUE);
     Work work = {.kind = WORK_COUNT_WRONG};
     TRY(unpack(parameters, &work));
-    return work_queue(&work, on);
+    return queue(&work, on);
 }

@@ -27,9 +27,10 @@ void physical_release(Physical *physical) {
     free(physical);
 }
 
-Mapping *mapping_create(uint64_t address, Physical *physical) {
+Mapping *mapping_create(MappingKind kind, uint64_t address, Physical *physical) {
     Mapping *mapping = allocate(sizeof *mapping);
     mapping->span = (Span){.start = address, .end = address + physical->size};
+    mapping->kind = kind;
     mapping->physical = physical;
     physical->references++;
     spans_insert(&mappings, &mapping->span);
@@ -51,6 +52,19 @@ void mapping_destroy(Mapping *mapping) {
 
 Mapping *mapping_first(uint64_t start, uint64_t end) {
     return spans_first(&mappings, start, end);
+}
+
+CUresult cuMemGetAddressRange_v2(CUdeviceptr *start, size_t *size, CUdeviceptr address) {
+    ENTER(cuMemGetAddressRange_v2);
+    int device = 0;
+    TRY(device_current(&device));
+    const Mapping *mapping = mapping_at(address);
+    REQUIRE(mapping, CUDA_ERROR_NOT_FOUND);
+    if (start)
+        *start = mapping->span.start;
+    if (size)
+        *size = mapping->physical->size;
+    return CUDA_SUCCESS;
 }
 
 uint64_t sluice_sim_mapping_at(uint64_t address, uint64_t *start) {

@@ -5,7 +5,7 @@
 #include "contents.h"
 #include "history.h"
 
-/* The memory of one handle or one cuMemAlloc segment. */
+/* The memory of one handle, cuMemAlloc segment or pinned buffer. */
 typedef struct Physical {
     int device;
     uint64_t size;
@@ -15,12 +15,21 @@ typedef struct Physical {
     History history;
 } Physical;
 
+typedef enum MappingKind {
+    MAPPING_HANDLE,
+    MAPPING_SEGMENT,
+    MAPPING_PINNED,
+    MAPPING_IPC
+} MappingKind;
+
 /* All of one Physical, at one address. */
 typedef struct Mapping {
     Span span;
+    MappingKind kind;
     Physical *physical;
     uint32_t accessible;     /* A bit for each device. */
-    struct Segment *segment; /* NULL if made by cuMemMap. */
+    unsigned flags;          /* Of MAPPING_PINNED. */
+    struct Segment *segment; /* Of MAPPING_SEGMENT. */
     Accesses uses;           /* The work that came through these addresses. */
 } Mapping;
 
@@ -28,7 +37,7 @@ typedef struct Mapping {
 Physical *physical_create(int device, uint64_t size, uint64_t charge);
 void physical_release(Physical *physical);
 
-Mapping *mapping_create(uint64_t address, Physical *physical);
+Mapping *mapping_create(MappingKind kind, uint64_t address, Physical *physical);
 /* A violation unless the host has seen all of its uses finish. */
 void mapping_destroy(Mapping *mapping);
 /* The lowest mapping that overlaps [start, end), or NULL. */

@@ -3,16 +3,20 @@
 #include "capture.h"
 #include "device.h"
 #include "entry.h"
-#include "spans.h"
+#include "mapping.h"
 
-#include <stdlib.h>
+#include <sys/mman.h>
 
-enum { HOST_PAGE = 4096, HOST_ALLOC_FLAGS = 7 }; /* Portable, mapped, write-combined. */
+enum { HOST_ALLOC_FLAGS = 7 }; /* Portable, mapped, write-combined. */
+enum { UNTOUCHED_IS_FREE = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
 
-static Spans buffers;
+static Mapping *buffer_at(const void *host) {
+    Mapping *mapping = mapping_at((uintptr_t)host);
+    return mapping && mapping->kind == MAPPING_PINNED ? mapping : NULL;
+}
 
 bool is_pinned(const void *host) {
-    return spans_at(&buffers, (uintptr_t)host) != NULL;
+    return buffer_at(host) != NULL;
 }
 
 CUresult cuMemHostAlloc(void **host, size_t size, unsigned flags) {
@@ -24,10 +28,31 @@ CUresult cuMemHostAlloc(void **host, size_t size, unsigned flags) {
     *host = NULL;
     if (size == 0)
         return CUDA_SUCCESS;
-    REQUIRE(posix_memalign(host, HOST_PAGE, size) == 0, CUDA_ERROR_OUT_OF_MEMORY);
-    Span *buffer = allocate(sizeof *buffer);
-    *buffer = (Span){.start = (uintptr_t)*host, .end = (uintptr_t)*host + size};
-    spans_insert(&buffers, buffer);
+    void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, UNTOUCHED_IS_FREE, -1, 0);
+    REQUIRE(bytes != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY);
+    Physical *physical = physical_create(device, size, 0);
+    physical->contents.flat = bytes;
+    Mapping *mapping = mapping_create(MAPPING_PINNED, (uintptr_t)bytes, physical);
+    physical_release(physical);
+    mapping->accessible = UINT32_MAX;
+    mapping->flags = flags;
+    *host = bytes;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostGetFlags(unsigned *flags, void *host) {
+    ENTER(cuMemHostGetFlags);
+    int device = 0;
+    TRY(device_current(&device));
+    const Mapping *buffer = buffer_at(host);
+    REQUIRE(flags && buffer, CUDA_ERROR_INVALID_VALUE);
+    *flags = buffer->flags;
+    return CUDA_SUCCESS;
+}
+
+static CUresult find(const void *host, Mapping **buffer) {
+    *buffer = buffer_at(host);
+    REQUIRE(*buffer && (*buffer)->span.start == (uintptr_t)host, CUDA_ERROR_INVALID_VALUE);
     return CUDA_SUCCESS;
 }
 
@@ -35,13 +60,13 @@ CUresult cuMemFreeHost(void *host) {
     ENTER(cuMemFreeHost);
     if (!host)
         return CUDA_SUCCESS;
-    Span *buffer = spans_at(&buffers, (uintptr_t)host);
-    REQUIRE(buffer && buffer->start == (uintptr_t)host, CUDA_ERROR_INVALID_VALUE);
+    Mapping *buffer = NULL;
+    TRY(find(host, &buffer));
     TRY(capture_forbid_unsafe_call());
-    spans_remove(&buffers, buffer);
-    free(buffer);
     for (int device = 0; device_exists(device); device++)
         stream_wait_for_device(device);
-    free(host);
+    TRY(find(host, &buffer)); /* Another thread may have freed it during the wait. */
+    munmap(host, buffer->physical->size);
+    mapping_destroy(buffer);
     return CUDA_SUCCESS;
 }

@@ -1,4 +1,4 @@
-/* Pinned host memory. */
+/* Pinned host memory. Every device reaches it at its host address, so it is a mapping too. */
 #ifndef SIM_PINNED_H
 #define SIM_PINNED_H
 

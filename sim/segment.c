@@ -85,7 +85,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
         return result;
     }
     Physical *physical = physical_create(device, size, 0); /* The extent bears the charge. */
-    Mapping *mapping = mapping_create(segment->span.start, physical);
+    Mapping *mapping = mapping_create(MAPPING_SEGMENT, segment->span.start, physical);
     physical_release(physical);
     mapping->segment = segment;
     mapping->accessible = 1U << device;

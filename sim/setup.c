@@ -99,15 +99,38 @@ static bool parse_version(char *text, Setup *setup) {
     return true;
 }
 
+/* The place of the text among the names, which end with NULL, or -1. */
+static int choice(const char *text, const char *const *names) {
+    for (int i = 0; names[i]; i++)
+        if (strcasecmp(text, names[i]) == 0)
+            return i;
+    return -1;
+}
+
+#define CHOICE(text, ...) choice(text, (const char *const[]){__VA_ARGS__, NULL})
+
 static bool parse_vmm(char *text, Setup *setup) {
-    static const char *const names[] = {"yes", "no", "refused"};
-    for (VmmSupport support = VMM_YES; support <= VMM_REFUSED; support++) {
-        if (strcasecmp(text, names[support]) == 0) {
-            setup->vmm = support;
-            return true;
-        }
-    }
-    return false;
+    int chosen = CHOICE(text, "yes", "no", "refused");
+    setup->vmm = (VmmSupport)chosen;
+    return chosen >= 0;
+}
+
+static bool parse_peers(char *text, Setup *setup) {
+    int chosen = CHOICE(text, "all", "none", "pairs");
+    setup->peers = (Peers)chosen;
+    return chosen >= 0;
+}
+
+static bool parse_export(char *text, Setup *setup) {
+    int chosen = CHOICE(text, "yes", "no");
+    setup->refuses_export = chosen == 1;
+    return chosen >= 0;
+}
+
+static bool parse_clock(char *text, Setup *setup) {
+    int chosen = CHOICE(text, "real", "manual");
+    setup->manual_clock = chosen == 1;
+    return chosen >= 0;
 }
 
 static const struct {
@@ -120,6 +143,9 @@ static const struct {
     {"version", parse_version, "expected a driver version, such as 11.0"},
     {"vmm", parse_vmm, "expected yes, no or refused"},
     {"reserve", parse_reserve, "expected a size with a unit, such as 128MiB, up to 64TiB"},
+    {"peers", parse_peers, "expected all, none or pairs"},
+    {"export", parse_export, "expected yes or no"},
+    {"clock", parse_clock, "expected real or manual"},
 };
 
 /* Returns what is wrong with the item, or NULL. */
@@ -133,7 +159,7 @@ static const char *apply(const char *item, Setup *setup) {
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
         if (strcasecmp(trim(key), keys[i].name) == 0)
             return keys[i].parse(trim(equals + 1), setup) ? NULL : keys[i].expected;
-    return "the keys are memory, devices, version, vmm and reserve";
+    return "the keys are memory, devices, version, vmm, reserve, peers, export and clock";
 }
 
 static void complain(const char *item, const char *cause) {
@@ -162,5 +188,7 @@ bool setup_read(Setup *setup) {
             return false;
         }
     }
+    for (int device = 0; device < setup->devices; device++)
+        setup->cards[device] = device;
     return true;
 }

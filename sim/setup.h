@@ -5,17 +5,28 @@
 #include "support.h"
 
 enum { MOST_DEVICES = 16 };
-enum { VERSION_WITH_VMM = 10020, VERSION_WITH_STREAM_IDS = 12000 };
+enum {
+    VERSION_WITH_VMM = 10020,
+    VERSION_WITH_RDMA = 11000,
+    VERSION_WITH_POOLS = 11020,
+    VERSION_WITH_USER_OBJECTS = 11030,
+    VERSION_WITH_IDS = 12000,
+    VERSION_WITH_CONTEXT_EVENTS = 12050,
+};
 #define RESERVABLE_IN_ALL (64 * TIB)
 
 typedef enum VmmSupport { VMM_YES, VMM_NO, VMM_REFUSED } VmmSupport;
+typedef enum Peers { PEERS_ALL, PEERS_NONE, PEERS_PAIRS } Peers;
 
 typedef struct Setup {
     uint64_t memory; /* Of each device. */
     uint64_t largest_reservation;
-    int devices;
-    int version; /* As cuDriverGetVersion gives it. */
+    int devices;             /* Those that are visible. */
+    int cards[MOST_DEVICES]; /* Where each of them sits in the machine. */
+    int version;             /* As cuDriverGetVersion gives it. */
     VmmSupport vmm;
+    Peers peers;
+    bool refuses_export, manual_clock;
 } Setup;
 
 /* Prints the cause and returns false if the variable is bad. */

@@ -34,6 +34,13 @@ struct CUstream_st;
     X(uint64_t, sluice_sim_live_events, (void))                                                    \
     /* The size of the handle or segment mapped at an address, or 0; `start` may be NULL. */       \
     X(uint64_t, sluice_sim_mapping_at, (uint64_t address, uint64_t * start))                       \
+    /* The tests' clock, in nanoseconds. With clock=manual it stands in for the real one. */       \
+    X(bool, sluice_sim_owns_clock, (void))                                                         \
+    X(uint64_t, sluice_sim_now, (void))                                                            \
+    /* Sets the one listener, or with NULL none. It returns once it has acted on the new time. */  \
+    X(void, sluice_sim_on_clock_change, (void (*listener)(void)))                                  \
+    /* Moves the clock in steps of at most 50 ms, and calls the listener after each. */            \
+    X(void, sluice_sim_advance, (uint64_t nanoseconds))                                            \
     /* A violation is printed and aborts the process, unless it is tolerated: then it counts. */   \
     X(void, sluice_sim_tolerate_violations, (bool enabled))                                        \
     X(uint64_t, sluice_sim_violations, (void))

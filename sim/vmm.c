@@ -45,7 +45,7 @@ static bool is_whole_mappings(uint64_t address, uint64_t size) {
     uint64_t covered = 0;
     while (covered < size) {
         const Mapping *mapping = mapping_at(address + covered);
-        if (!mapping || mapping->segment || mapping->span.start != address + covered)
+        if (!mapping || mapping->kind != MAPPING_HANDLE || mapping->span.start != address + covered)
             return false;
         covered += mapping->physical->size;
     }
@@ -124,7 +124,7 @@ CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset,
     REQUIRE(reservation && size <= reservation->end - address &&
                 !mapping_first(address, address + size),
             CUDA_ERROR_INVALID_VALUE);
-    mapping_create(address, physical);
+    mapping_create(MAPPING_HANDLE, address, physical);
     return CUDA_SUCCESS;
 }
 
@@ -141,9 +141,10 @@ static CUresult check_grant(const Mapping *mapping, const CUmemAccessDesc *acces
     REQUIRE(access->flags == ACCESS_FLAGS_NONE ||
                 access->flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
             CUDA_ERROR_INVALID_VALUE);
-    /* No device is another's peer. */
-    return access->location.id == mapping->physical->device ? CUDA_SUCCESS
-                                                            : CUDA_ERROR_INVALID_DEVICE;
+    int owner = mapping->physical->device;
+    REQUIRE(access->location.id == owner || devices_are_peers(access->location.id, owner),
+            CUDA_ERROR_INVALID_DEVICE);
+    return CUDA_SUCCESS;
 }
 
 static void grant(Mapping *mapping, const CUmemAccessDesc *access) {

@@ -3,7 +3,6 @@
 #include "checker.h"
 #include "entry.h"
 #include "mapping.h"
-#include "pinned.h"
 #include "schedule.h"
 
 #include <stdlib.h>
@@ -15,45 +14,68 @@ typedef struct DeferredWork {
     unsigned char staged[]; /* Pageable memory is read during the call, as by the real driver. */
 } DeferredWork;
 
-/* Goes through the work's range, and returns the count of wrong words. It stops at an unmapped
- * address, which only a tolerated violation can have left. */
-static uint64_t sweep(const Work *work) {
-    uint64_t wrong = 0;
-    const Mapping *mapping;
-    for (uint64_t done = 0; done < work->size && (mapping = mapping_at(work->address + done));) {
-        Contents *contents = &mapping->physical->contents;
-        uint64_t start = work->address + done - mapping->span.start;
-        uint64_t end = smaller(start + (work->size - done), mapping->physical->size);
-        switch (work->kind) {
-        case WORK_FILL:
-            contents_fill(contents, start, end, work->word);
-            break;
-        case WORK_COPY_IN:
-            contents_write(contents, start, end, work->from + done);
-            break;
-        case WORK_COPY_OUT:
-            contents_read(contents, start, end, work->to + done);
-            break;
-        case WORK_COUNT_WRONG:
-            wrong += contents_count_wrong(contents, start, end, work->word);
-            break;
-        }
-        done += end - start;
+/* The part of a range that lies in one mapping. */
+typedef struct Piece {
+    Contents *contents;
+    uint64_t start, size;
+} Piece;
+
+/* Empty at an unmapped address, which only a tolerated violation can have left. */
+static Piece piece_at(uint64_t address, uint64_t size) {
+    Mapping *mapping = mapping_at(address);
+    if (!mapping)
+        return (Piece){0};
+    return (Piece){&mapping->physical->contents, address - mapping->span.start,
+                   smaller(size, mapping->span.end - address)};
+}
+
+static void fill(const Work *work) {
+    Piece to;
+    for (uint64_t done = 0; (to = piece_at(work->to + done, work->size - done)).size;
+         done += to.size)
+        contents_fill(to.contents, to.start, to.start + to.size, work->word);
+}
+
+static void copy(const Work *work) {
+    Contents source = {.flat = (unsigned char *)(uintptr_t)work->from};
+    Contents target = {.flat = (unsigned char *)(uintptr_t)work->to};
+    for (uint64_t done = 0; done < work->size;) {
+        uint64_t left = work->size - done;
+        Piece from =
+            work->from_pageable ? (Piece){&source, done, left} : piece_at(work->from + done, left);
+        Piece to = work->to_pageable ? (Piece){&target, done, from.size}
+                                     : piece_at(work->to + done, from.size);
+        if (to.size == 0)
+            return;
+        contents_copy(to.contents, to.start, to.start + to.size, from.contents, from.start);
+        done += to.size;
     }
-    return wrong;
+}
+
+static void count_wrong(const Work *work) {
+    uint64_t wrong = 0;
+    Piece from;
+    for (uint64_t done = 0; (from = piece_at(work->from + done, work->size - done)).size;
+         done += from.size)
+        wrong +=
+            contents_count_wrong(from.contents, from.start, from.start + from.size, work->word);
+    uint64_t total = 0;
+    Piece counter = piece_at(work->to, sizeof total);
+    if (wrong == 0 || counter.size < sizeof total)
+        return;
+    unsigned char *bytes = (unsigned char *)&total;
+    contents_read(counter.contents, counter.start, counter.start + sizeof total, bytes);
+    total += wrong;
+    contents_write(counter.contents, counter.start, counter.start + sizeof total, bytes);
 }
 
 static void run(const Work *work) {
-    uint64_t wrong = sweep(work);
-    if (wrong == 0)
-        return;
-    uint64_t total = 0;
-    unsigned char *bytes = (unsigned char *)&total;
-    sweep(&(Work){
-        .kind = WORK_COPY_OUT, .address = work->counter, .size = sizeof total, .to = bytes});
-    total += wrong;
-    sweep(&(Work){
-        .kind = WORK_COPY_IN, .address = work->counter, .size = sizeof total, .from = bytes});
+    if (work->kind == WORK_FILL)
+        fill(work);
+    else if (work->kind == WORK_COPY)
+        copy(work);
+    else
+        count_wrong(work);
 }
 
 static void run_and_free(Deferred *deferred) {
@@ -62,36 +84,33 @@ static void run_and_free(Deferred *deferred) {
 }
 
 static void defer(const Work *work, const Clock *clock) {
-    bool stages = work->kind == WORK_COPY_IN && !is_pinned(work->from);
-    DeferredWork *later = allocate(sizeof *later + (stages ? work->size : 0));
+    DeferredWork *later = allocate(sizeof *later + (work->from_pageable ? work->size : 0));
     later->deferred.run_and_free = run_and_free;
     later->work = *work;
-    if (stages)
-        later->work.from = memcpy(later->staged, work->from, work->size);
+    if (work->from_pageable)
+        later->work.from =
+            (uintptr_t)memcpy(later->staged, (const void *)(uintptr_t)work->from, work->size);
     schedule_defer(&later->deferred, clock);
 }
 
-static CUresult check(const Work *work, Stream *stream) {
+static CUresult check(const Work *work, const Clock *clock, Mark mark) {
     bool counts = work->kind == WORK_COUNT_WRONG;
-    bool reads = counts || work->kind == WORK_COPY_OUT;
-    Mark mark = clock_tick(&stream->clock, stream->timeline);
-    Access range = {mark, reads ? ACCESS_READ : ACCESS_WRITE, call_name(), work->address,
-                    work->size};
-    Access counter = {mark, ACCESS_ADD, call_name(), work->counter, counts ? sizeof(uint64_t) : 0};
-    if (!check_reachable(&range, stream->device) || !check_reachable(&counter, stream->device))
+    bool reads = work->kind != WORK_FILL && !work->from_pageable;
+    Access from = {mark, ACCESS_READ, call_name(), work->from, reads ? work->size : 0};
+    Access to = {mark, ACCESS_WRITE, call_name(), work->to, work->to_pageable ? 0 : work->size};
+    if (counts)
+        to = (Access){mark, ACCESS_ADD, call_name(), work->to, sizeof(uint64_t)};
+    if (!check_reachable(&from, work->device) || !check_reachable(&to, work->device))
         return counts ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_ERROR_INVALID_VALUE;
-    check_order(&range, &stream->clock);
-    check_order(&counter, &stream->clock);
+    check_order(&from, clock);
+    check_order(&to, clock);
     return CUDA_SUCCESS;
 }
 
-CUresult work_queue(const Work *work, Stream *stream) {
-    TRY(stream_prepare(stream));
-    if (stream->capture)
-        return CUDA_SUCCESS;
-    TRY(check(work, stream));
-    if (clock_hold(&stream->clock))
-        defer(work, &stream->clock);
+CUresult work_start(const Work *work, Clock *clock, Timeline *timeline) {
+    TRY(check(work, clock, clock_tick(clock, timeline)));
+    if (clock_hold(clock))
+        defer(work, clock);
     else
         run(work);
     return CUDA_SUCCESS;

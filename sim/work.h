@@ -2,20 +2,20 @@
 #ifndef SIM_WORK_H
 #define SIM_WORK_H
 
-#include "stream.h"
+#include "clock.h"
 
-typedef enum WorkKind { WORK_FILL, WORK_COPY_IN, WORK_COPY_OUT, WORK_COUNT_WRONG } WorkKind;
+typedef enum WorkKind { WORK_FILL, WORK_COPY, WORK_COUNT_WRONG } WorkKind;
 
 typedef struct Work {
     WorkKind kind;
-    uint64_t address, size;
-    uint32_t word;             /* To fill with, or to expect. */
-    const unsigned char *from; /* Host memory to copy in. */
-    unsigned char *to;         /* Host memory to copy out to. */
-    uint64_t counter;          /* The address to add the count to. */
+    int device;
+    uint64_t from, to; /* A fill has no `from`. The kernel adds its count at `to`. */
+    uint64_t size;
+    uint32_t word;                   /* To fill with, or to expect. */
+    bool from_pageable, to_pageable; /* That end of a copy is plain host memory. */
 } Work;
 
-/* Checks the work, and runs it now or once its holds are let go. */
-CUresult work_queue(const Work *work, Stream *stream);
+/* Checks the work as the next of `timeline`, after `clock`, and runs it once no hold is ahead. */
+CUresult work_start(const Work *work, Clock *clock, Timeline *timeline);
 
 #endif

@@ -5,6 +5,7 @@
 #define SLUICE_DRIVER_CUDA_ABI_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 typedef int CUresult;
 typedef int CUdevice;
@@ -16,9 +17,15 @@ typedef struct CUevent_st *CUevent;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUfunc_st *CUfunction;
 typedef struct CUgraph_st *CUgraph;
+typedef struct CUgraphExec_st *CUgraphExec;
+typedef struct CUgraphNode_st *CUgraphNode;
+typedef struct CUuserObject_st *CUuserObject;
+typedef struct CUmemPoolHandle_st *CUmemoryPool;
+typedef void (*CUhostFn)(void *data);
 
 #define CU_STREAM_LEGACY ((CUstream)0x1)
 #define CU_STREAM_PER_THREAD ((CUstream)0x2)
+#define CU_MEMHOSTALLOC_PORTABLE 0x01
 
 #define CUDA_CONSTANTS(X)                                                                          \
     X(CUDA_SUCCESS, 0)                                                                             \
@@ -29,17 +36,22 @@ typedef struct CUgraph_st *CUgraph;
     X(CUDA_ERROR_NO_DEVICE, 100)                                                                   \
     X(CUDA_ERROR_INVALID_DEVICE, 101)                                                              \
     X(CUDA_ERROR_INVALID_CONTEXT, 201)                                                             \
+    X(CUDA_ERROR_PEER_ACCESS_UNSUPPORTED, 217)                                                     \
+    X(CUDA_ERROR_OPERATING_SYSTEM, 304)                                                            \
     X(CUDA_ERROR_INVALID_HANDLE, 400)                                                              \
     X(CUDA_ERROR_ILLEGAL_STATE, 401)                                                               \
     X(CUDA_ERROR_NOT_FOUND, 500)                                                                   \
     X(CUDA_ERROR_NOT_READY, 600)                                                                   \
     X(CUDA_ERROR_ILLEGAL_ADDRESS, 700)                                                             \
+    X(CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, 704)                                                 \
+    X(CUDA_ERROR_CONTEXT_IS_DESTROYED, 709)                                                        \
     X(CUDA_ERROR_NOT_PERMITTED, 800)                                                               \
     X(CUDA_ERROR_NOT_SUPPORTED, 801)                                                               \
     X(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900)                                                  \
     X(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, 901)                                                  \
     X(CUDA_ERROR_STREAM_CAPTURE_MERGE, 902)                                                        \
     X(CUDA_ERROR_STREAM_CAPTURE_UNMATCHED, 903)                                                    \
+    X(CUDA_ERROR_STREAM_CAPTURE_UNJOINED, 904)                                                     \
     X(CUDA_ERROR_STREAM_CAPTURE_ISOLATION, 905)                                                    \
     X(CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                                                     \
     X(CUDA_ERROR_CAPTURED_EVENT, 907)                                                              \
@@ -47,11 +59,18 @@ typedef struct CUgraph_st *CUgraph;
     X(CUDA_ERROR_UNKNOWN, 999)                                                                     \
     X(CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102)                                \
     X(CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, 103)                        \
+    X(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, 110)                            \
+    X(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)                                             \
+    X(CU_POINTER_ATTRIBUTE_CONTEXT, 1)                                                             \
+    X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                                      \
     X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                                            \
     X(CU_MEM_LOCATION_TYPE_DEVICE, 1)                                                              \
     X(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 1)                                                 \
     X(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                                                       \
     X(CU_MEM_ALLOC_GRANULARITY_MINIMUM, 0)                                                         \
+    X(CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                                                       \
+    X(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)                                                        \
+    X(CU_GRAPH_USER_OBJECT_MOVE, 1)                                                                \
     X(CU_EVENT_DISABLE_TIMING, 2)                                                                  \
     X(CU_STREAM_NON_BLOCKING, 1)                                                                   \
     X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                                                            \
@@ -88,6 +107,14 @@ typedef struct CUmemAccessDesc {
     int flags;
 } CUmemAccessDesc;
 
+typedef struct CUuuid {
+    char bytes[16];
+} CUuuid;
+
+typedef struct CUipcMemHandle {
+    char reserved[64];
+} CUipcMemHandle;
+
 /* Each list holds X(exported symbol, (parameters)); every call returns CUresult. */
 
 /* What the library needs of every driver. */
@@ -97,22 +124,36 @@ typedef struct CUmemAccessDesc {
     X(cuDeviceGetCount, (int *count))                                                              \
     X(cuDeviceGet, (CUdevice * device, int ordinal))                                               \
     X(cuDeviceGetAttribute, (int *value, int attribute, CUdevice device))                          \
+    X(cuDeviceGetUuid, (CUuuid * uuid, CUdevice device))                                           \
+    X(cuDeviceCanAccessPeer, (int *can, CUdevice device, CUdevice peer))                           \
+    X(cuDevicePrimaryCtxGetState, (CUdevice device, unsigned *flags, int *active))                 \
     X(cuDevicePrimaryCtxRetain, (CUcontext * context, CUdevice device))                            \
     X(cuCtxGetCurrent, (CUcontext * context))                                                      \
     X(cuCtxSetCurrent, (CUcontext context))                                                        \
     X(cuCtxGetDevice, (CUdevice * device))                                                         \
     X(cuCtxSynchronize, (void))                                                                    \
+    X(cuCtxEnablePeerAccess, (CUcontext peer, unsigned flags))                                     \
     X(cuMemGetInfo_v2, (size_t * free_bytes, size_t * total_bytes))                                \
     X(cuMemAlloc_v2, (CUdeviceptr * address, size_t size))                                         \
     X(cuMemFree_v2, (CUdeviceptr address))                                                         \
+    X(cuMemHostAlloc, (void **host, size_t size, unsigned flags))                                  \
+    X(cuMemFreeHost, (void *host))                                                                 \
+    X(cuMemHostGetFlags, (unsigned *flags, void *host))                                            \
+    X(cuMemsetD8Async, (CUdeviceptr address, unsigned char value, size_t count, CUstream stream))  \
+    X(cuMemcpyDtoHAsync_v2, (void *to, CUdeviceptr from, size_t size, CUstream stream))            \
+    X(cuMemcpyHtoDAsync_v2, (CUdeviceptr to, const void *from, size_t size, CUstream stream))      \
     X(cuEventCreate, (CUevent * event, unsigned flags))                                            \
     X(cuEventDestroy_v2, (CUevent event))                                                          \
     X(cuEventRecord, (CUevent event, CUstream stream))                                             \
     X(cuEventQuery, (CUevent event))                                                               \
     X(cuEventSynchronize, (CUevent event))                                                         \
+    X(cuStreamCreate, (CUstream * stream, unsigned flags))                                         \
+    X(cuStreamDestroy_v2, (CUstream stream))                                                       \
+    X(cuStreamSynchronize, (CUstream stream))                                                      \
     X(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags))                         \
     X(cuStreamGetCtx, (CUstream stream, CUcontext * context))                                      \
     X(cuStreamIsCapturing, (CUstream stream, int *status))                                         \
+    X(cuStreamGetCaptureInfo, (CUstream stream, int *status, uint64_t *id))                        \
     X(cuThreadExchangeStreamCaptureMode, (int *mode))
 
 /* From driver 10.2. */
@@ -130,28 +171,23 @@ typedef struct CUmemAccessDesc {
     X(cuMemSetAccess,                                                                              \
       (CUdeviceptr address, size_t size, const CUmemAccessDesc *access, size_t count))
 
-/* What the library uses where the driver has it. */
-#define CUDA_OPTIONAL_CALLS(X) X(cuStreamGetId, (CUstream stream, unsigned long long *id))
+/* What the library uses where the driver has it: ids from 12.0, the rest from 11.3. */
+#define CUDA_OPTIONAL_CALLS(X)                                                                     \
+    X(cuCtxGetId, (CUcontext context, unsigned long long *id))                                     \
+    X(cuStreamGetId, (CUstream stream, unsigned long long *id))
 
 /* What only the command line, the benchmark and the tests call. */
 #define CUDA_TOOL_CALLS(X)                                                                         \
     X(cuDriverGetVersion, (int *version))                                                          \
     X(cuDeviceGetName, (char *name, int size, CUdevice device))                                    \
     X(cuDeviceTotalMem_v2, (size_t * bytes, CUdevice device))                                      \
-    X(cuDevicePrimaryCtxGetState, (CUdevice device, unsigned *flags, int *active))                 \
-    X(cuStreamCreate, (CUstream * stream, unsigned flags))                                         \
-    X(cuStreamDestroy_v2, (CUstream stream))                                                       \
     X(cuStreamQuery, (CUstream stream))                                                            \
-    X(cuStreamSynchronize, (CUstream stream))                                                      \
     X(cuStreamBeginCapture_v2, (CUstream stream, int mode))                                        \
     X(cuStreamEndCapture, (CUstream stream, CUgraph * graph))                                      \
     X(cuGraphDestroy, (CUgraph graph))                                                             \
-    X(cuMemHostAlloc, (void **host, size_t size, unsigned flags))                                  \
-    X(cuMemFreeHost, (void *host))                                                                 \
-    X(cuMemsetD8Async, (CUdeviceptr address, unsigned char value, size_t count, CUstream stream))  \
     X(cuMemsetD32Async, (CUdeviceptr address, unsigned value, size_t count, CUstream stream))      \
-    X(cuMemcpyDtoHAsync_v2, (void *to, CUdeviceptr from, size_t size, CUstream stream))            \
-    X(cuMemcpyHtoDAsync_v2, (CUdeviceptr to, const void *from, size_t size, CUstream stream))      \
+    X(cuMemcpyDtoDAsync_v2, (CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream))      \
+    X(cuMemGetAddressRange_v2, (CUdeviceptr * start, size_t * size, CUdeviceptr address))          \
     X(cuModuleLoadData, (CUmodule * module, const void *image))                                    \
     X(cuModuleGetFunction, (CUfunction * function, CUmodule module, const char *name))             \
     X(cuLaunchKernel, (CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,     \

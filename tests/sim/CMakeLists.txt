@@ -23,7 +23,8 @@ find_path(SLUICE_CUDA_HEADERS cuda.h HINTS ENV CUDA_HOME PATHS /usr/local/cuda P
 find_program(SLUICE_ABI_COMPILER NAMES c++ g++ clang++)
 if(SLUICE_CUDA_HEADERS AND SLUICE_ABI_COMPILER)
   add_test(NAME sim.abi
-    COMMAND sh -c "\"$@\" -o test_abi && ./test_abi" sh ${SLUICE_ABI_COMPILER} -std=c++17
+    COMMAND sh -c "\"$@\" -D__CUDA_API_VERSION_INTERNAL && \"$@\" && ./test_abi" sh
+            ${SLUICE_ABI_COMPILER} -std=c++17 -o test_abi
             -I${SLUICE_CUDA_HEADERS} -I${PROJECT_SOURCE_DIR}/src
             ${CMAKE_CURRENT_SOURCE_DIR}/test_abi.cpp)
 else()

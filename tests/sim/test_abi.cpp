@@ -2,6 +2,7 @@
 #include <cuda.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <cstdio>
 #include <string_view>
 #include <type_traits>
@@ -9,6 +10,8 @@
 
 static const CUstream real_legacy = CU_STREAM_LEGACY;
 static const CUstream real_per_thread = CU_STREAM_PER_THREAD;
+static constexpr unsigned real_portable = CU_MEMHOSTALLOC_PORTABLE;
+#undef CU_MEMHOSTALLOC_PORTABLE
 #undef CU_STREAM_LEGACY
 #undef CU_STREAM_PER_THREAD
 
@@ -33,11 +36,15 @@ static bool default_streams_match() {
 #define COMPARE_CONSTANT(name, value) static_assert(static_cast<int>(::name) == (value), #name);
 CUDA_CONSTANTS(COMPARE_CONSTANT)
 
+static_assert(CU_MEMHOSTALLOC_PORTABLE == real_portable);
+
 #define COMPARE_FIELD(type, field)                                                                 \
     static_assert(sizeof(ours::type) == sizeof(::type) &&                                          \
                       offsetof(ours::type, field) == offsetof(::type, field) &&                    \
                       sizeof(ours::type{}.field) == sizeof(::type{}.field),                        \
                   #type "." #field)
+COMPARE_FIELD(CUuuid, bytes);
+COMPARE_FIELD(CUipcMemHandle, reserved);
 COMPARE_FIELD(CUmemLocation, type);
 COMPARE_FIELD(CUmemLocation, id);
 COMPARE_FIELD(CUmemAccessDesc, location);
@@ -65,11 +72,22 @@ constexpr bool same_call<R(P...), S(Q...)> =
 
 static_assert(!same_call<int(int *), int(long *)> && !same_call<int(int), int(int, int)>);
 
+// This is compiled twice. Only the header's internal view declares every symbol under its own name,
+// and only its public view tells which are superseded.
+#ifdef __CUDA_API_VERSION_INTERNAL
+#define COMPARE_CALL(name, parameters)                                                             \
+    static_assert(same_call<ours::type_##name, decltype(::name)>, #name);
+#else
+constexpr bool kept_for_old_drivers(std::string_view symbol) {
+    return symbol == "cuDeviceGetUuid" || symbol == "cuStreamGetCaptureInfo";
+}
+
 #define EXPANDED(name) #name
 #define COMPARE_CALL(name, parameters)                                                             \
-    static_assert(same_call<ours::type_##name, decltype(::name)>, #name);                          \
-    static_assert(std::string_view(ours::symbol_##name) == EXPANDED(name), #name " is "            \
-                                                                                 "superseded");
+    static_assert(std::string_view(ours::symbol_##name) == EXPANDED(name) ||                       \
+                      kept_for_old_drivers(#name),                                                 \
+                  #name " is superseded");
+#endif
 CUDA_REQUIRED_CALLS(COMPARE_CALL)
 CUDA_VMM_CALLS(COMPARE_CALL)
 CUDA_OPTIONAL_CALLS(COMPARE_CALL)
