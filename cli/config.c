@@ -56,6 +56,29 @@ static void print_table(const options *parsed) {
     }
 }
 
+/* A size and a share cannot be compared without the card. */
+static bool is_above(amount a, amount b) {
+    return (b.bytes > 0 && a.bytes > b.bytes) || (b.share > 0 && a.share > b.share);
+}
+
+/* Settings may come in any order, so the library refuses these only at a device's first use. */
+static void warn_of_conflicts(const settings *values) {
+    int unlimited = 0;
+    int overfilled = 0;
+    for (int device = 0; device < SETTINGS_MAX_DEVICES; device++) {
+        unlimited += amount_is_zero(settings_limit(values, device));
+        overfilled += is_above(values->prealloc, settings_limit(values, device));
+    }
+    if (values->policy == POLICY_FIXED && unlimited > 0)
+        complain("config",
+                 "warning: policy=fixed needs a limit, so the first allocation will fail%s",
+                 unlimited < SETTINGS_MAX_DEVICES ? " on a device that has none" : "");
+    if (overfilled > 0)
+        complain("config",
+                 "warning: prealloc is above the limit, so the first allocation will fail%s",
+                 overfilled < SETTINGS_MAX_DEVICES ? " on a device with that limit" : "");
+}
+
 int config_command(int argc, char **argv) {
     bool as_json = false;
     const flag flags[] = {
@@ -73,5 +96,6 @@ int config_command(int argc, char **argv) {
         print_json(&parsed);
     else
         print_table(&parsed);
+    warn_of_conflicts(&parsed.values);
     return EXIT_SUCCESS;
 }

@@ -90,7 +90,7 @@ static sluice_status set_up(const request *asked, const trace *recorded, card_ch
 }
 
 static uint64_t most_allowed(const request *asked, const card_choice *card) {
-    uint64_t limit = amount_bytes(asked->parsed.values.limit, card->total_bytes);
+    uint64_t limit = amount_bytes(settings_limit(&asked->parsed.values, 0), card->total_bytes);
     return limit > 0 ? min_u64(limit, card->total_bytes) : card->total_bytes;
 }
 

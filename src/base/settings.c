@@ -161,6 +161,11 @@ sluice_status settings_from_environment(settings *values, failure *why) {
     return SLUICE_OK;
 }
 
+amount settings_limit(const settings *values, int device) {
+    return device >= 0 && device < SETTINGS_MAX_DEVICES ? values->limit.of_device[device]
+                                                        : values->limit.common;
+}
+
 sluice_status settings_check_change(const settings *now, const settings *next, failure *why) {
     for (const setting *row = settings_table; row->key != NULL; row++) {
         setting_value before;

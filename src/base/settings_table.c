@@ -38,30 +38,104 @@ static void show_size(const void *field, setting_value *value) {
     show_text(size_exact_text(value->number).text, value);
 }
 
-static sluice_status parse_limit(span text, void *field, failure *why) {
-    amount limit = {0};
-    if (!span_is(text, "none")) {
-        TRY(check_not_slip(text, "none", why));
-        TRY(amount_parse(text, &limit, why));
-        if (limit.bytes == 0 && limit.share == 0)
-            return FAIL(why, SLUICE_INVALID_SETTING,
-                        "%s would refuse every allocation; for no limit, write none",
-                        span_quote(text).text);
-    }
-    *(amount *)field = limit;
+static sluice_status parse_amount(span text, void *field, failure *why) {
+    return amount_parse(text, field, why);
+}
+
+static void show_amount(const void *field, setting_value *value) {
+    const amount *shown = field;
+    if (shown->share > 0)
+        show_text(share_text(shown->share).text, value);
+    else
+        show_size(&shown->bytes, value);
+}
+
+static sluice_status parse_one_limit(span text, amount *limit, failure *why) {
+    *limit = (amount){0};
+    if (text.length == 0)
+        return FAIL(why, SLUICE_INVALID_SETTING, "a part is empty; write as in 50%%/1:10GiB");
+    if (span_is(text, "none"))
+        return SLUICE_OK;
+    TRY(check_not_slip(text, "none", why));
+    TRY(amount_parse(text, limit, why));
+    if (amount_is_zero(*limit))
+        return FAIL(why, SLUICE_INVALID_SETTING,
+                    "%s would refuse every allocation; for no limit, write none",
+                    span_quote(text).text);
     return SLUICE_OK;
 }
 
+/* "10GiB" for every device, which may only come first, or "1:10GiB" for one. */
+static sluice_status parse_limit_part(span part, bool first, limit_choice *limits, failure *why) {
+    size_t colon = span_find(part, ':');
+    if (colon < part.length) {
+        span name = span_trim(span_before(part, colon));
+        uint64_t device = 0;
+        if (!span_to_integer(name, SETTINGS_MAX_DEVICES - 1, &device))
+            return FAIL(why, SLUICE_INVALID_SETTING,
+                        "%s is not a device from 0 to %d; write as in 1:10GiB",
+                        span_quote(name).text, SETTINGS_MAX_DEVICES - 1);
+        return parse_one_limit(span_trim(span_after(part, colon + 1)), &limits->of_device[device],
+                               why);
+    }
+    if (!first && part.length > 0)
+        return FAIL(why, SLUICE_INVALID_SETTING,
+                    "%s names no device, so it must come first; write as in 50%%/1:10GiB",
+                    span_quote(part).text);
+    TRY(parse_one_limit(part, &limits->common, why));
+    for (size_t i = 0; i < SETTINGS_MAX_DEVICES; i++)
+        limits->of_device[i] = limits->common;
+    return SLUICE_OK;
+}
+
+static sluice_status parse_limit(span text, void *field, failure *why) {
+    limit_choice limits = *(limit_choice *)field;
+    for (size_t at = 0; at <= text.length;) {
+        span rest = span_after(text, at);
+        size_t length = span_find(rest, '/');
+        TRY(parse_limit_part(span_trim(span_before(rest, length)), at == 0, &limits, why));
+        at += length + 1;
+    }
+    *(limit_choice *)field = limits;
+    return SLUICE_OK;
+}
+
+static short_text limit_text(amount limit) {
+    if (amount_is_zero(limit))
+        return (short_text){"none"};
+    return limit.share > 0 ? share_text(limit.share) : size_exact_text(limit.bytes);
+}
+
 static void show_limit(const void *field, setting_value *value) {
-    const amount *limit = field;
-    if (limit->bytes > 0) {
-        show_size(&limit->bytes, value);
-    } else if (limit->share > 0) {
-        show_text(share_text(limit->share).text, value);
-    } else {
+    const limit_choice *limits = field;
+    show_amount(&limits->common, value);
+    if (amount_is_zero(limits->common)) {
         value->kind = VALUE_NONE;
         show_text("none", value);
     }
+    for (int i = 0; i < SETTINGS_MAX_DEVICES; i++) {
+        amount own = limits->of_device[i];
+        if (own.bytes == limits->common.bytes && own.share == limits->common.share)
+            continue;
+        size_t used = strlen(value->text);
+        (void)snprintf(value->text + used, sizeof value->text - used, "/%d:%s", i,
+                       limit_text(own).text);
+        value->kind = VALUE_TEXT;
+    }
+}
+
+static sluice_status parse_idle(span text, void *field, failure *why) {
+    if (span_is(text, "never")) {
+        *(uint64_t *)field = IDLE_NEVER;
+        return SLUICE_OK;
+    }
+    TRY(check_not_slip(text, "never", why));
+    return duration_parse(text, field, why);
+}
+
+static void show_idle(const void *field, setting_value *value) {
+    uint64_t idle = *(const uint64_t *)field;
+    show_text(idle == IDLE_NEVER ? "never" : duration_text(idle).text, value);
 }
 
 static sluice_status parse_slack(span text, void *field, failure *why) {
@@ -78,10 +152,12 @@ static void show_slack(const void *field, setting_value *value) {
     show_text(slack < 0 ? "auto" : share_text(slack).text, value);
 }
 
+static const char *const switch_words[] = {"false", "true", "no", "yes", "off",
+                                           "on",    "0",    "1",  NULL};
+
 static sluice_status parse_switch(span text, void *field, failure *why) {
-    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1", NULL};
     int place = 0;
-    TRY(parse_word(text, words, &place, why));
+    TRY(parse_word(text, switch_words, &place, why));
     *(bool *)field = place % 2 == 1;
     return SLUICE_OK;
 }
@@ -90,6 +166,20 @@ static void show_switch(const void *field, setting_value *value) {
     value->kind = VALUE_BOOL;
     value->number = *(const bool *)field;
     show_text(value->number ? "true" : "false", value);
+}
+
+static const char *const policy_words[] = {
+    [POLICY_AUTO] = "auto", [POLICY_DYNAMIC] = "dynamic", [POLICY_FIXED] = "fixed", NULL};
+
+static sluice_status parse_policy(span text, void *field, failure *why) {
+    int place = 0;
+    TRY(parse_word(text, policy_words, &place, why));
+    *(policy_choice *)field = (policy_choice)place;
+    return SLUICE_OK;
+}
+
+static void show_policy(const void *field, setting_value *value) {
+    show_text(policy_words[*(const policy_choice *)field], value);
 }
 
 static const char *const backend_words[] = {
@@ -151,14 +241,44 @@ static void show_driver(const void *field, setting_value *value) {
     show_text(field, value);
 }
 
+/* The path must be absolute, since `sluice top` has another working directory. */
+static sluice_status parse_control(span text, void *field, failure *why) {
+    control_choice control = {.enabled = true};
+    if (text.start[0] == '/') {
+        TRY(parse_path(text, control.directory, why));
+    } else if (parse_switch(text, &control.enabled, why) != SLUICE_OK) {
+        return FAIL(why, SLUICE_INVALID_SETTING,
+                    "%s is not true, false or a directory that starts with '/'",
+                    span_quote(text).text);
+    }
+    *(control_choice *)field = control;
+    return SLUICE_OK;
+}
+
+static void show_control(const void *field, setting_value *value) {
+    const control_choice *control = field;
+    if (control->directory[0] != '\0')
+        show_text(control->directory, value);
+    else
+        show_switch(&control->enabled, value);
+}
+
 #define FIELD(name, kind) offsetof(settings, name), parse_##kind, show_##kind
 #define FIXED true
 #define LIVE false
 
 const setting settings_table[] = {
+    {"policy", "auto, dynamic or fixed", "auto",
+     "dynamic grows on demand and gives back when idle; fixed takes the limit at first use.", FIXED,
+     FIELD(policy, policy)},
     {"limit", "none, a size or a share", "none",
-     "The most memory held on each device; a share is of the card's total.", LIVE,
+     "The most memory held on each device, or on one as in 1:10GiB; a share is of the card.", LIVE,
      FIELD(limit, limit)},
+    {"prealloc", "a size or a share", "0",
+     "Taken at first use, and given back only by a trim or a pause.", FIXED,
+     FIELD(prealloc, amount)},
+    {"idle", "a duration or never", "10s", "Pages unused for this long go back to the driver.",
+     LIVE, FIELD(idle, idle)},
     {"slack", "auto or a share", "auto",
      "How far held may pass the peak in use, to save moving pages; 0 is tightest.", LIVE,
      FIELD(slack, slack)},
@@ -170,6 +290,13 @@ const setting settings_table[] = {
      FIELD(backend, backend)},
     {"deterministic", "true or false", "false", "Placement never depends on timing.", FIXED,
      FIELD(deterministic, switch)},
+    {"check", "true or false", "false",
+     "Fill new and freed blocks with a pattern, put guard bytes around them, and name the block "
+     "whose guard was overwritten; slow.",
+     FIXED, FIELD(check, switch)},
+    {"control", "true, false or a directory", "true",
+     "Whether sluice top, trim and limit can reach the process, and where.", FIXED,
+     FIELD(control, control)},
     {"log", "off, error, warn, info or debug", "warn",
      "How much goes to standard error, or to the log callback.", LIVE, FIELD(log, log)},
     {"driver", "a library's name or path, or sim", "libcuda.so.1",

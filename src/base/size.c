@@ -1,5 +1,7 @@
 #include "base/size.h"
 
+#include "base/clock.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -17,7 +19,7 @@
 
 typedef struct unit {
     const char *name;
-    uint64_t bytes;
+    uint64_t factor; /* bytes, or nanoseconds */
 } unit;
 
 /* Largest first. */
@@ -32,9 +34,21 @@ static const unit other_units[] = {{"T", TIB},  {"Ti", TIB}, {"G", GIB}, {"Gi", 
                                    {"M", MIB},  {"Mi", MIB}, {"K", KIB}, {"Ki", KIB},
                                    {"byte", 1}, {"bytes", 1}};
 
+#define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
+#define LONGEST_DURATION (10000 * HOUR)
+
+/* Largest first, and then those that are read but never written. */
+static const unit time_units[] = {{"h", HOUR},         {"min", MINUTE},     {"s", SECOND},
+                                  {"ms", MILLISECOND}, {"us", MICROSECOND}, {"ns", 1},
+                                  {"hour", HOUR},      {"hours", HOUR},     {"m", MINUTE},
+                                  {"minute", MINUTE},  {"minutes", MINUTE}, {"sec", SECOND},
+                                  {"second", SECOND},  {"seconds", SECOND}};
+
 enum {
     UNIT_COUNT = sizeof units / sizeof *units,
-    OTHER_UNIT_COUNT = sizeof other_units / sizeof *other_units
+    OTHER_UNIT_COUNT = sizeof other_units / sizeof *other_units,
+    TIME_UNIT_COUNT = sizeof time_units / sizeof *time_units
 };
 
 /* "12.50 GiB" has the digits "12.50", the whole "12", the fraction "50" and the suffix "GiB". */
@@ -116,14 +130,16 @@ static uint64_t scaled(const decimal *number, uint64_t factor) {
 }
 
 /* 0 if there is no such unit. */
-static uint64_t unit_bytes(span name) {
-    for (size_t i = 0; i < UNIT_COUNT; i++)
-        if (span_is(name, units[i].name))
-            return units[i].bytes;
-    for (size_t i = 0; i < OTHER_UNIT_COUNT; i++)
-        if (span_is(name, other_units[i].name))
-            return other_units[i].bytes;
+static uint64_t unit_factor(span name, const unit *choices, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (span_is(name, choices[i].name))
+            return choices[i].factor;
     return 0;
+}
+
+static uint64_t unit_bytes(span name) {
+    return max_u64(unit_factor(name, units, UNIT_COUNT),
+                   unit_factor(name, other_units, OTHER_UNIT_COUNT));
 }
 
 /* Units differ by one letter, so only the first letter tells which was meant. */
@@ -218,6 +234,24 @@ sluice_status amount_parse(span text, amount *value, failure *why) {
     return SLUICE_OK;
 }
 
+sluice_status duration_parse(span text, uint64_t *nanoseconds, failure *why) {
+    decimal number;
+    TRY(read_decimal(text, "a duration such as 10s", &number, why));
+    if (number.suffix.length == 0 && !is_zero(&number))
+        return REFUSE(why, &number, "is ambiguous; add a unit, as in %.*ss",
+                      (int)min_u64(number.digits.length, 32), number.digits.start);
+    uint64_t factor =
+        number.suffix.length > 0 ? unit_factor(number.suffix, time_units, TIME_UNIT_COUNT) : 1;
+    if (factor == 0)
+        return REFUSE(why, &number, "has an unknown unit; use ms, s, min or h");
+    uint64_t value = scaled(&number, factor);
+    if (value > LONGEST_DURATION)
+        return REFUSE(why, &number, "is too long; the most is %s",
+                      duration_text(LONGEST_DURATION).text);
+    *nanoseconds = value;
+    return SLUICE_OK;
+}
+
 short_text size_text(uint64_t bytes) {
     short_text result;
     if (bytes < KIB) {
@@ -234,16 +268,23 @@ short_text size_text(uint64_t bytes) {
     return result;
 }
 
-short_text size_exact_text(uint64_t bytes) {
+/* In the first of `choices` that divides it. One of them has a factor of 1. */
+static short_text exact_text(uint64_t value, const unit *choices) {
     short_text result = {"0"};
-    for (size_t i = 0; i < UNIT_COUNT && bytes > 0; i++) {
-        if (bytes % units[i].bytes == 0) {
-            (void)snprintf(result.text, sizeof result.text, "%" PRIu64 "%s", bytes / units[i].bytes,
-                           units[i].name);
-            break;
-        }
-    }
+    while (value % choices->factor != 0)
+        choices++;
+    if (value > 0)
+        (void)snprintf(result.text, sizeof result.text, "%" PRIu64 "%s", value / choices->factor,
+                       choices->name);
     return result;
+}
+
+short_text size_exact_text(uint64_t bytes) {
+    return exact_text(bytes, units);
+}
+
+short_text duration_text(uint64_t nanoseconds) {
+    return exact_text(nanoseconds, time_units);
 }
 
 short_text share_text(double share) {

@@ -1,4 +1,4 @@
-/* Byte counts: arithmetic, reading and writing. */
+/* Byte counts, shares and durations: arithmetic, reading and writing. */
 #ifndef SLUICE_BASE_SIZE_H
 #define SLUICE_BASE_SIZE_H
 
@@ -40,6 +40,10 @@ typedef struct amount {
     double share;
 } amount;
 
+static inline bool amount_is_zero(amount value) {
+    return value.bytes == 0 && value.share == 0;
+}
+
 static inline uint64_t amount_bytes(amount value, uint64_t card_bytes) {
     return value.share > 0 ? (uint64_t)(value.share * (double)card_bytes) : value.bytes;
 }
@@ -56,6 +60,9 @@ sluice_status share_parse(span text, double *share, failure *why);
 /* Either of those. */
 sluice_status amount_parse(span text, amount *value, failure *why);
 
+/* "500ms", "1.5 s", "2min", "1h" or "0", in nanoseconds. Any other bare number is ambiguous. */
+sluice_status duration_parse(span text, uint64_t *nanoseconds, failure *why);
+
 /* A size for people, such as "1.50 GiB". Returned by value, to be used as size_text(n).text. */
 typedef struct short_text {
     char text[32];
@@ -66,5 +73,6 @@ short_text size_text(uint64_t bytes);
 /* Texts that read back as the same value, such as "1536MiB" and "12.5%". */
 short_text size_exact_text(uint64_t bytes);
 short_text share_text(double share);
+short_text duration_text(uint64_t nanoseconds);
 
 #endif

@@ -98,6 +98,16 @@ bool span_is(span text, const char *word) {
     return text.length == strlen(word) && contains(text, span_of(word));
 }
 
+bool span_to_integer(span text, uint64_t most, uint64_t *value) {
+    *value = 0;
+    for (size_t i = 0; i < text.length; i++)
+        if (text.start[i] < '0' || text.start[i] > '9' ||
+            __builtin_mul_overflow(*value, 10, value) ||
+            __builtin_add_overflow(*value, text.start[i] - '0', value))
+            return false;
+    return text.length > 0 && *value <= most;
+}
+
 static size_t smaller(size_t a, size_t b) {
     return a < b ? a : b;
 }

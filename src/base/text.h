@@ -29,6 +29,9 @@ span span_trim(span text);
 /* Whether it is `word`, in either ASCII letter case. */
 bool span_is(span text, const char *word);
 
+/* Whether it is decimal digits alone, with a value of at most `most`. */
+bool span_to_integer(span text, uint64_t most, uint64_t *value);
+
 /* The one of `words` (which ends with NULL) that `text` may be a slip for, or NULL. */
 const char *span_nearest(span text, const char *const *words);
 

@@ -9,8 +9,8 @@
 enum { LOOPING_EXTRA_PAGES = 2 };
 
 void budget_configure(budget *self, const settings *values, uint64_t card_bytes) {
-    bool has_limit = values->limit.bytes || values->limit.share > 0;
-    self->limit = has_limit ? amount_bytes(values->limit, card_bytes) : NO_LIMIT;
+    amount limit = settings_limit(values, 0);
+    self->limit = amount_is_zero(limit) ? NO_LIMIT : amount_bytes(limit, card_bytes);
     self->headroom = values->headroom;
     self->slack = values->slack;
 }

@@ -10,11 +10,16 @@ import pytest
 ROOT = Path(__file__).parents[2]
 GIB = 1 << 30
 DEFAULTS = {
+    "policy": "auto",
     "limit": None,
+    "prealloc": 0,
+    "idle": "10s",
     "slack": "auto",
     "headroom": 256 << 20,
     "backend": "auto",
     "deterministic": False,
+    "check": False,
+    "control": True,
     "log": "warn",
     "driver": "libcuda.so.1",
 }
@@ -52,6 +57,9 @@ def test_flags_override_the_environment_key_by_key(config):
         (["--limit", "1G", "--limit", "0.5"], "limit", "50%"),
         (["--limit", "none"], "limit", None),
         (["--limit", "9007199254740993B"], "limit", 2**53 + 1),
+        (["--limit", "1:10GiB"], "limit", "none/1:10GiB"),
+        (["--idle", "1.5 s"], "idle", "1500ms"),
+        (["--control", "/run/sluice"], "control", "/run/sluice"),
         (["--headroom", "0"], "headroom", 0),
         (["--deterministic"], "deterministic", True),
         (["--deterministic", "no"], "deterministic", False),
@@ -63,6 +71,24 @@ def test_flag_forms(config, arguments, key, value):
     shown = config(*arguments)
     assert shown.pop(key) == {"value": value, "source": "flag"}
     assert {entry["source"] for entry in shown.values()} == {"default"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "warning"),
+    [
+        ("policy=fixed", "needs a limit, so the first allocation will fail\n"),
+        ("policy=fixed,limit=0:1G", "will fail on a device that has none"),
+        ("prealloc=2G,limit=1G", "prealloc is above the limit"),
+        ("prealloc=60%,limit=none/3:50%", "on a device with that limit"),
+        ("policy=fixed,limit=1G,prealloc=1G", ""),
+        ("prealloc=2G,limit=50%", ""),
+    ],
+)
+def test_it_warns_of_what_the_first_use_will_refuse(sluice, settings, warning):
+    result = sluice("config", env={"SLUICE": settings})
+    assert result.returncode == 0
+    assert warning in result.stderr
+    assert bool(warning) == bool(result.stderr)
 
 
 def test_it_loads_no_driver(sluice):

@@ -1,3 +1,4 @@
+#include "base/clock.h"
 #include "base/settings_table.h"
 #include "expect.h"
 
@@ -5,9 +6,24 @@
 
 static settings defaults;
 
+static bool same_amount(amount a, amount b) {
+    return a.bytes == b.bytes && a.share == b.share;
+}
+
+static void set_limit(settings *values, amount limit) {
+    values->limit.common = limit;
+    for (int device = 0; device < SETTINGS_MAX_DEVICES; device++)
+        values->limit.of_device[device] = limit;
+}
+
 static bool same(const settings *a, const settings *b) {
-    return a->limit.bytes == b->limit.bytes && a->limit.share == b->limit.share &&
-           a->headroom == b->headroom && a->slack == b->slack && a->backend == b->backend &&
+    for (int device = 0; device <= SETTINGS_MAX_DEVICES; device++)
+        if (!same_amount(settings_limit(a, device), settings_limit(b, device)))
+            return false;
+    return a->policy == b->policy && same_amount(a->prealloc, b->prealloc) && a->idle == b->idle &&
+           a->check == b->check && a->control.enabled == b->control.enabled &&
+           strcmp(a->control.directory, b->control.directory) == 0 && a->headroom == b->headroom &&
+           a->slack == b->slack && a->backend == b->backend &&
            a->deterministic == b->deterministic && a->log == b->log &&
            strcmp(a->driver, b->driver) == 0;
 }
@@ -25,7 +41,9 @@ static void expect_settings(const char *text, const settings *wanted) {
 }
 
 static void has_the_documented_defaults(void) {
-    const settings wanted = {.headroom = 256 * MIB,
+    const settings wanted = {.idle = 10 * SECOND,
+                             .control = {.enabled = true},
+                             .headroom = 256 * MIB,
                              .slack = SLACK_AUTO,
                              .backend = BACKEND_AUTO,
                              .log = SLUICE_LOG_WARN,
@@ -37,19 +55,26 @@ static void has_the_documented_defaults(void) {
 }
 
 static void sets_every_key(void) {
-    const settings wanted = {.limit = {.share = 0.5},
-                             .headroom = GIB,
-                             .slack = 0.05,
-                             .backend = BACKEND_PLAIN,
-                             .deterministic = true,
-                             .log = SLUICE_LOG_DEBUG,
-                             .driver = "sim"};
+    settings wanted = {.policy = POLICY_FIXED,
+                       .prealloc = {.share = 0.25},
+                       .idle = IDLE_NEVER,
+                       .check = true,
+                       .control = {true, "/run/Sluice"},
+                       .headroom = GIB,
+                       .slack = 0.05,
+                       .backend = BACKEND_PLAIN,
+                       .deterministic = true,
+                       .log = SLUICE_LOG_DEBUG,
+                       .driver = "sim"};
+    set_limit(&wanted, (amount){.share = 0.5});
     expect_settings("limit=50%,slack=5%,headroom=1G,backend=Plain,deterministic=yes,log=debug,"
-                    "driver=SIM",
+                    "driver=SIM,policy=Fixed,prealloc=25%,idle=never,check=on,control=/run/Sluice",
                     &wanted);
     settings reset = applied(wanted, "limit=None,slack=auto,headroom=256M,backend=auto,"
-                                     "deterministic=0,log=warn,driver=libcuda.so.1");
+                                     "deterministic=0,log=warn,driver=libcuda.so.1,"
+                                     "policy=auto,prealloc=0,idle=10s,check=no,control=true");
     EXPECT("back to the defaults", same(&reset, &defaults));
+    EXPECT("control=off", !applied(defaults, "control=off").control.enabled);
     EXPECT("log=off", applied(defaults, "log=off").log == 0);
 }
 
@@ -62,10 +87,39 @@ static void reads_text_as_people_write_it(void) {
         "slack=0\r\nlimit=20GiB\r\n",   "\ufefflimit=20GiB,slack=0",
         "limit=50%,slack=0,limit=20GiB"};
     settings wanted = defaults;
-    wanted.limit.bytes = 20 * GIB;
+    set_limit(&wanted, (amount){.bytes = 20 * GIB});
     wanted.slack = 0;
     for (size_t i = 0; i < COUNT(texts); i++)
         expect_settings(texts[i], &wanted);
+}
+
+static void limits_devices_one_by_one(void) {
+    settings wanted = defaults;
+    set_limit(&wanted, (amount){.share = 0.5});
+    wanted.limit.of_device[1] = (amount){.bytes = 10 * GIB};
+    wanted.limit.of_device[63] = (amount){0};
+    static const char *const texts[] = {"limit=50%/1:10GiB/63:none",
+                                        "limit= 0.5 / 63 : None / 1 : 10 G",
+                                        "limit=2:1G,limit=50%,limit=1:10GiB,limit=63:none"};
+    for (size_t i = 0; i < COUNT(texts); i++)
+        expect_settings(texts[i], &wanted);
+    EXPECT("device 1", settings_limit(&wanted, 1).bytes == 10 * GIB);
+    EXPECT("device 64", settings_limit(&wanted, 64).share == 0.5);
+}
+
+static void reads_durations(void) {
+    static const struct {
+        const char *text;
+        uint64_t idle;
+    } rows[] = {{"idle=500ms", 500 * MILLISECOND},
+                {"idle=1.5 S", 1500 * MILLISECOND},
+                {"idle=2min", 120 * SECOND},
+                {"idle=2m", 120 * SECOND},
+                {"idle=1h", 3600 * SECOND},
+                {"idle=30 seconds", 30 * SECOND},
+                {"idle=0", 0}};
+    for (size_t i = 0; i < COUNT(rows); i++)
+        EXPECT(rows[i].text, applied(defaults, rows[i].text).idle == rows[i].idle);
 }
 
 static void reads_switches(void) {
@@ -103,7 +157,7 @@ static void refuses_with_the_cause_and_changes_nothing(void) {
     static const char *const rows[][2] = {
         {"slack=0,limt=1G", "unknown setting 'limt'; did you mean 'limit'?"},
         {"--limit=1G", "did you mean 'limit'?"},
-        {"colour=red", "choose from limit, slack, headroom"},
+        {"colour=red", "choose from policy, limit, prealloc"},
         {"=1G", "unknown setting ''"},
         {"backend=vm", "backend: unknown value 'vm'; did you mean 'vmm'?"},
         {"backend=cuda", "choose from auto, vmm, plain"},
@@ -129,6 +183,21 @@ static void refuses_with_the_cause_and_changes_nothing(void) {
         {"limit=0", "for no limit, write none"},
         {"limit=0GiB", "for no limit, write none"},
         {"limit=0%", "for no limit, write none"},
+        {"limit=1G/64:1G", "'64' is not a device from 0 to 63"},
+        {"limit=18446744073709551617:1G", "is not a device"},
+        {"limit=:1G", "'' is not a device"},
+        {"limit=1G/2G", "'2G' names no device"},
+        {"limit=1G/", "a part is empty"},
+        {"limit=1:", "a part is empty"},
+        {"limit=0:1G/1:0", "for no limit, write none"},
+        {"idle=10", "is ambiguous; add a unit, as in 10s"},
+        {"idle=0.5", "is ambiguous"},
+        {"idle=1min30s", "is not one plain number"},
+        {"idle=1G", "use ms, s, min or h"},
+        {"idle=99999999999999999999h", "the most is 10000h"},
+        {"idle=nevr", "did you mean 'never'?"},
+        {"policy=fix", "did you mean 'fixed'?"},
+        {"control=run/sluice", "a directory that starts with '/'"},
         {"slack=150%", "over 100%"},
         {"headroom=5%", "is a share"}};
     for (size_t i = 0; i < COUNT(rows); i++)
@@ -162,13 +231,17 @@ static void knows_which_keys_are_fixed(void) {
     static const char *const rows[][2] = {
         {"backend=vmm", "backend: cannot change from 'auto' to 'vmm'"},
         {"deterministic=on", "deterministic: cannot change"},
+        {"policy=fixed", "policy: cannot change"},
+        {"prealloc=1G", "prealloc: cannot change"},
+        {"check=on", "check: cannot change"},
+        {"control=/run", "control: cannot change"},
         {"driver=sim", "driver: cannot change"}};
     failure why;
     for (size_t i = 0; i < COUNT(rows); i++) {
         settings next = applied(defaults, rows[i][0]);
         expect_refusal(rows[i][0], settings_check_change(&defaults, &next, &why), &why, rows[i][1]);
     }
-    settings next = applied(defaults, "limit=1G,slack=0,headroom=0,log=off,backend=auto");
+    settings next = applied(defaults, "limit=1G,idle=0,slack=0,headroom=0,log=off,backend=auto");
     EXPECT("live keys", settings_check_change(&defaults, &next, &why) == SLUICE_OK);
 }
 
@@ -186,11 +259,12 @@ static settings shown_and_read_back(const settings *values) {
 
 /* Whatever is accepted can be shown and read back; whatever is not changes nothing. */
 static void survives_random_text(void) {
-    static const char *const keys[] = {"limit=", "slack=", "driver=/", "headroom=", "log=", ""};
-    static const char *const pieces[] = {"0", "5", "25", ".",  "%",   "G",    "kb",   ",",
-                                         "=", " ", "\"", "\'", "off", "\x1b", "\xc2", "-"};
+    static const char *const keys[] = {
+        "limit=", "slack=", "driver=/", "headroom=", "log=", "", "limit=5:", "idle=", "prealloc="};
+    static const char *const pieces[] = {"0", "5",  "25", ".",   "%",    "G",    "kb", ",",   "=",
+                                         " ", "\"", "\'", "off", "\x1b", "\xc2", "-",  "/2:", "s"};
     int changed = 0;
-    for (int i = 0; i < 20000; i++) {
+    for (int i = 0; i < 30000; i++) {
         char text[128];
         char *end = text;
         for (uint64_t items = 1 + next_random() % 2; items > 0; items--) {
@@ -219,6 +293,8 @@ int main(void) {
     has_the_documented_defaults();
     sets_every_key();
     reads_text_as_people_write_it();
+    limits_devices_one_by_one();
+    reads_durations();
     reads_switches();
     keeps_paths_whole();
     refuses_with_the_cause_and_changes_nothing();
