@@ -33,7 +33,8 @@ static void on_one_stream(stream lasting, void *kept) {
 static uint64_t growth(uint64_t (*measure)(void), round_function *round, stream lasting) {
     block kept = block_alloc(KIB, stream_create());
     uint64_t when_warm = measure();
-    for (int i = 0; i < WARM_ROUNDS + ROUNDS; i++) {
+    int rounds = WARM_ROUNDS + (is_sanitized() ? WARM_ROUNDS : ROUNDS);
+    for (int i = 0; i < rounds; i++) {
         if (i == WARM_ROUNDS)
             when_warm = measure();
         round(lasting, kept.ptr);

@@ -13,7 +13,7 @@
 #include <stdatomic.h>
 
 enum { MAX_WORKERS = 4, STREAMS = 4, MAX_BLOCKS = 48, MAX_HOLDS = 3, ROUNDS = 8 };
-enum { DEFAULT_STEPS = 4000, DEFAULT_SEEDS = 3 };
+enum { DEFAULT_STEPS = 6000, FEW_SEEDS = 2, MANY_SEEDS = 40 };
 
 typedef struct block_list {
     block items[MAX_BLOCKS];
@@ -302,10 +302,17 @@ static void run_one_seed(void *unused) {
     CHECK_LE(run.steps / 100, stats_now().allocations);
 }
 
+/* Most where a seed is cheap and every failure is counted exactly. */
+static uint64_t default_seeds(size_t worker_count) {
+    bool is_exact = worker_count == 1 && running()->backend == VMM;
+    bool is_cheap = running()->test->card < GIB && !is_sanitized();
+    return is_exact && is_cheap ? MANY_SEEDS : FEW_SEEDS;
+}
+
 static void run_seeds(size_t worker_count) {
     uint64_t first_seed = test_argument(0, 1);
     bool seed_is_given = first_seed == test_argument(0, 0);
-    uint64_t seeds = test_argument(2, seed_is_given ? 1 : DEFAULT_SEEDS);
+    uint64_t seeds = test_argument(2, seed_is_given ? 1 : default_seeds(worker_count));
     for (uint64_t i = 0; i < seeds; i++) {
         run = (plan){first_seed + i, test_argument(1, DEFAULT_STEPS), worker_count};
         CHECK(passes_in_child(run_one_seed, NULL), "to repeat it: %s %s %" PRIu64 " %" PRIu64,

@@ -71,8 +71,12 @@ void *shared_memory(size_t size) {
     return memory;
 }
 
+bool is_sanitized(void) {
+    return dlsym(RTLD_DEFAULT, "__sanitizer_get_heap_size") != NULL;
+}
+
 uint64_t host_memory(void) {
-    if (dlsym(RTLD_DEFAULT, "__sanitizer_get_heap_size"))
+    if (is_sanitized())
         test_skip("a sanitizer changes the use of host memory");
     char line[256];
     FILE *file = fopen("/proc/self/statm", "r");

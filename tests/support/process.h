@@ -18,6 +18,9 @@ bool passes_in_child(void (*body)(void *item), void *item);
 /* Zeroed, and shared with later children. It is never freed. */
 void *shared_memory(size_t size);
 
+/* Whether a sanitizer is built in. It makes every step many times slower. */
+bool is_sanitized(void);
+
 /* This process's resident bytes. Skips the test under a sanitizer, which would add its own. */
 uint64_t host_memory(void);
 
