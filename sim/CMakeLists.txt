@@ -1,6 +1,7 @@
 add_library(sluice_sim SHARED
-  addresses.c capture.c checker.c clock.c contents.c device.c entry.c event.c handles.c history.c
-  launch.c manual_time.c mapping.c pinned.c schedule.c segment.c setup.c spans.c stream.c support.c vmm.c work.c)
+  addresses.c capture.c checker.c clock.c contents.c context.c device.c entry.c event.c executable.c
+  graph.c handles.c history.c ipc.c launch.c manual_time.c mapping.c pinned.c reset.c schedule.c
+  segment.c setup.c share.c spans.c stream.c support.c user_object.c vmm.c work.c)
 target_link_libraries(sluice_sim PRIVATE Threads::Threads)
 
 # It stays loaded, like the real driver: exiting threads still call into it.

@@ -1,7 +1,6 @@
 #include "capture.h"
 
 #include "entry.h"
-#include "handles.h"
 
 #include <stdlib.h>
 
@@ -11,12 +10,12 @@ struct Capture {
     bool ruined;
     pthread_t thread;
     Stream *origin;
+    Graph *graph;
     LIST_HEAD(, Stream) streams;
     LIST_ENTRY(Capture) link;
 };
 
 static LIST_HEAD(, Capture) captures;
-static Handles graphs = {.kind = HANDLE_GRAPH};
 static _Thread_local int thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 #define FOR_EACH_CAPTURE(name)                                                                     \
@@ -48,12 +47,20 @@ static void join(Capture *capture, Stream *stream) {
     LIST_INSERT_HEAD(&capture->streams, stream, in_capture);
 }
 
-static void finish(Capture *capture) {
-    for (Stream *stream = LIST_FIRST(&capture->streams); stream;
-         stream = LIST_NEXT(stream, in_capture))
-        stream->capture = NULL;
+static void leave(Stream *stream) {
+    LIST_REMOVE(stream, in_capture);
+    stream->capture = NULL;
+    nodes_clear(&stream->tips);
+}
+
+static Graph *finish(Capture *capture) {
+    Graph *graph = capture->graph;
+    graph->capturing = false;
+    while (!LIST_EMPTY(&capture->streams))
+        leave(LIST_FIRST(&capture->streams));
     LIST_REMOVE(capture, link);
     free(capture);
+    return graph;
 }
 
 static bool is_ours(const Capture *capture) {
@@ -68,7 +75,7 @@ static bool blocks_legacy(const Capture *capture, int device) {
     return false;
 }
 
-CUresult capture_wait(Stream *stream, uint64_t id) {
+CUresult capture_wait(Stream *stream, uint64_t id, const Nodes *tips) {
     if (id == 0)
         return ruin(stream->capture, CUDA_ERROR_STREAM_CAPTURE_ISOLATION);
     Capture *capture = find(id);
@@ -77,17 +84,23 @@ CUresult capture_wait(Stream *stream, uint64_t id) {
         return ruin(capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
     if (!stream->capture)
         join(capture, stream);
-    if (stream->capture == capture)
+    if (stream->capture == capture) {
+        nodes_merge(&stream->tips, tips);
         return capture_check(capture);
+    }
     capture->ruined = true;
     return ruin(stream->capture, CUDA_ERROR_STREAM_CAPTURE_MERGE);
 }
 
+void capture_work(Stream *stream, const Work *work) {
+    graph_add(stream->capture->graph, work, &stream->tips);
+}
+
 void capture_abandon(Stream *stream) {
     if (stream->capture && stream->capture->origin == stream)
-        finish(stream->capture);
+        graph_destroy(finish(stream->capture));
     else if (stream->capture)
-        LIST_REMOVE(stream, in_capture);
+        leave(stream);
 }
 
 CUresult capture_forbid_on(Stream *stream) {
@@ -182,6 +195,24 @@ CUresult cuStreamGetCaptureInfo(CUstream stream, int *status, uint64_t *id) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, int *status, uint64_t *id, CUgraph *graph,
+                                   const CUgraphNode **dependencies, size_t *count) {
+    ENTER(cuStreamGetCaptureInfo_v2);
+    Stream *found = NULL;
+    TRY(find_status(stream, &found, status));
+    if (*status != CU_STREAM_CAPTURE_STATUS_ACTIVE)
+        return CUDA_SUCCESS;
+    if (id)
+        *id = found->capture->id;
+    if (graph)
+        *graph = found->capture->graph->handle;
+    if (dependencies)
+        *dependencies = found->tips.items;
+    if (count)
+        *count = found->tips.count;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamBeginCapture_v2(CUstream stream, int mode) {
     static uint64_t last_id;
     ENTER(cuStreamBeginCapture_v2);
@@ -192,6 +223,7 @@ CUresult cuStreamBeginCapture_v2(CUstream stream, int mode) {
     REQUIRE(!found->capture, CUDA_ERROR_ILLEGAL_STATE);
     Capture *capture = allocate(sizeof *capture);
     *capture = (Capture){.id = ++last_id, .mode = mode, .thread = pthread_self(), .origin = found};
+    capture->graph = graph_create();
     LIST_INSERT_HEAD(&captures, capture, link);
     join(capture, found);
     return CUDA_SUCCESS;
@@ -208,21 +240,12 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
     if (capture->mode != CU_STREAM_CAPTURE_MODE_RELAXED && !is_ours(capture))
         return ruin(capture, CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
     CUresult result = capture_check(capture);
-    finish(capture);
-    /* A graph has no state beyond being alive, so any object will do. */
+    if (result == CUDA_SUCCESS && !graph_ends_in(capture->graph, &found->tips))
+        result = CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
+    Graph *made = finish(capture);
     if (graph)
-        *graph = result == CUDA_SUCCESS ? handle_as_pointer(handles_add(&graphs, &graphs)) : NULL;
+        *graph = result == CUDA_SUCCESS ? made->handle : NULL;
+    if (!graph || result != CUDA_SUCCESS)
+        graph_destroy(made);
     return result;
-}
-
-CUresult cuGraphDestroy(CUgraph graph) {
-    ENTER(cuGraphDestroy);
-    REQUIRE(graph, CUDA_ERROR_INVALID_VALUE);
-    if (!handles_find(&graphs, (uintptr_t)graph)) {
-        violation("cuGraphDestroy was given graph %p, which was destroyed or never created",
-                  (void *)graph);
-        return CUDA_ERROR_INVALID_VALUE;
-    }
-    handles_remove(&graphs, (uintptr_t)graph);
-    return CUDA_SUCCESS;
 }

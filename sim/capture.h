@@ -1,4 +1,4 @@
-/* Stream capture: its state, and the calls that ruin it. Captured work is not kept. */
+/* Stream capture: its state, and the calls that ruin it. */
 #ifndef SIM_CAPTURE_H
 #define SIM_CAPTURE_H
 
@@ -12,7 +12,9 @@ uint64_t capture_id(const Capture *capture);
 CUresult capture_check(const Capture *capture);
 
 /* A stream waits for an event last recorded in the capture `id`, or with 0 in none. */
-CUresult capture_wait(Stream *stream, uint64_t id);
+CUresult capture_wait(Stream *stream, uint64_t id, const Nodes *tips);
+/* The stream is part of a capture. */
+void capture_work(Stream *stream, const Work *work);
 /* For a stream that is being destroyed. */
 void capture_abandon(Stream *stream);
 

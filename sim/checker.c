@@ -1,6 +1,6 @@
 #include "checker.h"
 
-#include "device.h"
+#include "context.h"
 #include "mapping.h"
 
 #include <inttypes.h>

@@ -1,40 +1,34 @@
 #include "device.h"
 
+#include "context.h"
 #include "entry.h"
+#include "share.h"
 #include "sluice_sim.h"
 
 #include <stdio.h>
 
-struct CUctx_st {
-    bool active;
-    uint64_t id;
-    uint32_t reaches;
+typedef struct Card {
     uint64_t held, peak_held, neighbour;
-};
+} Card;
 
-static struct CUctx_st devices[MOST_DEVICES];
-static _Thread_local CUcontext current;
+static Card cards[MOST_DEVICES];
 
 bool device_exists(int device) {
     return device >= 0 && device < machine()->devices;
 }
 
-CUresult device_current(int *device) {
-    REQUIRE(current, CUDA_ERROR_INVALID_CONTEXT);
-    *device = (int)(current - devices);
-    return CUDA_SUCCESS;
+/* With its figures up to date. */
+static Card *card_of(int device) {
+    share_collect();
+    return &cards[device];
 }
 
-CUcontext device_context(int device) {
-    return &devices[device];
-}
-
-static uint64_t free_on(CUcontext card) {
+static uint64_t free_on(const Card *card) {
     return machine()->memory - card->held - card->neighbour;
 }
 
 CUresult device_charge(int device, uint64_t bytes) {
-    CUcontext card = &devices[device];
+    Card *card = card_of(device);
     REQUIRE(bytes <= free_on(card), CUDA_ERROR_OUT_OF_MEMORY);
     card->held += bytes;
     if (card->held > card->peak_held)
@@ -43,7 +37,7 @@ CUresult device_charge(int device, uint64_t bytes) {
 }
 
 void device_refund(int device, uint64_t bytes) {
-    devices[device].held -= bytes;
+    cards[device].held -= bytes;
 }
 
 CUresult cuDeviceGetCount(int *count) {
@@ -61,12 +55,24 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
     return CUDA_SUCCESS;
 }
 
+static bool knows_attribute(int attribute) {
+    switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
+    case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED:
+        return machine()->version >= VERSION_WITH_VMM;
+    case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
+        return machine()->version >= VERSION_WITH_RDMA;
+    case CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED:
+        return machine()->version >= VERSION_WITH_POOLS;
+    default:
+        return false;
+    }
+}
+
 CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice device) {
     ENTER(cuDeviceGetAttribute);
     REQUIRE(device_exists(device), CUDA_ERROR_INVALID_DEVICE);
-    bool known = attribute == CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED ||
-                 attribute == CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED;
-    REQUIRE(value && known && machine()->version >= VERSION_WITH_VMM, CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(value && knows_attribute(attribute), CUDA_ERROR_INVALID_VALUE);
     *value = machine()->vmm != VMM_NO;
     return CUDA_SUCCESS;
 }
@@ -87,55 +93,27 @@ CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
-    ENTER(cuDevicePrimaryCtxRetain);
-    REQUIRE(context, CUDA_ERROR_INVALID_VALUE);
-    REQUIRE(device_exists(device), CUDA_ERROR_INVALID_DEVICE);
-    devices[device].active = true;
-    devices[device].id = (uint64_t)device + 1;
-    *context = &devices[device];
-    return CUDA_SUCCESS;
-}
-
-CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
-    ENTER(cuDevicePrimaryCtxGetState);
-    REQUIRE(flags && active, CUDA_ERROR_INVALID_VALUE);
-    REQUIRE(device_exists(device), CUDA_ERROR_INVALID_DEVICE);
-    *flags = 0;
-    *active = devices[device].active;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuCtxGetCurrent(CUcontext *context) {
-    ENTER(cuCtxGetCurrent);
-    REQUIRE(context, CUDA_ERROR_INVALID_VALUE);
-    *context = current;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuCtxGetDevice(CUdevice *device) {
-    ENTER(cuCtxGetDevice);
-    REQUIRE(device, CUDA_ERROR_INVALID_VALUE);
-    return device_current(device);
-}
-
-CUresult cuCtxSetCurrent(CUcontext context) {
-    ENTER(cuCtxSetCurrent);
-    bool valid = context == NULL;
-    for (int device = 0; device_exists(device); device++)
-        valid |= context == &devices[device] && context->active;
-    REQUIRE(valid, CUDA_ERROR_INVALID_CONTEXT);
-    current = context;
-    return CUDA_SUCCESS;
-}
-
 CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
     ENTER(cuMemGetInfo_v2);
-    REQUIRE(current, CUDA_ERROR_INVALID_CONTEXT);
+    int device = 0;
+    TRY(context_current(&device));
     if (free_bytes)
-        *free_bytes = free_on(current);
+        *free_bytes = free_on(card_of(device));
     if (total_bytes)
         *total_bytes = machine()->memory;
+    return CUDA_SUCCESS;
+}
+
+/* The driver's own pools are not simulated, but for this fault of one version. */
+CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice device) {
+    ENTER(cuDeviceGetDefaultMemPool);
+    REQUIRE(pool, CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(device_exists(device), CUDA_ERROR_INVALID_DEVICE);
+    REQUIRE(machine()->vmm == VMM_YES, CUDA_ERROR_NOT_SUPPORTED);
+    REQUIRE(machine()->version != VERSION_WITH_POOLS || device == 0 ||
+                context_check(0) == CUDA_SUCCESS,
+            CUDA_ERROR_INVALID_CONTEXT);
+    *pool = (CUmemoryPool)&cards[device];
     return CUDA_SUCCESS;
 }
 
@@ -163,34 +141,14 @@ CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
     return CUDA_SUCCESS;
 }
 
-bool context_reaches(int device, int peer) {
-    return devices[device].reaches >> peer & 1U;
-}
-
-CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
-    ENTER(cuCtxEnablePeerAccess);
-    int device = 0;
-    TRY(device_current(&device));
-    REQUIRE(peer && flags == 0, CUDA_ERROR_INVALID_VALUE);
-    int other = (int)(peer - devices);
-    REQUIRE(devices_are_peers(device, other), CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
-    REQUIRE(!context_reaches(device, other), CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
-    current->reaches |= 1U << other;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
-    ENTER(cuCtxGetId);
-    REQUIRE(id, CUDA_ERROR_INVALID_VALUE);
-    REQUIRE(context || current, CUDA_ERROR_INVALID_CONTEXT);
-    *id = (context ? context : current)->id;
-    return CUDA_SUCCESS;
-}
-
-static CUcontext controlled(int device) {
+void device_expect(int device) {
     if (!machine_refresh() || !device_exists(device))
         die("a control names device %d, which does not exist", device);
-    return &devices[device];
+}
+
+static Card *controlled(int device) {
+    device_expect(device);
+    return card_of(device);
 }
 
 uint64_t sluice_sim_held(int device) {
@@ -205,7 +163,7 @@ uint64_t sluice_sim_peak_held(int device) {
 
 bool sluice_sim_neighbour(int device, uint64_t bytes) {
     LOCKED();
-    CUcontext card = controlled(device);
+    Card *card = controlled(device);
     if (bytes > machine()->memory - card->held)
         return false;
     card->neighbour = bytes;

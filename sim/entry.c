@@ -2,16 +2,26 @@
 
 #include "sluice_sim.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define NAME_CALL(name, parameters) #name,
 static const char *const names[] = {ALL_CALLS(NAME_CALL)};
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static _Thread_local const char *running;
+static _Thread_local bool in_callback;
 static Setup setup;
-static bool initialized;
+static bool initialized, forked, exited;
 static uint64_t counts[CALL_ANY + 1];
+
+typedef struct Callbacks {
+    Callback *items;
+    size_t count, capacity;
+} Callbacks;
+
+static _Thread_local Callbacks due;
 
 static struct {
     Call call;
@@ -28,10 +38,51 @@ Lock lock_take(void) {
 
 void lock_drop(const Lock *lock) {
     pthread_mutex_unlock(*lock);
+    if (due.count == 0)
+        return;
+    Callbacks taken = due;
+    due = (Callbacks){0};
+    bool nested = in_callback;
+    in_callback = true;
+    for (size_t i = 0; i < taken.count; i++)
+        taken.items[i].run(taken.items[i].data);
+    in_callback = nested;
+    free(taken.items);
 }
 
-void lock_wait(pthread_cond_t *condition) {
-    pthread_cond_wait(condition, &mutex);
+void lock_wait(void) {
+    pthread_cond_wait(&changed, &mutex);
+}
+
+void lock_wake(void) {
+    pthread_cond_broadcast(&changed);
+}
+
+void lock_call_after(Callback callback) {
+    due.items = make_room(due.items, due.count, &due.capacity, sizeof callback);
+    due.items[due.count++] = callback;
+}
+
+/* The lock is not taken before a fork: a caller's own fork handler may run later, and wait for a
+ * thread that is about to call the driver. */
+static void on_fork_in_child(void) {
+    pthread_mutex_init(&mutex, NULL);
+    pthread_cond_init(&changed, NULL);
+    forked = initialized;
+}
+
+__attribute__((constructor)) static void watch_for_forks(void) {
+    if (pthread_atfork(NULL, NULL, on_fork_in_child) != 0)
+        die("cannot watch for forks");
+}
+
+bool is_forked(void) {
+    return forked;
+}
+
+static void on_exit_of_process(void) {
+    LOCKED();
+    exited = true;
 }
 
 const char *call_name(void) {
@@ -46,28 +97,59 @@ bool machine_refresh(void) {
     return initialized || setup_read(&setup);
 }
 
-static CUresult check_available(Call call) {
 #define CASE_CALL(name, parameters) case CALL_##name:
+
+/* The tools' calls are always there: they stand in for an old driver's earlier forms of them. */
+static int first_version(Call call) {
+    switch (call) {
+        CUDA_VMM_CALLS(CASE_CALL)
+        return VERSION_WITH_VMM;
+    case CALL_cuDeviceGetDefaultMemPool:
+        return VERSION_WITH_POOLS;
+    case CALL_cuStreamGetCaptureInfo_v2:
+    case CALL_cuUserObjectCreate:
+    case CALL_cuUserObjectRelease:
+    case CALL_cuGraphRetainUserObject:
+        return VERSION_WITH_USER_OBJECTS;
+    case CALL_cuCtxGetId:
+    case CALL_cuStreamGetId:
+        return VERSION_WITH_IDS;
+    case CALL_cuCtxRecordEvent:
+        return VERSION_WITH_CONTEXT_EVENTS;
+    default:
+        return 0;
+    }
+}
+
+static CUresult check_available(Call call) {
     if (call == CALL_cuInit || call == CALL_cuGetErrorName || call == CALL_cuDriverGetVersion)
         return CUDA_SUCCESS;
     REQUIRE(initialized, CUDA_ERROR_NOT_INITIALIZED);
-    switch (call) {
-        CUDA_VMM_CALLS(CASE_CALL)
-        REQUIRE(setup.version >= VERSION_WITH_VMM, CUDA_ERROR_NOT_FOUND);
-        REQUIRE(setup.vmm != VMM_NO, CUDA_ERROR_NOT_SUPPORTED);
-        return CUDA_SUCCESS;
-    case CALL_cuCtxGetId:
-    case CALL_cuStreamGetId:
-        return setup.version >= VERSION_WITH_IDS ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
-    default:
-        return CUDA_SUCCESS;
+    REQUIRE(setup.version >= first_version(call), CUDA_ERROR_NOT_FOUND);
+    REQUIRE(setup.vmm != VMM_NO || first_version(call) != VERSION_WITH_VMM,
+            CUDA_ERROR_NOT_SUPPORTED);
+    return CUDA_SUCCESS;
+}
+
+static CUresult check_caller(void) {
+    if (exited)
+        die("%s was called after the driver's exit handler", running);
+    if (forked) {
+        violation("%s was called in a child forked after cuInit", running);
+        return CUDA_ERROR_NOT_INITIALIZED;
     }
+    if (in_callback) {
+        violation("%s was called from a user object's destructor", running);
+        return CUDA_ERROR_NOT_PERMITTED;
+    }
+    return CUDA_SUCCESS;
 }
 
 CUresult admit(Call call) {
     running = names[call];
     counts[call]++;
     counts[CALL_ANY]++;
+    TRY(check_caller());
     if (failure.countdown && (failure.call == call || failure.call == CALL_ANY) &&
         --failure.countdown == 0) {
         failure.fired = true;
@@ -80,6 +162,8 @@ CUresult cuInit(unsigned flags) {
     ENTER(cuInit);
     REQUIRE(flags == 0 && machine_refresh(), CUDA_ERROR_INVALID_VALUE);
     REQUIRE(setup.devices > 0, CUDA_ERROR_NO_DEVICE);
+    if (!initialized && atexit(on_exit_of_process) != 0)
+        die("cannot watch for the exit");
     initialized = true;
     return CUDA_SUCCESS;
 }

@@ -7,7 +7,8 @@
 #include <pthread.h>
 
 #define ALL_CALLS(X)                                                                               \
-    CUDA_REQUIRED_CALLS(X) CUDA_VMM_CALLS(X) CUDA_OPTIONAL_CALLS(X) CUDA_TOOL_CALLS(X)
+    CUDA_REQUIRED_CALLS(X)                                                                         \
+    CUDA_VMM_CALLS(X) CUDA_OPTIONAL_CALLS(X) CUDA_TOOL_CALLS(X) CUDA_PROBE_CALLS(X)
 
 #define DECLARE_CALL(name, parameters) CUresult name parameters;
 ALL_CALLS(DECLARE_CALL)
@@ -23,7 +24,18 @@ typedef pthread_mutex_t *Lock;
 
 Lock lock_take(void);
 void lock_drop(const Lock *lock);
-void lock_wait(pthread_cond_t *condition);
+/* Gives up the lock until another thread calls lock_wake. */
+void lock_wait(void);
+void lock_wake(void);
+
+/* A caller's function, which may not call the driver. */
+typedef struct Callback {
+    CUhostFn run;
+    void *data;
+} Callback;
+
+/* This thread runs it as soon as it has dropped the lock. */
+void lock_call_after(Callback callback);
 
 /* Holds the lock to the end of the scope. */
 #define LOCKED() Lock locked __attribute__((cleanup(lock_drop), unused)) = lock_take()
@@ -36,6 +48,9 @@ void lock_wait(pthread_cond_t *condition);
 CUresult admit(Call call);
 /* The name of the call that holds the lock, for messages. */
 const char *call_name(void);
+
+/* In the child of a process that had called cuInit. The state may be half changed there. */
+bool is_forked(void);
 
 /* Fixed from cuInit on. */
 const Setup *machine(void);

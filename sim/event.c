@@ -1,8 +1,9 @@
 /* Events: each is a copy of a stream's clock. */
 #include "capture.h"
-#include "device.h"
+#include "context.h"
 #include "entry.h"
 #include "handles.h"
+#include "reset.h"
 #include "schedule.h"
 #include "sluice_sim.h"
 
@@ -14,24 +15,41 @@ typedef struct Event {
     int device;
     bool recorded;
     uint64_t capture_id; /* Of the capture that it was last recorded in, or 0. */
+    Nodes tips;          /* Its place in that capture. */
     Clock clock;
 } Event;
 
 static Handles handles = {.kind = HANDLE_EVENT};
 
 static CUresult find(CUevent handle, Event **event) {
-    *event = handles_find(&handles, (uintptr_t)handle);
-    if (*event)
-        return CUDA_SUCCESS;
-    violation("%s was given event %p, which was destroyed or never created", call_name(),
-              (void *)handle);
-    return CUDA_ERROR_INVALID_HANDLE;
+    *event = handles_expect(&handles, handle);
+    REQUIRE(*event, CUDA_ERROR_INVALID_HANDLE);
+    return context_check((*event)->device);
+}
+
+static void forget_record(Event *event) {
+    event->capture_id = 0;
+    nodes_clear(&event->tips);
+    clock_clear(&event->clock);
+}
+
+static void destroy(uint64_t handle) {
+    Event *event = handles_find(&handles, handle);
+    handles_remove(&handles, handle);
+    forget_record(event);
+    free(event);
+}
+
+void events_reset(int device) {
+    for (uint64_t handle = 0; (handle = handles_next(&handles, handle));)
+        if (((Event *)handles_find(&handles, handle))->device == device)
+            destroy(handle);
 }
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
     ENTER(cuEventCreate);
     int device = 0;
-    TRY(device_current(&device));
+    TRY(context_current(&device));
     REQUIRE(event && flags <= EVENT_FLAGS, CUDA_ERROR_INVALID_VALUE);
     Event *created = allocate(sizeof *created);
     created->device = device;
@@ -43,9 +61,7 @@ CUresult cuEventDestroy_v2(CUevent event) {
     ENTER(cuEventDestroy_v2);
     Event *found = NULL;
     TRY(find(event, &found));
-    handles_remove(&handles, (uintptr_t)event);
-    clock_clear(&found->clock);
-    free(found);
+    destroy((uintptr_t)event);
     return CUDA_SUCCESS;
 }
 
@@ -58,10 +74,27 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
     REQUIRE(found->device == on->device, CUDA_ERROR_INVALID_HANDLE);
     TRY(stream_prepare(on));
     found->recorded = true;
-    found->capture_id = on->capture ? capture_id(on->capture) : 0;
-    clock_clear(&found->clock);
-    if (!on->capture)
+    forget_record(found);
+    if (on->capture) {
+        found->capture_id = capture_id(on->capture);
+        nodes_merge(&found->tips, &on->tips);
+    } else {
         clock_merge(&found->clock, &on->clock);
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
+    ENTER(cuCtxRecordEvent);
+    int device = 0;
+    Event *found = NULL;
+    TRY(context_find(context, &device));
+    TRY(find(event, &found));
+    REQUIRE(found->device == device, CUDA_ERROR_INVALID_HANDLE);
+    TRY(capture_forbid_device_wait(device));
+    found->recorded = true;
+    forget_record(found);
+    stream_gather_device(device, &found->clock);
     return CUDA_SUCCESS;
 }
 
@@ -74,7 +107,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
     REQUIRE(flags == 0, CUDA_ERROR_INVALID_VALUE);
     TRY(stream_prepare(waiter));
     if (found->recorded && (found->capture_id || waiter->capture))
-        return capture_wait(waiter, found->capture_id);
+        return capture_wait(waiter, found->capture_id, &found->tips);
     clock_merge(&waiter->clock, &found->clock);
     return CUDA_SUCCESS;
 }
@@ -96,8 +129,9 @@ CUresult cuEventSynchronize(CUevent event) {
     ENTER(cuEventSynchronize);
     Event *found = NULL;
     TRY(find_to_observe(event, &found));
+    int device = found->device;
     host_wait(&found->clock);
-    return CUDA_SUCCESS;
+    return context_check(device);
 }
 
 uint64_t sluice_sim_live_events(void) {

@@ -1,5 +1,7 @@
 #include "handles.h"
 
+#include "entry.h"
+
 enum { INDEX_SHIFT = 4, GENERATION_SHIFT = 28, KIND_SHIFT = 44 };
 enum { MOST_SLOTS = 1 << (GENERATION_SHIFT - INDEX_SHIFT) };
 
@@ -49,4 +51,26 @@ void *handles_find(const Handles *handles, uint64_t handle) {
     if (index >= handles->count || handle_of(handles, index) != handle)
         return NULL;
     return handles->slots[index].object;
+}
+
+void *handles_expect(const Handles *handles, const void *handle) {
+    static const char *const nouns[] = {
+        [HANDLE_STREAM] = "stream",         [HANDLE_EVENT] = "event",
+        [HANDLE_MEMORY] = "handle",         [HANDLE_GRAPH] = "graph",
+        [HANDLE_EXECUTABLE] = "executable", [HANDLE_USER_OBJECT] = "user object",
+        [HANDLE_MODULE] = "module",         [HANDLE_FUNCTION] = "function",
+    };
+    void *object = handles_find(handles, (uintptr_t)handle);
+    if (!object)
+        violation("%s was given %s %p, which was %s or never created", call_name(),
+                  nouns[handles->kind], handle,
+                  handles->kind == HANDLE_MEMORY ? "released" : "destroyed");
+    return object;
+}
+
+uint64_t handles_next(const Handles *handles, uint64_t handle) {
+    for (size_t index = handle ? index_of(handle) + 1 : 0; index < handles->count; index++)
+        if (handles->slots[index].object)
+            return handle_of(handles, index);
+    return 0;
 }

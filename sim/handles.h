@@ -5,7 +5,16 @@
 
 #include "support.h"
 
-typedef enum HandleKind { HANDLE_STREAM = 1, HANDLE_EVENT, HANDLE_MEMORY, HANDLE_GRAPH } HandleKind;
+typedef enum HandleKind {
+    HANDLE_STREAM = 1,
+    HANDLE_EVENT,
+    HANDLE_MEMORY,
+    HANDLE_GRAPH,
+    HANDLE_EXECUTABLE,
+    HANDLE_USER_OBJECT,
+    HANDLE_MODULE,
+    HANDLE_FUNCTION,
+} HandleKind;
 
 typedef struct Handles {
     HandleKind kind;
@@ -19,6 +28,10 @@ uint64_t handles_add(Handles *handles, void *object);
 void handles_remove(Handles *handles, uint64_t handle);
 /* NULL unless the handle is live. */
 void *handles_find(const Handles *handles, uint64_t handle);
+/* The same, but NULL comes with a violation. */
+void *handles_expect(const Handles *handles, const void *handle);
+/* The live handle after this one, which may be dead, or with 0 the first. 0 at the end. */
+uint64_t handles_next(const Handles *handles, uint64_t handle);
 
 static inline void *handle_as_pointer(uint64_t handle) {
     return (void *)(uintptr_t)handle;

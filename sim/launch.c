@@ -1,37 +1,45 @@
 /* The calls that queue work: fills, copies and the one kernel. */
-#include "device.h"
+#include "capture.h"
+#include "context.h"
 #include "entry.h"
+#include "handles.h"
 #include "pinned.h"
-#include "stream.h"
-#include "work.h"
+#include "reset.h"
 
 #include <string.h>
 
 enum { MOST_THREADS_IN_BLOCK = 1024 };
 
 /* Every image loads as its context's only module, which has one function. */
-struct CUfunc_st {
-    char unused;
-};
+typedef struct Module {
+    uint64_t handle, function; /* 0 until it is loaded. */
+} Module;
 
-struct CUmod_st {
-    struct CUfunc_st count_wrong_words;
-};
+static Module modules[MOST_DEVICES];
+static Handles module_handles = {.kind = HANDLE_MODULE};
+static Handles function_handles = {.kind = HANDLE_FUNCTION};
 
-static struct CUmod_st modules[MOST_DEVICES];
+void module_reset(int device) {
+    if (!modules[device].handle)
+        return;
+    handles_remove(&module_handles, modules[device].handle);
+    handles_remove(&function_handles, modules[device].function);
+    modules[device] = (Module){0};
+}
 
 static CUresult find_stream(CUstream handle, Stream **stream) {
     int device = 0;
-    TRY(device_current(&device));
+    TRY(context_current(&device));
     return stream_find(handle, stream);
 }
 
 static CUresult queue(Work *work, Stream *stream) {
     TRY(stream_prepare(stream));
     work->device = stream->device;
-    if (stream->capture)
-        return CUDA_SUCCESS;
-    return work_start(work, &stream->clock, stream->timeline);
+    if (!stream->capture)
+        return work_start(work, &stream->clock, stream->timeline);
+    capture_work(stream, work);
+    return CUDA_SUCCESS;
 }
 
 static CUresult transfer(Work work, CUstream handle) {
@@ -63,7 +71,7 @@ CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t size, CUstream 
     ENTER(cuMemcpyDtoHAsync_v2);
     REQUIRE(to || size == 0, CUDA_ERROR_INVALID_VALUE);
     Work work = {.kind = WORK_COPY, .from = from, .to = (uintptr_t)to, .size = size};
-    work.to_pageable = !is_pinned(to);
+    TRY(pinned_or_pageable(to, &work.to_pageable));
     return transfer(work, stream);
 }
 
@@ -71,7 +79,7 @@ CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void *from, size_t size, CUs
     ENTER(cuMemcpyHtoDAsync_v2);
     REQUIRE(from || size == 0, CUDA_ERROR_INVALID_VALUE);
     Work work = {.kind = WORK_COPY, .from = (uintptr_t)from, .to = to, .size = size};
-    work.from_pageable = !is_pinned(from);
+    TRY(pinned_or_pageable(from, &work.from_pageable));
     return transfer(work, stream);
 }
 
@@ -83,18 +91,23 @@ CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t size, CUs
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     ENTER(cuModuleLoadData);
     int device = 0;
-    TRY(device_current(&device));
+    TRY(context_current(&device));
     REQUIRE(module && image, CUDA_ERROR_INVALID_VALUE);
-    *module = &modules[device];
+    Module *loaded = &modules[device];
+    if (!loaded->handle)
+        *loaded =
+            (Module){handles_add(&module_handles, loaded), handles_add(&function_handles, loaded)};
+    *module = handle_as_pointer(loaded->handle);
     return CUDA_SUCCESS;
 }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
     ENTER(cuModuleGetFunction);
     REQUIRE(function && name, CUDA_ERROR_INVALID_VALUE);
-    REQUIRE((uintptr_t)module - (uintptr_t)modules < sizeof modules, CUDA_ERROR_INVALID_HANDLE);
+    const Module *found = handles_expect(&module_handles, module);
+    REQUIRE(found, CUDA_ERROR_INVALID_HANDLE);
     REQUIRE(strcmp(name, "count_wrong_words") == 0, CUDA_ERROR_NOT_FOUND);
-    *function = &module->count_wrong_words;
+    *function = handle_as_pointer(found->function);
     return CUDA_SUCCESS;
 }
 
@@ -118,7 +131,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     (void)shared_bytes;
     Stream *on = NULL;
     TRY(find_stream(stream, &on));
-    REQUIRE(function == &modules[on->device].count_wrong_words, CUDA_ERROR_INVALID_HANDLE);
+    REQUIRE(handles_expect(&function_handles, function) == &modules[on->device],
+            CUDA_ERROR_INVALID_HANDLE);
     double threads = (double)block_x * block_y * block_z;
     REQUIRE(grid_x && grid_y && grid_z && threads >= 1 && threads <= MOST_THREADS_IN_BLOCK &&
                 parameters && !extra,

@@ -1,7 +1,9 @@
 #include "mapping.h"
 
+#include "context.h"
 #include "device.h"
 #include "entry.h"
+#include "share.h"
 #include "sluice_sim.h"
 
 #include <inttypes.h>
@@ -21,7 +23,10 @@ Physical *physical_create(int device, uint64_t size, uint64_t charge) {
 void physical_release(Physical *physical) {
     if (--physical->references)
         return;
-    device_refund(physical->device, physical->charge);
+    if (physical->share)
+        share_release(physical);
+    else
+        device_refund(physical->device, physical->charge);
     contents_clear(&physical->contents);
     history_clear(&physical->history);
     free(physical);
@@ -57,13 +62,27 @@ Mapping *mapping_first(uint64_t start, uint64_t end) {
 CUresult cuMemGetAddressRange_v2(CUdeviceptr *start, size_t *size, CUdeviceptr address) {
     ENTER(cuMemGetAddressRange_v2);
     int device = 0;
-    TRY(device_current(&device));
+    TRY(context_current(&device));
     const Mapping *mapping = mapping_at(address);
     REQUIRE(mapping, CUDA_ERROR_NOT_FOUND);
     if (start)
         *start = mapping->span.start;
     if (size)
         *size = mapping->physical->size;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuPointerGetAttribute(void *value, int attribute, CUdeviceptr address) {
+    ENTER(cuPointerGetAttribute);
+    const Mapping *mapping = mapping_at(address);
+    REQUIRE(value && mapping, CUDA_ERROR_INVALID_VALUE);
+    int device = mapping->physical->device;
+    if (attribute == CU_POINTER_ATTRIBUTE_CONTEXT)
+        *(CUcontext *)value = mapping->kind == MAPPING_HANDLE ? NULL : context_handle(device);
+    else if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+        *(int *)value = device;
+    else
+        return CUDA_ERROR_INVALID_VALUE;
     return CUDA_SUCCESS;
 }
 

@@ -11,6 +11,8 @@ typedef struct Physical {
     uint64_t size;
     uint64_t charge;   /* What goes back to the card with the last reference. */
     size_t references; /* Its handle and its mappings. */
+    bool exportable;
+    struct Share *share; /* Set once other processes can reach it. */
     Contents contents;
     History history;
 } Physical;

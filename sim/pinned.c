@@ -1,28 +1,50 @@
 #include "pinned.h"
 
 #include "capture.h"
+#include "context.h"
 #include "device.h"
 #include "entry.h"
-#include "mapping.h"
+#include "reset.h"
 
 #include <sys/mman.h>
 
 enum { HOST_ALLOC_FLAGS = 7 }; /* Portable, mapped, write-combined. */
 enum { UNTOUCHED_IS_FREE = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
 
+/* What resets destroyed. Its addresses stay taken, so that any use of them is caught. */
+static Spans dropped;
+
 static Mapping *buffer_at(const void *host) {
     Mapping *mapping = mapping_at((uintptr_t)host);
     return mapping && mapping->kind == MAPPING_PINNED ? mapping : NULL;
 }
 
-bool is_pinned(const void *host) {
-    return buffer_at(host) != NULL;
+static CUresult check_not_dropped(const void *host) {
+    if (!spans_at(&dropped, (uintptr_t)host))
+        return CUDA_SUCCESS;
+    violation("%s was given %p, pinned memory that a reset destroyed", call_name(), host);
+    return CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult pinned_or_pageable(const void *host, bool *pageable) {
+    *pageable = !buffer_at(host);
+    return check_not_dropped(host);
+}
+
+void pinned_drop(Mapping *mapping) {
+    if (mmap(mapping->physical->contents.flat, mapping->physical->size, PROT_NONE,
+             UNTOUCHED_IS_FREE | MAP_FIXED, -1, 0) == MAP_FAILED)
+        die("cannot drop pinned memory");
+    Span *span = allocate(sizeof *span);
+    *span = (Span){.start = mapping->span.start, .end = mapping->span.end};
+    spans_insert(&dropped, span);
+    mapping_destroy(mapping);
 }
 
 CUresult cuMemHostAlloc(void **host, size_t size, unsigned flags) {
     ENTER(cuMemHostAlloc);
     int device = 0;
-    TRY(device_current(&device));
+    TRY(context_current(&device));
     REQUIRE(host && flags <= HOST_ALLOC_FLAGS, CUDA_ERROR_INVALID_VALUE);
     TRY(capture_forbid_unsafe_call());
     *host = NULL;
@@ -43,7 +65,7 @@ CUresult cuMemHostAlloc(void **host, size_t size, unsigned flags) {
 CUresult cuMemHostGetFlags(unsigned *flags, void *host) {
     ENTER(cuMemHostGetFlags);
     int device = 0;
-    TRY(device_current(&device));
+    TRY(context_current(&device));
     const Mapping *buffer = buffer_at(host);
     REQUIRE(flags && buffer, CUDA_ERROR_INVALID_VALUE);
     *flags = buffer->flags;
@@ -51,6 +73,7 @@ CUresult cuMemHostGetFlags(unsigned *flags, void *host) {
 }
 
 static CUresult find(const void *host, Mapping **buffer) {
+    TRY(check_not_dropped(host));
     *buffer = buffer_at(host);
     REQUIRE(*buffer && (*buffer)->span.start == (uintptr_t)host, CUDA_ERROR_INVALID_VALUE);
     return CUDA_SUCCESS;
@@ -66,6 +89,7 @@ CUresult cuMemFreeHost(void *host) {
     for (int device = 0; device_exists(device); device++)
         stream_wait_for_device(device);
     TRY(find(host, &buffer)); /* Another thread may have freed it during the wait. */
+    TRY(context_check(buffer->physical->device));
     munmap(host, buffer->physical->size);
     mapping_destroy(buffer);
     return CUDA_SUCCESS;

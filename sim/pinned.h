@@ -2,8 +2,9 @@
 #ifndef SIM_PINNED_H
 #define SIM_PINNED_H
 
-#include <stdbool.h>
+#include "support.h"
 
-bool is_pinned(const void *host);
+/* A violation if it was pinned until a reset. */
+CUresult pinned_or_pageable(const void *host, bool *pageable);
 
 #endif

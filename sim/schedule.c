@@ -16,7 +16,6 @@ static Spans holds;
 /* In the order of queueing, which satisfies every dependency. */
 static Deferred *deferred;
 static Deferred **deferred_end = &deferred;
-static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static bool waits_let_go;
 static uint64_t blocked_waits;
 
@@ -49,7 +48,7 @@ static void run_what_is_ready(void) {
         }
     }
     deferred_end = link;
-    pthread_cond_broadcast(&changed);
+    lock_wake();
 }
 
 static void let_go(Hold *hold) {
@@ -57,6 +56,15 @@ static void let_go(Hold *hold) {
     hold->timeline->holding = false;
     timeline_release(hold->timeline);
     free(hold);
+}
+
+void schedule_finish(const Clock *clock) {
+    if (clock_hold(clock)) {
+        for (const Timeline *hold; (hold = clock_hold(clock));)
+            let_go(spans_at(&holds, hold->id));
+        run_what_is_ready();
+    }
+    clock_show_host(clock);
 }
 
 CUresult host_query(const Clock *clock) {
@@ -72,13 +80,8 @@ void host_wait(const Clock *clock) {
     Clock awaited = {0}; /* Other threads may change or destroy the caller's clock. */
     clock_merge(&awaited, clock);
     while (!waits_let_go && clock_hold(&awaited))
-        lock_wait(&changed);
-    if (clock_hold(&awaited)) {
-        for (const Timeline *hold; (hold = clock_hold(&awaited));)
-            let_go(spans_at(&holds, hold->id));
-        run_what_is_ready();
-    }
-    clock_show_host(&awaited);
+        lock_wait();
+    schedule_finish(&awaited);
     clock_clear(&awaited);
 }
 
@@ -101,7 +104,7 @@ void sluice_sim_go_all(void) {
 void sluice_sim_waits_let_go(bool enabled) {
     LOCKED();
     waits_let_go = enabled;
-    pthread_cond_broadcast(&changed);
+    lock_wake();
 }
 
 void sluice_sim_on_host_wait(void) {

@@ -15,6 +15,8 @@ typedef struct Deferred {
 uint64_t schedule_hold(Clock *clock);
 /* Runs the work once the clock's holds are let go. */
 void schedule_defer(Deferred *work, const Clock *clock);
+/* Lets go the clock's holds, and shows the host its work. */
+void schedule_finish(const Clock *clock);
 
 /* Success or CUDA_ERROR_NOT_READY. */
 CUresult host_query(const Clock *clock);

@@ -1,9 +1,10 @@
 /* cuMemAlloc and cuMemFree. A segment lies in an extent of whole pages; small ones share a page. */
 #include "addresses.h"
 #include "capture.h"
+#include "context.h"
 #include "device.h"
 #include "entry.h"
-#include "mapping.h"
+#include "reset.h"
 
 #include <stdlib.h>
 
@@ -21,7 +22,7 @@ typedef struct Segment {
     Extent *extent;
 } Segment;
 
-static Addresses extents = {.start = SEGMENTS_START, .end = RESERVATIONS_START};
+static Addresses extents = {.start = SEGMENTS_START, .end = OPENED_START};
 /* The shared page that was last made or freed from. */
 static Extent *open_page[MOST_DEVICES];
 
@@ -71,10 +72,15 @@ static void segment_destroy(Segment *segment) {
     free(extent);
 }
 
+void segment_drop(Mapping *mapping) {
+    segment_destroy(mapping->segment);
+    mapping_destroy(mapping);
+}
+
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
     ENTER(cuMemAlloc_v2);
     int device = 0;
-    TRY(device_current(&device));
+    TRY(context_current(&device));
     REQUIRE(address && size > 0, CUDA_ERROR_INVALID_VALUE);
     TRY(capture_forbid_unsafe_call());
     REQUIRE(size <= machine()->memory, CUDA_ERROR_OUT_OF_MEMORY);
@@ -105,7 +111,7 @@ static CUresult find(CUdeviceptr address, Mapping **mapping) {
 CUresult cuMemFree_v2(CUdeviceptr address) {
     ENTER(cuMemFree_v2);
     int device = 0;
-    TRY(device_current(&device));
+    TRY(context_current(&device));
     if (!address)
         return CUDA_SUCCESS;
     Mapping *mapping = NULL;
@@ -113,7 +119,7 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
     TRY(capture_forbid_unsafe_call());
     stream_wait_for_device(mapping->physical->device);
     TRY(find(address, &mapping)); /* Another thread may have freed it during the wait. */
-    segment_destroy(mapping->segment);
-    mapping_destroy(mapping);
+    TRY(context_check(mapping->physical->device));
+    segment_drop(mapping);
     return CUDA_SUCCESS;
 }

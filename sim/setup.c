@@ -169,6 +169,27 @@ static void complain(const char *item, const char *cause) {
     (void)fprintf(stderr, "\": %s\n", cause);
 }
 
+/* As with the real driver, the list ends before the first entry that names no further card. */
+static void choose_visible(Setup *setup) {
+    for (int device = 0; device < setup->devices; device++)
+        setup->cards[device] = device;
+    char *list = getenv("CUDA_VISIBLE_DEVICES");
+    if (!list || setup->devices < 2) /* A lone card stands in for GPUs that the list hides. */
+        return;
+    int visible = 0;
+    uint32_t named = 0;
+    do {
+        uint64_t card = 0;
+        list += strspn(list, " ");
+        if (!take_number(&list, &card) || card >= (uint64_t)setup->devices || named >> card & 1U)
+            break;
+        named |= 1U << card;
+        setup->cards[visible++] = (int)card;
+        list += strspn(list, " ");
+    } while (*list++ == ',');
+    setup->devices = visible;
+}
+
 bool setup_read(Setup *setup) {
     *setup = (Setup){.memory = 80 * (1024 * MIB),
                      .largest_reservation = RESERVABLE_IN_ALL,
@@ -188,7 +209,6 @@ bool setup_read(Setup *setup) {
             return false;
         }
     }
-    for (int device = 0; device < setup->devices; device++)
-        setup->cards[device] = device;
+    choose_visible(setup);
     return true;
 }

@@ -1,4 +1,4 @@
-/* The machine that $SLUICE_SIM describes. */
+/* The machine that $SLUICE_SIM describes, as far as $CUDA_VISIBLE_DEVICES shows it. */
 #ifndef SIM_SETUP_H
 #define SIM_SETUP_H
 

@@ -1,9 +1,10 @@
 #include "stream.h"
 
 #include "capture.h"
-#include "device.h"
+#include "context.h"
 #include "entry.h"
 #include "handles.h"
+#include "reset.h"
 #include "schedule.h"
 #include "sluice_sim.h"
 
@@ -18,7 +19,12 @@ typedef struct ContextStreams {
 
 static ContextStreams contexts[MOST_DEVICES];
 static Handles handles = {.kind = HANDLE_STREAM, .recycles = true};
-static _Thread_local Stream *per_thread[MOST_DEVICES];
+
+/* The stream is gone if its context has been reset since. */
+static _Thread_local struct {
+    Stream *stream;
+    uint64_t context_id;
+} per_thread[MOST_DEVICES];
 
 static Stream *create(int device, StreamKind kind) {
     Stream *stream = allocate(sizeof *stream);
@@ -41,26 +47,43 @@ static void destroy(Stream *stream) {
     free(stream);
 }
 
+void streams_reset(int device) {
+    ContextStreams *context = &contexts[device];
+    for (uint64_t handle = 0; (handle = handles_next(&handles, handle));)
+        if (((Stream *)handles_find(&handles, handle))->device == device)
+            handles_remove(&handles, handle);
+    for (Stream *stream = LIST_FIRST(&context->live), *next; stream; stream = next) {
+        next = LIST_NEXT(stream, in_context);
+        destroy(stream);
+    }
+    context->legacy = NULL;
+}
+
+static bool has_per_thread_stream(int device) {
+    return per_thread[device].stream && per_thread[device].context_id == context_id(device);
+}
+
 static void on_thread_exit(void *unused) {
     (void)unused;
     LOCKED();
-    for (int device = 0; device < MOST_DEVICES; device++) {
-        if (per_thread[device])
-            destroy(per_thread[device]);
-        per_thread[device] = NULL;
+    for (int device = 0; device < MOST_DEVICES && !is_forked(); device++) {
+        if (has_per_thread_stream(device))
+            destroy(per_thread[device].stream);
+        per_thread[device].stream = NULL;
     }
 }
 
 static Stream *per_thread_stream(int device) {
     static pthread_key_t key;
     static bool have_key;
-    if (per_thread[device])
-        return per_thread[device];
+    if (has_per_thread_stream(device))
+        return per_thread[device].stream;
     have_key = have_key || pthread_key_create(&key, on_thread_exit) == 0;
     if (!have_key || pthread_setspecific(key, &key) != 0)
         die("cannot watch for the thread's exit");
-    per_thread[device] = create(device, STREAM_BLOCKING);
-    return per_thread[device];
+    per_thread[device].stream = create(device, STREAM_BLOCKING);
+    per_thread[device].context_id = context_id(device);
+    return per_thread[device].stream;
 }
 
 static Stream *legacy_stream(int device) {
@@ -76,17 +99,14 @@ static bool is_default(CUstream handle) {
 CUresult stream_find(CUstream handle, Stream **stream) {
     if (is_default(handle)) {
         int device = 0;
-        TRY(device_current(&device));
+        TRY(context_current(&device));
         *stream =
             handle == CU_STREAM_PER_THREAD ? per_thread_stream(device) : legacy_stream(device);
         return CUDA_SUCCESS;
     }
-    *stream = handles_find(&handles, (uintptr_t)handle);
-    if (*stream)
-        return CUDA_SUCCESS;
-    violation("%s was given stream %p, which was destroyed or never created", call_name(),
-              (void *)handle);
-    return CUDA_ERROR_INVALID_HANDLE;
+    *stream = handles_expect(&handles, handle);
+    REQUIRE(*stream, CUDA_ERROR_INVALID_HANDLE);
+    return context_check((*stream)->device);
 }
 
 static void follow_blocking_streams(Stream *legacy) {
@@ -113,30 +133,41 @@ CUresult stream_prepare(Stream *stream) {
     return CUDA_SUCCESS;
 }
 
-void stream_wait_for_device(int device) {
+void stream_gather_device(int device, Clock *clock) {
     ContextStreams *context = &contexts[device];
-    Clock all = {0};
     for (Stream *stream = LIST_FIRST(&context->live); stream;
          stream = LIST_NEXT(stream, in_context))
-        clock_merge(&all, &stream->clock);
-    clock_merge(&all, &context->destroyed);
+        clock_merge(clock, &stream->clock);
+    clock_merge(clock, &context->destroyed);
+}
+
+void stream_wait_for_device(int device) {
+    Clock all = {0};
+    stream_gather_device(device, &all);
     host_wait(&all);
+    clock_clear(&all);
+}
+
+void stream_finish_device(int device) {
+    Clock all = {0};
+    stream_gather_device(device, &all);
+    schedule_finish(&all);
     clock_clear(&all);
 }
 
 CUresult cuCtxSynchronize(void) {
     ENTER(cuCtxSynchronize);
     int device = 0;
-    TRY(device_current(&device));
+    TRY(context_current(&device));
     TRY(capture_forbid_device_wait(device));
     stream_wait_for_device(device);
-    return CUDA_SUCCESS;
+    return context_check(device);
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
     ENTER(cuStreamCreate);
     int device = 0;
-    TRY(device_current(&device));
+    TRY(context_current(&device));
     REQUIRE(stream && flags <= CU_STREAM_NON_BLOCKING, CUDA_ERROR_INVALID_VALUE);
     Stream *created = create(device, flags ? STREAM_NON_BLOCKING : STREAM_BLOCKING);
     *stream = handle_as_pointer(handles_add(&handles, created));
@@ -158,7 +189,7 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
     Stream *found = NULL;
     TRY(stream_find(stream, &found));
     REQUIRE(context, CUDA_ERROR_INVALID_VALUE);
-    *context = device_context(found->device);
+    *context = context_handle(found->device);
     return CUDA_SUCCESS;
 }
 
@@ -191,8 +222,9 @@ CUresult cuStreamSynchronize(CUstream stream) {
     ENTER(cuStreamSynchronize);
     Stream *found = NULL;
     TRY(find_to_observe(stream, &found));
+    int device = found->device;
     host_wait(&found->clock);
-    return CUDA_SUCCESS;
+    return context_check(device);
 }
 
 uint64_t sluice_sim_hold(struct CUstream_st *stream) {

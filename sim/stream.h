@@ -3,6 +3,7 @@
 #define SIM_STREAM_H
 
 #include "clock.h"
+#include "graph.h"
 
 #include <sys/queue.h>
 
@@ -15,6 +16,7 @@ typedef struct Stream {
     Clock clock;             /* All that its next work follows. */
     bool ahead_of_legacy;    /* It is blocking, and the legacy stream has yet to merge its clock. */
     struct Capture *capture; /* The capture that it is part of, or NULL. */
+    Nodes tips;              /* What its next captured work follows. */
     LIST_ENTRY(Stream) in_context;
     LIST_ENTRY(Stream) in_capture;
 } Stream;
@@ -27,5 +29,9 @@ CUresult stream_prepare(Stream *stream);
 
 /* A host wait for all work of the device's context, that of destroyed streams included. */
 void stream_wait_for_device(int device);
+/* Finishes that work at once, whatever holds it. */
+void stream_finish_device(int device);
+/* Adds that work to the clock. */
+void stream_gather_device(int device, Clock *clock);
 
 #endif

@@ -1,10 +1,12 @@
 /* The virtual memory calls. None needs a context, waits, or disturbs a capture. */
 #include "addresses.h"
+#include "context.h"
 #include "device.h"
 #include "entry.h"
 #include "handles.h"
-#include "mapping.h"
+#include "share.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 enum { ACCESS_FLAGS_NONE = 0, GRANULARITY_RECOMMENDED = 1 };
@@ -28,16 +30,14 @@ static CUresult check_properties(const CUmemAllocationProp *prop) {
     REQUIRE(prop->requestedHandleTypes == 0 ||
                 prop->requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
             CUDA_ERROR_NOT_SUPPORTED);
+    REQUIRE(!prop->allocFlags.gpuDirectRDMACapable || machine()->version >= VERSION_WITH_RDMA,
+            CUDA_ERROR_INVALID_VALUE);
     return check_location(prop->location);
 }
 
 static CUresult find(CUmemGenericAllocationHandle handle, Physical **physical) {
-    *physical = handles_find(&handles, handle);
-    if (*physical)
-        return CUDA_SUCCESS;
-    violation("%s was given handle %#llx, which was released or never created", call_name(),
-              handle);
-    return CUDA_ERROR_INVALID_VALUE;
+    *physical = handles_expect(&handles, handle_as_pointer(handle));
+    return *physical ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 /* Whether the range is one or more whole mappings made by cuMemMap, end to end. */
@@ -99,8 +99,37 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
     REQUIRE(machine()->vmm != VMM_REFUSED, CUDA_ERROR_NOT_SUPPORTED);
     REQUIRE(handle && is_granular(size) && flags == 0, CUDA_ERROR_INVALID_VALUE);
     TRY(check_properties(prop));
+    REQUIRE(!prop->requestedHandleTypes || !machine()->refuses_export, CUDA_ERROR_NOT_SUPPORTED);
+    REQUIRE(!context_is_poisoned(prop->location.id), CUDA_ERROR_ILLEGAL_ADDRESS);
     TRY(device_charge(prop->location.id, size));
-    *handle = handles_add(&handles, physical_create(prop->location.id, size, size));
+    Physical *physical = physical_create(prop->location.id, size, size);
+    physical->exportable = prop->requestedHandleTypes != 0;
+    *handle = handles_add(&handles, physical);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemExportToShareableHandle(void *descriptor, CUmemGenericAllocationHandle handle,
+                                      int type, unsigned long long flags) {
+    ENTER(cuMemExportToShareableHandle);
+    Physical *physical = NULL;
+    TRY(find(handle, &physical));
+    REQUIRE(descriptor && physical->exportable &&
+                type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && flags == 0,
+            CUDA_ERROR_INVALID_VALUE);
+    return share_export(physical, descriptor);
+}
+
+/* The descriptor is passed as the pointer's value. */
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *descriptor,
+                                        int type) {
+    ENTER(cuMemImportFromShareableHandle);
+    REQUIRE(handle && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR &&
+                (uintptr_t)descriptor <= INT_MAX,
+            CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(!machine()->refuses_export, CUDA_ERROR_NOT_SUPPORTED);
+    Physical *physical = NULL;
+    TRY(share_import((int)(uintptr_t)descriptor, &physical));
+    *handle = handles_add(&handles, physical);
     return CUDA_SUCCESS;
 }
 

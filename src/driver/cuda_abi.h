@@ -168,11 +168,22 @@ typedef struct CUipcMemHandle {
     X(cuMemMap, (CUdeviceptr address, size_t size, size_t offset,                                  \
                  CUmemGenericAllocationHandle handle, unsigned long long flags))                   \
     X(cuMemUnmap, (CUdeviceptr address, size_t size))                                              \
+    X(cuMemExportToShareableHandle,                                                                \
+      (void *descriptor, CUmemGenericAllocationHandle handle, int type, unsigned long long flags)) \
+    X(cuMemImportFromShareableHandle,                                                              \
+      (CUmemGenericAllocationHandle * handle, void *descriptor, int type))                         \
     X(cuMemSetAccess,                                                                              \
       (CUdeviceptr address, size_t size, const CUmemAccessDesc *access, size_t count))
 
 /* What the library uses where the driver has it: ids from 12.0, the rest from 11.3. */
 #define CUDA_OPTIONAL_CALLS(X)                                                                     \
+    X(cuStreamGetCaptureInfo_v2, (CUstream stream, int *status, uint64_t *id, CUgraph *graph,      \
+                                  const CUgraphNode **dependencies, size_t *count))                \
+    X(cuUserObjectCreate,                                                                          \
+      (CUuserObject * object, void *data, CUhostFn destroy, unsigned references, unsigned flags))  \
+    X(cuUserObjectRelease, (CUuserObject object, unsigned count))                                  \
+    X(cuGraphRetainUserObject,                                                                     \
+      (CUgraph graph, CUuserObject object, unsigned count, unsigned flags))                        \
     X(cuCtxGetId, (CUcontext context, unsigned long long *id))                                     \
     X(cuStreamGetId, (CUstream stream, unsigned long long *id))
 
@@ -181,10 +192,18 @@ typedef struct CUipcMemHandle {
     X(cuDriverGetVersion, (int *version))                                                          \
     X(cuDeviceGetName, (char *name, int size, CUdevice device))                                    \
     X(cuDeviceTotalMem_v2, (size_t * bytes, CUdevice device))                                      \
+    X(cuDevicePrimaryCtxReset_v2, (CUdevice device))                                               \
     X(cuStreamQuery, (CUstream stream))                                                            \
     X(cuStreamBeginCapture_v2, (CUstream stream, int mode))                                        \
     X(cuStreamEndCapture, (CUstream stream, CUgraph * graph))                                      \
     X(cuGraphDestroy, (CUgraph graph))                                                             \
+    X(cuGraphInstantiateWithFlags,                                                                 \
+      (CUgraphExec * executable, CUgraph graph, unsigned long long flags))                         \
+    X(cuGraphLaunch, (CUgraphExec executable, CUstream stream))                                    \
+    X(cuGraphExecDestroy, (CUgraphExec executable))                                                \
+    X(cuIpcGetMemHandle, (CUipcMemHandle * handle, CUdeviceptr address))                           \
+    X(cuIpcOpenMemHandle_v2, (CUdeviceptr * address, CUipcMemHandle handle, unsigned flags))       \
+    X(cuIpcCloseMemHandle, (CUdeviceptr address))                                                  \
     X(cuMemsetD32Async, (CUdeviceptr address, unsigned value, size_t count, CUstream stream))      \
     X(cuMemcpyDtoDAsync_v2, (CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream))      \
     X(cuMemGetAddressRange_v2, (CUdeviceptr * start, size_t * size, CUdeviceptr address))          \
@@ -193,5 +212,11 @@ typedef struct CUipcMemHandle {
     X(cuLaunchKernel, (CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,     \
                        unsigned block_x, unsigned block_y, unsigned block_z,                       \
                        unsigned shared_bytes, CUstream stream, void **parameters, void **extra))
+
+/* What only the simulated driver's own tests call. */
+#define CUDA_PROBE_CALLS(X)                                                                        \
+    X(cuPointerGetAttribute, (void *value, int attribute, CUdeviceptr address))                    \
+    X(cuDeviceGetDefaultMemPool, (CUmemoryPool * pool, CUdevice device))                           \
+    X(cuCtxRecordEvent, (CUcontext context, CUevent event))
 
 #endif

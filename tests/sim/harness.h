@@ -1,4 +1,4 @@
-/* Runs each test in a process of its own, on the driver that the command line names. */
+/* Runs tests in child processes, on the driver that the command line names. */
 #ifndef SIM_TESTS_HARNESS_H
 #define SIM_TESTS_HARNESS_H
 
@@ -12,7 +12,8 @@
 #define PAGE (2 * MIB)
 
 #define EVERY_CALL(X)                                                                              \
-    CUDA_REQUIRED_CALLS(X) CUDA_VMM_CALLS(X) CUDA_OPTIONAL_CALLS(X) CUDA_TOOL_CALLS(X)
+    CUDA_REQUIRED_CALLS(X)                                                                         \
+    CUDA_VMM_CALLS(X) CUDA_OPTIONAL_CALLS(X) CUDA_TOOL_CALLS(X) CUDA_PROBE_CALLS(X)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declarators
 #define CALL_MEMBER(name, parameters) CUresult(*name) parameters;
@@ -32,9 +33,11 @@ typedef struct Test {
     const char *aborts; /* It must abort, having printed this. */
     const char *prints; /* It must pass, having printed this. */
     bool cold;          /* It starts before cuInit, not with device 0 current. */
+    bool shared; /* It may run in the process of a shared test before it: contexts are slow. */
 } Test;
 
 #define TEST(function) .name = #function, .run = (function)
+#define SHARED(function) TEST(function), .setup = "memory=4GiB", .shared = true
 #define TEST_MAIN(tests)                                                                           \
     int main(int argc, char **argv) {                                                              \
         return run_tests(tests, sizeof(tests) / sizeof *(tests), argc, argv);                      \
@@ -43,11 +46,15 @@ typedef struct Test {
 /* Takes DRIVER [TEST]. Returns 77 if the driver is a real one and has no GPU. */
 int run_tests(const Test *tests, size_t count, int argc, char **argv);
 
+/* A failed check prints its values and the test goes on, so one run shows every difference. */
 #define EQUAL(actual, expected)                                                                    \
     expect_equal((uint64_t)(actual), (uint64_t)(expected), #actual, __FILE__, __LINE__)
 #define CHECK(condition) expect_equal((condition) != 0, 1, #condition, __FILE__, __LINE__)
 #define OK(call) expect_equal((uint64_t)(call), CUDA_SUCCESS, #call, __FILE__, __LINE__)
+#define BELOW(low, high)                                                                           \
+    expect_below((uint64_t)(low), (uint64_t)(high), #low " < " #high, __FILE__, __LINE__)
 
+void expect_below(uint64_t low, uint64_t high, const char *text, const char *file, int line);
 void expect_equal(uint64_t actual, uint64_t expected, const char *text, const char *file, int line);
 
 /* Shorthands that must succeed. Memory is on device 0. */
@@ -59,6 +66,7 @@ CUevent recorded_on(CUstream stream);
 void order(CUstream signaller, CUstream waiter);
 CUmemAllocationProp properties(void);
 CUmemGenericAllocationHandle new_handle(size_t size);
+CUmemGenericAllocationHandle new_exportable_handle(size_t size);
 CUdeviceptr reserve(size_t size);
 void allow(CUdeviceptr address, size_t size);
 CUdeviceptr map_anywhere(CUmemGenericAllocationHandle handle, size_t size);
@@ -66,8 +74,31 @@ CUdeviceptr new_pages(size_t count); /* A handle for each, already released. */
 CUdeviceptr new_segment(size_t size);
 void fill(CUdeviceptr address, size_t size, uint32_t word, CUstream stream);
 uint32_t read_word(CUdeviceptr address, CUstream stream); /* Waits for the stream. */
+void *new_pinned(size_t size);
+void load_kernels(void); /* Where count_wrong would load them too late: in a capture. */
 CUresult count_wrong(CUdeviceptr words, uint64_t count, uint32_t expected, CUdeviceptr wrong,
                      CUstream stream);
+CUstream capturing(int mode);
+CUgraph end_capture(CUstream stream);
+CUgraphExec instantiate(CUgraph graph);
+/* Ties a new user object, with no other reference, to the graph that is being captured. */
+void tie_to_capture(CUstream stream, CUhostFn destructor, void *data);
+void count_call(void *counter); /* A destructor, for an atomic_int. */
+
+/* A hold on any driver. On a real one it is a kernel, which gives up after five seconds. */
+typedef struct Gate {
+    uint64_t ticket;
+    volatile uint32_t *flag;
+    CUevent passed;
+} Gate;
+
+Gate close_gate(CUstream stream);
+void open_gate(const Gate *gate);
+#define STILL_CLOSED(gate) EQUAL(cu.cuEventQuery((gate).passed), CUDA_ERROR_NOT_READY)
+
+void sleep_ms(unsigned milliseconds);
+/* Returns the wait status of a child that runs this and ends. */
+int in_child(void (*run)(void));
 size_t free_memory(void);
 void on_another_thread(void *(*run)(void *), void *argument);
 uint64_t random_below(uint64_t *state, uint64_t bound);

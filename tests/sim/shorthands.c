@@ -1,9 +1,12 @@
 #include "harness.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-/* Right for any grid. Only a real driver reads it. */
-static const char kernel[] =
+/* Only a real driver reads this. The first kernel is right for any grid. */
+static const char kernels[] =
     ".version 6.0\n.target sm_50\n.address_size 64\n"
     ".visible .entry count_wrong_words(.param .u64 words, .param .u64 count,\n"
     "                                  .param .u32 expected, .param .u64 wrong) {\n"
@@ -17,7 +20,20 @@ static const char kernel[] =
     "  mad.lo.u64 %d5, %d3, 4, %d0; ld.u32 %r5, [%d5];\n"
     "  setp.ne.u32 %p, %r5, %r0; @%p red.add.u64 [%d2], 1;\n"
     "  add.u64 %d3, %d3, %d4; bra NEXT;\n"
+    "}\n"
+    ".visible .entry wait_for_flag(.param .u64 flag) {\n"
+    "  .reg .pred %p<2>; .reg .b32 %r; .reg .b64 %d<3>;\n"
+    "  ld.param.u64 %d0, [flag]; mov.u64 %d1, %globaltimer; add.u64 %d1, %d1, 5000000000;\n"
+    "SPIN:\n"
+    "  ld.volatile.u32 %r, [%d0]; mov.u64 %d2, %globaltimer;\n"
+    "  setp.eq.u32 %p0, %r, 0; setp.lt.and.u64 %p1, %d2, %d1, %p0; @%p1 bra SPIN;\n"
+    "  ret;\n"
     "}\n";
+
+static _Thread_local struct {
+    unsigned long long context_id;
+    CUfunction count_wrong_words, wait_for_flag;
+} loaded;
 
 CUcontext use_device(int device) {
     CUcontext context = NULL;
@@ -63,6 +79,14 @@ CUmemAllocationProp properties(void) {
 
 CUmemGenericAllocationHandle new_handle(size_t size) {
     CUmemAllocationProp prop = properties();
+    CUmemGenericAllocationHandle handle = 0;
+    OK(cu.cuMemCreate(&handle, size, &prop, 0));
+    return handle;
+}
+
+CUmemGenericAllocationHandle new_exportable_handle(size_t size) {
+    CUmemAllocationProp prop = properties();
+    prop.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
     CUmemGenericAllocationHandle handle = 0;
     OK(cu.cuMemCreate(&handle, size, &prop, 0));
     return handle;
@@ -114,16 +138,98 @@ uint32_t read_word(CUdeviceptr address, CUstream stream) {
     return word;
 }
 
+void *new_pinned(size_t size) {
+    void *host = NULL;
+    OK(cu.cuMemHostAlloc(&host, size, CU_MEMHOSTALLOC_PORTABLE));
+    return host;
+}
+
+void load_kernels(void) {
+    unsigned long long id = 0;
+    OK(cu.cuCtxGetId(NULL, &id));
+    if (loaded.count_wrong_words && loaded.context_id == id)
+        return;
+    CUmodule module = NULL;
+    loaded.context_id = id;
+    OK(cu.cuModuleLoadData(&module, kernels));
+    OK(cu.cuModuleGetFunction(&loaded.count_wrong_words, module, "count_wrong_words"));
+    if (!cu.sluice_sim_hold)
+        OK(cu.cuModuleGetFunction(&loaded.wait_for_flag, module, "wait_for_flag"));
+}
+
 CUresult count_wrong(CUdeviceptr words, uint64_t count, uint32_t expected, CUdeviceptr wrong,
                      CUstream stream) {
-    static _Thread_local CUfunction function;
-    if (!function) {
-        CUmodule module = NULL;
-        OK(cu.cuModuleLoadData(&module, kernel));
-        OK(cu.cuModuleGetFunction(&function, module, "count_wrong_words"));
-    }
+    load_kernels();
     void *parameters[] = {&words, &count, &expected, &wrong};
-    return cu.cuLaunchKernel(function, 64, 1, 1, 256, 1, 1, 0, stream, parameters, NULL);
+    return cu.cuLaunchKernel(loaded.count_wrong_words, 64, 1, 1, 256, 1, 1, 0, stream, parameters,
+                             NULL);
+}
+
+CUstream capturing(int mode) {
+    CUstream stream = new_stream();
+    OK(cu.cuStreamBeginCapture_v2(stream, mode));
+    return stream;
+}
+
+CUgraph end_capture(CUstream stream) {
+    CUgraph graph = NULL;
+    OK(cu.cuStreamEndCapture(stream, &graph));
+    return graph;
+}
+
+CUgraphExec instantiate(CUgraph graph) {
+    CUgraphExec executable = NULL;
+    OK(cu.cuGraphInstantiateWithFlags(&executable, graph, 0));
+    return executable;
+}
+
+void tie_to_capture(CUstream stream, CUhostFn destructor, void *data) {
+    int status = 0;
+    CUgraph graph = NULL;
+    CUuserObject object = NULL;
+    OK(cu.cuStreamGetCaptureInfo_v2(stream, &status, NULL, &graph, NULL, NULL));
+    OK(cu.cuUserObjectCreate(&object, data, destructor, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
+    OK(cu.cuGraphRetainUserObject(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE));
+}
+
+void count_call(void *counter) {
+    ++*(atomic_int *)counter;
+}
+
+Gate close_gate(CUstream stream) {
+    Gate gate = {.flag = new_pinned(sizeof(uint32_t))};
+    *gate.flag = 0;
+    load_kernels();
+    if (cu.sluice_sim_hold)
+        gate.ticket = cu.sluice_sim_hold(stream);
+    else
+        OK(cu.cuLaunchKernel(loaded.wait_for_flag, 1, 1, 1, 1, 1, 1, 0, stream,
+                             (void *[]){&gate.flag}, NULL));
+    gate.passed = recorded_on(stream);
+    return gate;
+}
+
+void open_gate(const Gate *gate) {
+    if (cu.sluice_sim_go)
+        cu.sluice_sim_go(gate->ticket);
+    else
+        *gate->flag = 1;
+}
+
+void sleep_ms(unsigned milliseconds) {
+    usleep(milliseconds * 1000);
+}
+
+int in_child(void (*run)(void)) {
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(10);
+        run();
+        _exit(0);
+    }
+    int status = -1;
+    EQUAL(waitpid(child, &status, 0), child);
+    return status;
 }
 
 size_t free_memory(void) {

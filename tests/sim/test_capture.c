@@ -7,12 +7,6 @@ enum {
     RELAXED = CU_STREAM_CAPTURE_MODE_RELAXED,
 };
 
-static CUstream capturing(int mode) {
-    CUstream stream = new_stream();
-    OK(cu.cuStreamBeginCapture_v2(stream, mode));
-    return stream;
-}
-
 static int status_of(CUstream stream) {
     int status = -1;
     OK(cu.cuStreamIsCapturing(stream, &status));
@@ -152,21 +146,90 @@ static void begin_and_end_must_pair(void) {
     CUgraph graph = NULL;
     EQUAL(cu.cuStreamBeginCapture_v2(NULL, GLOBAL), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     EQUAL(cu.cuStreamEndCapture(new_stream(), &graph), CUDA_ERROR_ILLEGAL_STATE);
-    EQUAL(cu.cuStreamBeginCapture_v2(capturing(GLOBAL), GLOBAL), CUDA_ERROR_ILLEGAL_STATE);
+    CUstream stream = capturing(RELAXED);
+    EQUAL(cu.cuStreamBeginCapture_v2(stream, GLOBAL), CUDA_ERROR_ILLEGAL_STATE);
+    end_valid(stream);
+}
+
+static void a_context_event_ruins(void) {
+    CUcontext context = use_device(0);
+    CUevent event = new_event();
+    CUstream stream = capturing(RELAXED);
+    EQUAL(cu.cuCtxRecordEvent(context, event), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+    end_ruined(stream);
+}
+
+static void housekeeping_in_relaxed_mode_is_harmless(void) {
+    CUstream stream = capturing(GLOBAL);
+    int mode = RELAXED;
+    unsigned long long id = 0;
+    OK(cu.cuThreadExchangeStreamCaptureMode(&mode));
+    CUstream other = new_stream();
+    OK(cu.cuCtxGetId(NULL, &id));
+    OK(cu.cuStreamGetId(other, &id));
+    BELOW(0, free_memory());
+    fill(new_segment(PAGE), PAGE, 1, other);
+    OK(cu.cuEventSynchronize(recorded_on(other)));
+    OK(cu.cuStreamSynchronize(other));
+    OK(cu.cuStreamDestroy_v2(other));
+    EQUAL(status_of(stream), CU_STREAM_CAPTURE_STATUS_ACTIVE);
+    OK(cu.cuMemFree_v2(new_segment(PAGE)));
+    OK(cu.cuThreadExchangeStreamCaptureMode(&mode));
+    end_valid(stream);
+}
+
+static uint64_t id_of(CUstream stream) {
+    int status = -1;
+    uint64_t id = 0;
+    OK(cu.cuStreamGetCaptureInfo(stream, &status, &id));
+    EQUAL(status, CU_STREAM_CAPTURE_STATUS_ACTIVE);
+    return id;
+}
+
+static void an_id_names_one_capture(void) {
+    CUstream side = new_stream();
+    CUstream stream = capturing(GLOBAL);
+    uint64_t first = id_of(stream);
+    order(stream, side);
+    EQUAL(id_of(side), first);
+    order(side, stream);
+    end_valid(stream);
+    OK(cu.cuStreamBeginCapture_v2(stream, GLOBAL));
+    BELOW(first, id_of(stream));
+    end_valid(stream);
+}
+
+static void unjoined_work_fails_the_end(void) {
+    CUdeviceptr address = new_pages(1);
+    CUstream side = new_stream();
+    CUstream stream = capturing(GLOBAL);
+    CUgraph graph = NULL;
+    order(stream, side);
+    fill(address, 4, 1, side);
+    order(side, stream);
+    fill(address, 4, 2, side);
+    EQUAL(cu.cuStreamEndCapture(stream, &graph), CUDA_ERROR_STREAM_CAPTURE_UNJOINED);
+    EQUAL(graph, NULL);
+    EQUAL(status_of(stream), CU_STREAM_CAPTURE_STATUS_NONE);
+    EQUAL(status_of(side), CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
 static const Test tests[] = {
-    {TEST(captured_work_does_not_run)},
-    {TEST(mapping_is_harmless)},
-    {TEST(asking_for_the_id_ruins)},
-    {TEST(waiting_for_the_context_ruins)},
-    {TEST(allocating_a_segment_ruins)},
-    {TEST(modes_decide_whether_a_query_ruins)},
-    {TEST(a_captured_event_cannot_be_queried)},
-    {TEST(a_captured_event_draws_its_waiter_in)},
-    {TEST(waiting_for_outside_work_ruins)},
-    {TEST(the_legacy_stream_clashes_with_blocking_captures)},
-    {TEST(begin_and_end_must_pair)},
+    {SHARED(captured_work_does_not_run)},
+    {SHARED(mapping_is_harmless)},
+    {SHARED(asking_for_the_id_ruins)},
+    {SHARED(waiting_for_the_context_ruins)},
+    {SHARED(allocating_a_segment_ruins)},
+    {SHARED(modes_decide_whether_a_query_ruins)},
+    {SHARED(a_captured_event_cannot_be_queried)},
+    {SHARED(a_captured_event_draws_its_waiter_in)},
+    {SHARED(waiting_for_outside_work_ruins)},
+    {SHARED(the_legacy_stream_clashes_with_blocking_captures)},
+    {SHARED(begin_and_end_must_pair)},
+    {SHARED(a_context_event_ruins)},
+    {SHARED(housekeeping_in_relaxed_mode_is_harmless)},
+    {SHARED(an_id_names_one_capture)},
+    {SHARED(unjoined_work_fails_the_end)},
 };
 
 TEST_MAIN(tests)

@@ -241,6 +241,14 @@ static void tolerated_violations_count(void) {
     EQUAL(cu.sluice_sim_violations(), 3);
 }
 
+static void pinned_memory_races_too(void) {
+    write_on_first();
+    order(first, second);
+    void *pinned = new_pinned(4);
+    OK(cu.cuMemcpyDtoHAsync_v2(pinned, page, 4, first));
+    OK(cu.cuMemcpyHtoDAsync_v2(page + KIB, pinned, 4, second));
+}
+
 static const Test tests[] = {
     {TEST(write_after_write), .aborts = "is not ordered after cuMemsetD32Async (work 1 of stream "
                                         "id 1, writing 1024 bytes at 0x"},
@@ -271,6 +279,7 @@ static const Test tests[] = {
     {TEST(double_release), .aborts = "cuMemRelease was given handle"},
     {TEST(double_free), .aborts = "freed or never allocated"},
     {TEST(tolerated_violations_count), .prints = "is not ordered after"},
+    {TEST(pinned_memory_races_too), RACE},
 };
 
 TEST_MAIN(tests)

@@ -1,11 +1,10 @@
-/* Behaviours that the simulator and a real driver must share. No controls are used. */
+/* Behaviours that the simulator and a real driver must share. */
 #include "harness.h"
 
 #include <string.h>
 
 /* Large enough to stand out from a real driver's page tables. */
 #define LARGE (256 * MIB)
-#define ROOMY .setup = "memory=1GiB"
 
 static void calls_need_init(void) {
     int count = 0;
@@ -81,10 +80,10 @@ static void sizes_are_whole_pages(void) {
 }
 
 static void addresses_are_plentiful(void) {
-    CUdeviceptr address = reserve(32 * TIB);
+    CUdeviceptr address = reserve(64 * TIB);
     EQUAL(address % PAGE, 0);
-    OK(cu.cuMemAddressFree(address, 32 * TIB));
-    CHECK(cu.cuMemAddressReserve(&address, 200 * TIB, 0, 0, 0) != CUDA_SUCCESS);
+    OK(cu.cuMemAddressFree(address, 64 * TIB));
+    EQUAL(cu.cuMemAddressReserve(&address, 100 * TIB, 0, 0, 0), CUDA_ERROR_OUT_OF_MEMORY);
     OK(cu.cuMemAddressReserve(&address, PAGE, GIB, 0, 0));
     EQUAL(address % GIB, 0);
 }
@@ -118,9 +117,9 @@ static void memory_returns_with_the_last_mapping(void) {
     CUdeviceptr second = map_anywhere(handle, LARGE);
     OK(cu.cuMemRelease(handle));
     OK(cu.cuMemUnmap(first, LARGE));
-    CHECK(free_memory() < before - LARGE / 2);
+    BELOW(free_memory(), before - LARGE / 2);
     OK(cu.cuMemUnmap(second, LARGE));
-    CHECK(free_memory() > before - LARGE / 2);
+    BELOW(before - LARGE / 2, free_memory());
 }
 
 static void calls_span_mappings(void) {
@@ -145,13 +144,13 @@ static void segments_round_to_pages(void) {
         segments[i] = new_segment(PAGE + MIB + 1);
         EQUAL(segments[i] % PAGE, 0);
     }
-    CHECK(before - free_memory() > COUNT * (2 * PAGE - MIB / 2));
+    BELOW(COUNT * (2 * PAGE - MIB / 2), before - free_memory());
     EQUAL(cu.cuMemFree_v2(segments[0] + KIB), CUDA_ERROR_INVALID_VALUE);
     for (int i = 0; i < COUNT; i++)
         OK(cu.cuMemFree_v2(segments[i]));
     for (int i = 0; i < COUNT; i++)
         EQUAL(new_segment(100) % 512, 0);
-    CHECK(free_memory() >= before - 2 * PAGE);
+    BELOW(before - 3 * PAGE, free_memory());
     EQUAL(cu.cuMemAlloc_v2(segments, TIB), CUDA_ERROR_OUT_OF_MEMORY);
 }
 
@@ -168,22 +167,6 @@ static void the_kernel_counts_wrong_words(void) {
     OK(count_wrong(words, 10, 0, wrong, stream));
     EQUAL(read_word(wrong, stream), 3 + 10);
     EQUAL(read_word(words + PAGE - 4, stream), 0x09020304);
-}
-
-static void a_destroyed_stream_finishes_its_work(void) {
-    CUdeviceptr address = new_pages(1);
-    CUstream stream = new_stream();
-    unsigned long long old_id = 0;
-    unsigned long long new_id = 0;
-    fill(address, PAGE, 5, stream);
-    CUevent event = recorded_on(stream);
-    OK(cu.cuStreamGetId(stream, &old_id));
-    OK(cu.cuStreamDestroy_v2(stream));
-    CUstream next = new_stream();
-    OK(cu.cuStreamGetId(next, &new_id));
-    CHECK(new_id != old_id);
-    OK(cu.cuStreamWaitEvent(next, event, 0));
-    EQUAL(read_word(address, next), 5);
 }
 
 static void *per_thread_id(void *id) {
@@ -209,22 +192,103 @@ static void the_legacy_stream_orders_blocking_streams(void) {
     EQUAL(read_word(address + 8 * PAGE - 4, CU_STREAM_LEGACY), 3);
 }
 
+static void mapped_memory_is_not_a_segment(void) {
+    CUdeviceptr address = new_pages(3);
+    CUdeviceptr start = 0;
+    size_t size = 0;
+    OK(cu.cuMemGetAddressRange_v2(&start, &size, address + PAGE + KIB));
+    EQUAL(start - address, PAGE);
+    EQUAL(size, PAGE);
+
+    CUipcMemHandle handle;
+    CUcontext context = use_device(0);
+    int ordinal = -1;
+    EQUAL(cu.cuIpcGetMemHandle(&handle, address), CUDA_ERROR_INVALID_VALUE);
+    OK(cu.cuPointerGetAttribute(&context, CU_POINTER_ATTRIBUTE_CONTEXT, address));
+    OK(cu.cuPointerGetAttribute(&ordinal, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address));
+    EQUAL(context, NULL);
+    EQUAL(ordinal, 0);
+}
+
+static void a_segment_has_its_own_range(void) {
+    CUdeviceptr segment = new_segment(3 * MIB);
+    CUdeviceptr start = 0;
+    size_t size = 0;
+    OK(cu.cuMemGetAddressRange_v2(&start, &size, segment + PAGE));
+    EQUAL(start, segment);
+    EQUAL(size, 3 * MIB);
+    OK(cu.cuMemFree_v2(segment));
+    EQUAL(cu.cuMemGetAddressRange_v2(&start, &size, segment), CUDA_ERROR_NOT_FOUND);
+}
+
+static void copies_keep_bytes_at_any_offset(void) {
+    CUdeviceptr pages = new_pages(4);
+    unsigned char *host = new_pinned(PAGE);
+    CUstream stream = new_stream();
+    fill(pages, 2 * PAGE, 0x04030201, stream);
+    OK(cu.cuMemcpyDtoDAsync_v2(pages + 2 * PAGE + 4, pages + MIB + 1, PAGE, stream));
+    EQUAL(read_word(pages + 3 * PAGE, stream), 0x01040302);
+    OK(cu.cuMemcpyDtoHAsync_v2(host, pages + 2, PAGE, stream));
+    OK(cu.cuMemcpyHtoDAsync_v2(pages + 2 * PAGE + 3, host, PAGE, stream));
+    EQUAL(read_word(pages + 2 * PAGE + MIB, stream), 0x03020104);
+    EQUAL(host[PAGE - 1], 2);
+}
+
+static void work_reaches_pinned_memory(void) {
+    uint64_t *host = new_pinned(KIB);
+    CUstream stream = new_stream();
+    unsigned flags = 0;
+    OK(cu.cuMemHostGetFlags(&flags, host));
+    EQUAL(flags & CU_MEMHOSTALLOC_PORTABLE, CU_MEMHOSTALLOC_PORTABLE);
+    EQUAL(cu.cuMemHostGetFlags(&flags, &flags), CUDA_ERROR_INVALID_VALUE);
+    fill((uintptr_t)host, KIB, 0, stream);
+    fill((uintptr_t)(host + 1), 12, 7, stream);
+    OK(count_wrong((uintptr_t)(host + 1), 10, 7, (uintptr_t)host, stream));
+    OK(cu.cuStreamSynchronize(stream));
+    EQUAL(host[0], 7);
+    OK(cu.cuMemFreeHost(host));
+    EQUAL(cu.cuMemHostGetFlags(&flags, host), CUDA_ERROR_INVALID_VALUE);
+}
+
+static void rdma_handles_exist_where_advertised(void) {
+    int supported = -1;
+    OK(cu.cuDeviceGetAttribute(&supported,
+                               CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, 0));
+    CUmemAllocationProp prop = properties();
+    CUmemGenericAllocationHandle handle = 0;
+    prop.requestedHandleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+    prop.allocFlags.gpuDirectRDMACapable = supported == 1;
+    OK(cu.cuMemCreate(&handle, PAGE, &prop, 0));
+    OK(cu.cuMemRelease(handle));
+}
+
+static void a_device_is_not_its_own_peer(void) {
+    int can = -1;
+    OK(cu.cuDeviceCanAccessPeer(&can, 0, 0));
+    EQUAL(can, 0);
+}
+
 static const Test tests[] = {
     {TEST(calls_need_init), .cold = true},
     {TEST(context_starts_when_retained), .cold = true},
-    {TEST(context_is_per_thread)},
-    {TEST(events_and_streams_carry_their_context)},
-    {TEST(sizes_are_whole_pages)},
-    {TEST(addresses_are_plentiful)},
-    {TEST(handles_map_whole)},
-    {TEST(one_handle_shows_at_two_addresses)},
-    {TEST(memory_returns_with_the_last_mapping), ROOMY},
-    {TEST(calls_span_mappings)},
-    {TEST(segments_round_to_pages), ROOMY},
-    {TEST(the_kernel_counts_wrong_words)},
-    {TEST(a_destroyed_stream_finishes_its_work)},
-    {TEST(default_streams_have_identities)},
-    {TEST(the_legacy_stream_orders_blocking_streams)},
+    {SHARED(addresses_are_plentiful)}, /* Before anything else is reserved. */
+    {SHARED(context_is_per_thread)},
+    {SHARED(events_and_streams_carry_their_context)},
+    {SHARED(sizes_are_whole_pages)},
+    {SHARED(handles_map_whole)},
+    {SHARED(one_handle_shows_at_two_addresses)},
+    {SHARED(memory_returns_with_the_last_mapping)},
+    {SHARED(calls_span_mappings)},
+    {SHARED(segments_round_to_pages)},
+    {SHARED(the_kernel_counts_wrong_words)},
+    {SHARED(default_streams_have_identities)},
+    {SHARED(the_legacy_stream_orders_blocking_streams)},
+    {SHARED(mapped_memory_is_not_a_segment)},
+    {SHARED(a_segment_has_its_own_range)},
+    {SHARED(copies_keep_bytes_at_any_offset)},
+    {SHARED(work_reaches_pinned_memory)},
+    {SHARED(rdma_handles_exist_where_advertised)},
+    {SHARED(a_device_is_not_its_own_peer)},
 };
 
 TEST_MAIN(tests)

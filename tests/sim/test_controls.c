@@ -186,7 +186,8 @@ static void bad_setups_fail_init(void) {
     const char *setups[] = {
         "memory=64",  "memory=-1MiB", "memory=1.GiB", "memory=4.5TiB", "memory=5MiBs",
         "devices=17", "devices=1x",   "version=new",  "version=11.",   "vmm=maybe",
-        "reserve=",   "memory",       "col\033r=1",   long_text,       "memory=99999999999999999T"};
+        "reserve=",   "memory",       "col\033r=1",   long_text,       "memory=99999999999999999T",
+        "peers=some", "export=1",     "clock=fast"};
     for (size_t i = 0; i < sizeof setups / sizeof *setups; i++) {
         setenv("SLUICE_SIM", setups[i], 1);
         EQUAL(cu.cuInit(0), CUDA_ERROR_INVALID_VALUE);

@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/resource.h>
 
 static void contents_match_a_plain_array(void) {
     enum { SIZE = 20000 };
@@ -38,6 +39,38 @@ static void contents_match_a_plain_array(void) {
         OK(cu.cuMemcpyDtoHAsync_v2(bytes, words + at, SIZE - at, NULL));
         EQUAL(read_word(wrong, NULL), differing);
         CHECK(memcmp(bytes, model + at, SIZE - at) == 0);
+    }
+}
+
+/* Each step fills some bytes, then copies a range to the other half, directly or by the host. */
+static void copies_match_a_plain_array(void) {
+    enum { HALF = 20000 };
+    static unsigned char model[2 * HALF];
+    static unsigned char bytes[2 * HALF];
+    CUdeviceptr base = new_pages(2) + PAGE - HALF / 2;
+    unsigned char *pinned = new_pinned(HALF);
+    OK(cu.cuMemcpyDtoHAsync_v2(model, base, sizeof model, NULL));
+    uint64_t seed = 4;
+    for (uint32_t step = 0; step < 1000; step++) {
+        uint32_t word = 0x04030201 * step;
+        size_t at = random_below(&seed, sizeof model / 4);
+        size_t words = random_below(&seed, sizeof model / 4 - at) >> step % 8;
+        fill(base + 4 * at, 4 * words, word, NULL);
+        for (size_t i = 0; i < words; i++)
+            memcpy(model + 4 * (at + i), &word, 4);
+
+        size_t size = random_below(&seed, HALF);
+        size_t from = random_below(&seed, HALF - size) + (step % 2 ? HALF : 0);
+        size_t to = random_below(&seed, HALF - size) + (step % 2 ? 0 : HALF);
+        if (step % 3) {
+            OK(cu.cuMemcpyDtoDAsync_v2(base + to, base + from, size, NULL));
+        } else {
+            OK(cu.cuMemcpyDtoHAsync_v2(pinned, base + from, size, NULL));
+            OK(cu.cuMemcpyHtoDAsync_v2(base + to, pinned, size, NULL));
+        }
+        memcpy(model + to, model + from, size);
+        OK(cu.cuMemcpyDtoHAsync_v2(bytes, base, sizeof bytes, NULL));
+        CHECK(memcmp(bytes, model, sizeof model) == 0);
     }
 }
 
@@ -114,6 +147,57 @@ static void races_match_a_model_that_forgets_nothing(void) {
     CHECK(raced > ROUNDS / 20 && raced < ROUNDS - ROUNDS / 20);
 }
 
+/* Captures random fills of single bytes, and returns whether any two of them race. */
+static bool capture_at_random(Model *model, uint64_t *seed, uint64_t waits_per_fill) {
+    bool races = false;
+    for (size_t i = 1; i < STREAMS; i++)
+        order(model->streams[0], model->streams[i]);
+    while (model->work < 12) {
+        size_t stream = random_below(seed, STREAMS);
+        size_t other = random_below(seed, STREAMS);
+        if (random_below(seed, 1 + waits_per_fill)) {
+            order(model->streams[other], model->streams[stream]);
+            model->follows[stream] |= model->follows[other];
+            continue;
+        }
+        uint64_t at = random_below(seed, 8);
+        for (unsigned i = 0; i < model->work; i++)
+            races |= !(model->follows[stream] >> i & 1) && model->writes[i] >> at & 1;
+        model->writes[model->work] = UINT64_C(1) << at;
+        model->follows[stream] |= UINT64_C(1) << model->work++;
+        OK(cu.cuMemsetD8Async(model->page + at, 1, 1, model->streams[stream]));
+    }
+    for (size_t i = 1; i < STREAMS; i++)
+        order(model->streams[i], model->streams[0]);
+    return races;
+}
+
+static void races_in_graphs_match_the_model(void) {
+    enum { ROUNDS = 500 };
+    cu.sluice_sim_tolerate_violations(true);
+    Model fresh = {.page = new_pages(1)};
+    for (size_t i = 0; i < STREAMS; i++)
+        fresh.streams[i] = new_stream();
+    uint64_t seed = 5;
+    int raced = 0;
+    for (uint64_t round = 0; round < ROUNDS; round++) {
+        Model model = fresh;
+        OK(cu.cuStreamBeginCapture_v2(model.streams[0], CU_STREAM_CAPTURE_MODE_GLOBAL));
+        bool races = capture_at_random(&model, &seed, round % 16);
+        CUgraph graph = end_capture(model.streams[0]);
+        CUgraphExec executable = instantiate(graph);
+        uint64_t before = cu.sluice_sim_violations();
+        OK(cu.cuGraphLaunch(executable, model.streams[1]));
+        OK(cu.cuGraphLaunch(executable, model.streams[2]));
+        EQUAL(cu.sluice_sim_violations() > before, races);
+        OK(cu.cuGraphExecDestroy(executable));
+        OK(cu.cuGraphDestroy(graph));
+        OK(cu.cuCtxSynchronize());
+        raced += races;
+    }
+    CHECK(raced > ROUNDS / 20 && raced < ROUNDS - ROUNDS / 20);
+}
+
 /* A sanitizer replaces malloc, and has its own count. */
 // NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
@@ -142,6 +226,22 @@ static void a_full_card_costs_little(void) {
     CHECK(host_memory() > before && host_memory() - before < PAGES * KIB);
     OK(cu.cuMemUnmap(pages, PAGES * PAGE));
     EQUAL(cu.sluice_sim_held(0), PAGE);
+}
+
+static void pinned_memory_costs_little_until_touched(void) {
+    struct rusage before;
+    struct rusage after;
+    OK(getrusage(RUSAGE_SELF, &before));
+    CUdeviceptr pages = new_pages(1);
+    unsigned char *pinned = new_pinned(32 * GIB);
+    fill(pages, PAGE, 0x04030201, NULL);
+    OK(cu.cuMemcpyDtoHAsync_v2(pinned + 20 * GIB, pages, PAGE, NULL));
+    size_t heap = host_memory();
+    OK(cu.cuMemcpyHtoDAsync_v2(pages, pinned + 20 * GIB, PAGE, NULL));
+    EQUAL(read_word(pages + MIB, NULL), 0x04030201);
+    BELOW(host_memory(), heap + 32 * KIB); /* It is one run again. */
+    OK(getrusage(RUSAGE_SELF, &after));
+    BELOW((size_t)(after.ru_maxrss - before.ru_maxrss) * KIB, 256 * MIB);
 }
 
 /* The hard case: the host never learns that any of the work finished. */
@@ -195,6 +295,9 @@ static void threads_share_the_driver(void) {
 
 static const Test tests[] = {
     {TEST(contents_match_a_plain_array)},
+    {TEST(copies_match_a_plain_array)},
+    {TEST(races_in_graphs_match_the_model)},
+    {TEST(pinned_memory_costs_little_until_touched)},
     {TEST(races_match_a_model_that_forgets_nothing)},
     {TEST(a_full_card_costs_little), .setup = "memory=141GiB"},
     {TEST(throwaway_streams_leave_nothing)},

@@ -1,0 +1,91 @@
+/* Which calls wait for unfinished work, on the simulator and on a real driver. */
+#include "harness.h"
+
+#include <pthread.h>
+
+static void mapping_calls_do_not_wait(void) {
+    CUstream stream = new_stream();
+    Gate gate = close_gate(stream);
+    CUmemGenericAllocationHandle handle = new_handle(PAGE);
+    STILL_CLOSED(gate);
+    CUdeviceptr address = map_anywhere(handle, PAGE);
+    STILL_CLOSED(gate);
+    OK(cu.cuMemUnmap(address, PAGE));
+    STILL_CLOSED(gate);
+    OK(cu.cuMemRelease(handle));
+    STILL_CLOSED(gate);
+    open_gate(&gate);
+    OK(cu.cuStreamSynchronize(stream));
+}
+
+static void *open_soon(void *gate) {
+    sleep_ms(50);
+    open_gate(gate);
+    return NULL;
+}
+
+static void freeing_a_segment_waits(void) {
+    CUdeviceptr segment = new_segment(PAGE);
+    Gate gate = close_gate(new_stream());
+    pthread_t thread;
+    OK(pthread_create(&thread, NULL, open_soon, &gate));
+    OK(cu.cuMemFree_v2(segment));
+    OK(cu.cuEventQuery(gate.passed));
+    OK(pthread_join(thread, NULL));
+}
+
+static void a_destroyed_stream_finishes_its_work(void) {
+    CUdeviceptr address = new_pages(1);
+    CUstream stream = new_stream();
+    CUstream reader = new_stream();
+    fill(address, PAGE, 4, stream); /* A real driver may wait, to load its first fill. */
+    Gate gate = close_gate(stream);
+    fill(address, PAGE, 5, stream);
+    CUevent event = recorded_on(stream);
+    OK(cu.cuStreamDestroy_v2(stream));
+    STILL_CLOSED(gate);
+    OK(cu.cuStreamWaitEvent(reader, event, 0));
+    open_gate(&gate);
+    EQUAL(read_word(address, reader), 5);
+}
+
+static void a_stream_handle_comes_back_with_a_new_id(void) {
+    enum { ROUNDS = 100 };
+    CUstream previous = NULL;
+    unsigned long long previous_id = 0;
+    int same_handles = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        CUstream stream = new_stream();
+        unsigned long long id = 0;
+        OK(cu.cuStreamGetId(stream, &id));
+        BELOW(previous_id, id);
+        same_handles += stream == previous;
+        previous = stream;
+        previous_id = id;
+        OK(cu.cuStreamDestroy_v2(stream));
+    }
+    BELOW(ROUNDS / 2, same_handles);
+}
+
+static void a_context_event_covers_destroyed_streams(void) {
+    CUcontext context = use_device(0);
+    CUevent event = new_event();
+    CUstream stream = new_stream();
+    Gate gate = close_gate(stream);
+    OK(cu.cuStreamDestroy_v2(stream));
+    OK(cu.cuCtxRecordEvent(context, event));
+    sleep_ms(20);
+    EQUAL(cu.cuEventQuery(event), CUDA_ERROR_NOT_READY);
+    open_gate(&gate);
+    OK(cu.cuEventSynchronize(event));
+}
+
+static const Test tests[] = {
+    {SHARED(mapping_calls_do_not_wait)},
+    {SHARED(freeing_a_segment_waits)},
+    {SHARED(a_destroyed_stream_finishes_its_work)},
+    {SHARED(a_stream_handle_comes_back_with_a_new_id)},
+    {SHARED(a_context_event_covers_destroyed_streams)},
+};
+
+TEST_MAIN(tests)
