@@ -28,12 +28,14 @@ typedef enum sluice_status {
     SLUICE_NO_DRIVER = 6,    /* the CUDA driver is missing, or found no GPU */
     SLUICE_DRIVER_ERROR = 7, /* a driver call failed; the message names it */
     SLUICE_UNSUPPORTED = 8,
-    SLUICE_OUT_OF_HOST_MEMORY = 9
+    SLUICE_OUT_OF_HOST_MEMORY = 9,
+    SLUICE_INVALID_STATE = 10, /* not now: paused, capturing, in a forked child, or exiting */
+    SLUICE_CORRUPTION = 11     /* with check=true: a guard was overwritten */
 } sluice_status;
 
 /* Applies settings such as "limit=20GiB,slack=0" over $SLUICE, key by key, and all or none of them.
- * It does not start CUDA. Once a device is in use, a change to `driver`, `backend` or
- * `deterministic` is refused. */
+ * It does not start CUDA. Once a device is in use, only `limit`, `idle`, `headroom`, `slack` and
+ * `log` can change. */
 sluice_status sluice_configure(const char *options);
 
 /* Allocates a block, aligned to 512 bytes, for work queued on `stream` from now on. Size 0 gives
@@ -54,14 +56,16 @@ sluice_status sluice_free(void *ptr, sluice_stream stream);
 sluice_status sluice_record_stream(void *ptr, sluice_stream stream);
 
 /* Any stream is safe without set-up, at the cost of a few driver calls each time. Attaching one is
- * a promise to detach it before it is destroyed or captured; in return a free, and an allocation
- * that hits, make no driver call. Attachments nest. The per-thread default stream cannot be
+ * a promise to detach it before it is destroyed or its context is reset, and to announce the
+ * captures that it takes part in. In return a free, and an allocation that hits, make no driver
+ * call outside an announced capture. Attachments nest. The per-thread default stream cannot be
  * attached. */
 sluice_status sluice_attach_stream(int device, sluice_stream stream);
 sluice_status sluice_detach_stream(int device, sluice_stream stream);
 
-/* A flag of sluice_trim: first wait for the work behind pending frees. */
-#define SLUICE_WAIT 1U
+/* Flags of sluice_trim. */
+#define SLUICE_WAIT 1U          /* first wait for the work behind pending frees */
+#define SLUICE_KEEP_RESERVED 2U /* keep what `fixed` or `prealloc` took, as an empty_cache must */
 
 /* Gives free pages back to the driver until at most `keep` bytes are held, or none is left to
  * give. `released` may be NULL. */
@@ -70,18 +74,20 @@ sluice_status sluice_trim(int device, size_t keep, unsigned flags, size_t *relea
 /* Set `size` to sizeof(sluice_stats) before the call. Amounts are bytes. */
 typedef struct sluice_stats {
     size_t size;
-    uint64_t in_use;             /* requested by the live blocks */
-    uint64_t held;               /* taken from the driver */
-    uint64_t peak_in_use;        /* with several streams, may err by 1 MiB a stream */
+    uint64_t in_use;      /* requested by the live blocks */
+    uint64_t held;        /* taken from the driver */
+    uint64_t peak_in_use; /* with several streams, may err by 1 MiB a stream */
     uint64_t peak_held;
-    uint64_t limit;              /* the cap on `held`, or 0 for none */
-    uint64_t trapped;            /* not in use, on pages that hold live blocks */
-    uint64_t pending;            /* freed, behind work not yet seen to finish */
-    uint64_t allocations;        /* successful ones, ever */
+    uint64_t limit;       /* the cap on `held`, or 0 for none */
+    uint64_t trapped;     /* not in use, on pages that hold live blocks */
+    uint64_t pending;     /* freed, behind work not yet seen to finish */
+    uint64_t allocations; /* successful ones, ever */
     uint64_t largest_allocation;
     uint64_t pages_moved;
-    uint64_t host_waits;         /* times that an allocation waited for the GPU */
-    uint64_t driver_calls;       /* made by Sluice in this process, for any device */
+    uint64_t host_waits;   /* times that an allocation waited for the GPU */
+    uint64_t driver_calls; /* made by Sluice in this process, for any device */
+    uint64_t failures;     /* allocations that failed with SLUICE_OUT_OF_MEMORY */
+    uint64_t paused;       /* the part of in_use that is paused */
 } sluice_stats;
 
 /* Reads a device's counters. It makes no context: an unused device reads as zeros. */
@@ -96,6 +102,7 @@ typedef struct sluice_block_info {
     uint64_t requested;
     uint64_t usable; /* at least `requested`; the caller may use all of it */
     int device;
+    void *ptr;
 } sluice_block_info;
 
 /* Describes the live block that starts at `ptr`. */
@@ -104,6 +111,122 @@ sluice_status sluice_get_block_info(const void *ptr, sluice_block_info *info);
 /* Names the device's back end, "vmm" or "plain", and says why it was chosen. It starts the device
  * if need be. The texts last as long as the process; either pointer may be NULL. */
 sluice_status sluice_get_backend(int device, const char **name, const char **reason);
+
+/* The same for the policy: "dynamic" or "fixed". */
+sluice_status sluice_get_policy(int device, const char **name, const char **reason);
+
+/* ---- Tags ---- */
+
+/* A tag is any text of 1 to this many bytes. */
+#define SLUICE_MAX_TAG_LENGTH 255
+
+/* Puts this thread's allocations under a tag from now on, or with NULL under none. A tag's blocks
+ * stay together, and it has its own counters on each device. */
+sluice_status sluice_set_tag(const char *tag);
+
+/* This thread's tag, or NULL. Good until the thread next sets one. */
+const char *sluice_get_tag(void);
+
+/* Caps a tag's bytes in use on a device, which it starts if need be; 0 lifts the cap. */
+sluice_status sluice_set_tag_limit(int device, const char *tag, size_t limit);
+
+/* As sluice_get_stats, for one tag; an unknown tag reads as zeros. `held` is what lies in its part
+ * of the pool just now, and `limit` is the tag's. peak_held, pages_moved and host_waits are 0. */
+sluice_status sluice_get_tag_stats(int device, const char *tag, sluice_stats *stats);
+
+/* Runs with no lock held, and may call Sluice. */
+typedef void (*sluice_block_callback)(const sluice_block_info *block, void *user);
+
+/* Ends a tag on every device: waits for its pending frees and gives its free pages to the driver.
+ * Blocks that are still live stay valid; each is passed to `still_live` or, if that is NULL, they
+ * are logged. With none left, the tag's counters and limit are forgotten. A thread that has the tag
+ * set keeps it, and begins it anew if it allocates. */
+sluice_status sluice_end_tag(const char *tag, sluice_block_callback still_live, void *user);
+
+/* A flag of sluice_pause: do not keep the contents. */
+#define SLUICE_DISCARD 1U
+
+/* Waits for all queued work, then gives the physical memory of a tag, or with NULL of everything,
+ * to the driver. Pointers stay valid and may be freed, but no work may use them, and allocating
+ * under a paused tag fails. It is refused during a capture, and over shared or exported blocks. */
+sluice_status sluice_pause(const char *tag, unsigned flags);
+
+/* Brings back a tag, or with NULL all that is paused, at the same addresses. If that does not fit
+ * on a device, it stays paused there, and the call can be made again. */
+sluice_status sluice_resume(const char *tag);
+
+/* ---- CUDA graphs ----
+ *
+ * On an unattached stream, allocating and freeing in a capture need none of these calls (from
+ * driver 11.3). The memory keeps its addresses until the graph and its executables are gone. */
+
+/* Memory that several graphs share. They must not run at the same time. 0 is no pool. */
+typedef uint64_t sluice_graph_pool;
+
+/* Its blocks count under the calling thread's tag. */
+sluice_status sluice_graph_pool_create(sluice_graph_pool *graph_pool, int device);
+
+/* Gives up the handle. The memory lasts as long as the pool's graphs and live blocks do. */
+sluice_status sluice_graph_pool_release(sluice_graph_pool graph_pool);
+
+/* Allocates from a pool outside a capture, or within a capture that was announced with it. */
+sluice_status sluice_graph_pool_alloc(void **ptr, size_t size, sluice_graph_pool graph_pool,
+                                      sluice_stream stream);
+
+/* One live block of a pool. */
+typedef struct sluice_saved_block {
+    void *ptr;
+    size_t size;
+} sluice_saved_block;
+
+/* Lists a pool's live blocks by address: sets *count to their number, and fills up to `capacity`.
+ */
+sluice_status sluice_graph_pool_save(sluice_graph_pool graph_pool, sluice_saved_block *blocks,
+                                     size_t capacity, size_t *count);
+
+/* Makes exactly the saved blocks live, for work on `stream`: it frees the others and takes the
+ * missing ones again. The addresses must still be held for one of the pool's graphs. */
+sluice_status sluice_graph_pool_restore(sluice_graph_pool graph_pool,
+                                        const sluice_saved_block *blocks, size_t count,
+                                        sluice_stream stream);
+
+/* Call before a capture begins on `stream`, and after it has ended. Its allocations, on the streams
+ * that join it too, come from `graph_pool`, or with 0 from a pool of its own. A pool serves one
+ * capture at a time. Ending a capture that was not announced tells Sluice that it is over. */
+sluice_status sluice_begin_capture(int device, sluice_stream stream, sluice_graph_pool graph_pool);
+sluice_status sluice_end_capture(int device, sluice_stream stream);
+
+/* ---- Sharing ---- */
+
+typedef enum sluice_sharing {
+    SLUICE_SHAREABLE = 1, /* works with cudaIpcGetMemHandle */
+    SLUICE_STABLE = 2     /* one handle that never changes, for RDMA and NCCL registration */
+} sluice_sharing;
+
+/* Allocates a block with physical memory of its own, in multiples of 2 MiB. Not during a capture.
+ */
+sluice_status sluice_alloc_shared(void **ptr, size_t size, sluice_sharing kind, int device,
+                                  sluice_stream stream);
+
+/* Where a block lies on its pages. Plain data, to be sent along with the descriptors. */
+typedef struct sluice_export {
+    uint64_t offset, size, page_size, page_count;
+} sluice_export;
+
+/* Exports a live block's pages as file descriptors, which the caller sends over a Unix socket and
+ * closes. With `fds` NULL it only fills `layout`, which tells how many there will be. The block
+ * must stay live while another process uses it. That process can reach all of these pages. */
+sluice_status sluice_export_block(const void *ptr, sluice_export *layout, int *fds,
+                                  size_t capacity);
+
+/* Maps another process's block for `device`. The descriptors stay the caller's to close. */
+sluice_status sluice_import_block(void **ptr, const sluice_export *layout, const int *fds,
+                                  int device);
+
+/* Unmaps an imported block. The caller must have seen its work on it finish. */
+sluice_status sluice_close_import(void *ptr);
+
+/* ---- Messages ---- */
 
 typedef enum sluice_log_level {
     SLUICE_LOG_ERROR = 1,

@@ -15,8 +15,9 @@ typedef struct driver_call {
 
 #define REQUIRED(name, parameters) {#name, offsetof(gpu, name), true},
 #define OPTIONAL(name, parameters) {#name, offsetof(gpu, name), false},
+/* The tool calls that replay makes are older than the required ones; only tests use the newer. */
 static const driver_call driver_calls[] = {CUDA_REQUIRED_CALLS(REQUIRED) CUDA_TOOL_CALLS(
-    REQUIRED) CUDA_VMM_CALLS(OPTIONAL) CUDA_OPTIONAL_CALLS(OPTIONAL)};
+    OPTIONAL) CUDA_VMM_CALLS(OPTIONAL) CUDA_OPTIONAL_CALLS(OPTIONAL)};
 
 static sluice_status find_simulator(char *path, size_t size, failure *why) {
     /* By name, because a function's address may be that of a stub in the program. */

@@ -1,27 +1,35 @@
 /* The public calls on blocks. */
+#include "api/blocks.h"
+
 #include "api/report.h"
 #include "heap/block.h"
-#include "process/process.h"
+#include "process/address_hints.h"
 
 #include <inttypes.h>
 
 #define LARGEST_ALIGNMENT GIB
 
-static inline sluice_status allocate(void **ptr, size_t size, size_t alignment, int device,
-                                     sluice_stream stream, failure *why) {
+__attribute__((noinline)) sluice_status start_device(int device, pool **started, failure *why) {
+    return process_start_pool(device, NULL, started, why);
+}
+
+sluice_status allocate_block(void **ptr, order wish, int device, failure *why) {
     if (UNLIKELY(!ptr))
         return FAIL(why, SLUICE_INVALID_ARGUMENT, "the pointer for the result is NULL");
     *ptr = NULL;
+    uint64_t alignment = wish.alignment;
     if (UNLIKELY(!alignment || (alignment & (alignment - 1)) || alignment > LARGEST_ALIGNMENT))
         return FAIL(why, SLUICE_INVALID_ARGUMENT,
-                    "the alignment must be a power of two of up to 1 GiB, not %zu", alignment);
+                    "the alignment must be a power of two of up to 1 GiB, not %" PRIu64, alignment);
+    wish.alignment = max_u64(alignment, BLOCK_ALIGNMENT);
     pool *home = process_known_pool(device);
-    if (UNLIKELY(size == 0))
+    if (UNLIKELY(wish.size == 0))
         return process_find_pool(device, &home, why);
     if (UNLIKELY(!home))
-        TRY(process_start_pool(device, &home, why));
+        TRY(start_device(device, &home, why));
     uint64_t address = 0;
-    TRY(pool_alloc(home, size, max_u64(alignment, BLOCK_ALIGNMENT), stream, &address, why));
+    TRY(scope_alloc(home, &wish, &address, why));
+    address_hint_set(address, device);
     *ptr = (void *)(uintptr_t)address;
     return SLUICE_OK;
 }
@@ -30,67 +38,98 @@ static inline sluice_status allocate(void **ptr, size_t size, size_t alignment, 
 __attribute__((flatten)) sluice_status sluice_alloc(void **ptr, size_t size, int device,
                                                     sluice_stream stream) {
     failure why;
-    return report(allocate(ptr, size, BLOCK_ALIGNMENT, device, stream, &why), &why);
+    order wish = {.size = size, .alignment = BLOCK_ALIGNMENT, .stream = stream};
+    return report(allocate_block(ptr, wish, device, &why), &why);
 }
 
 sluice_status sluice_alloc_aligned(void **ptr, size_t size, size_t alignment, int device,
                                    sluice_stream stream) {
     failure why;
-    return report(allocate(ptr, size, alignment, device, stream, &why), &why);
+    order wish = {.size = size, .alignment = alignment, .stream = stream};
+    return report(allocate_block(ptr, wish, device, &why), &why);
 }
 
-__attribute__((cold, noinline)) static void explain_pointer(uint64_t address, failure *why) {
+sluice_status sluice_alloc_shared(void **ptr, size_t size, sluice_sharing kind, int device,
+                                  sluice_stream stream) {
+    failure why;
+    if (kind != SLUICE_SHAREABLE && kind != SLUICE_STABLE) {
+        if (ptr)
+            *ptr = NULL;
+        return report(FAIL(&why, SLUICE_INVALID_ARGUMENT,
+                           "the kind must be SLUICE_SHAREABLE or SLUICE_STABLE, not %d", (int)kind),
+                      &why);
+    }
+    order wish = {.size = size, .alignment = BLOCK_ALIGNMENT, .stream = stream, .sharing = kind};
+    return report(allocate_block(ptr, wish, device, &why), &why);
+}
+
+/* Gives SLUICE_INVALID_POINTER, and leaves `why` alone, if the block is not this pool's. */
+typedef sluice_status block_call(pool *home, uint64_t address, void *argument, failure *why);
+
+static sluice_status explain_pointer(uint64_t address, failure *why) {
+    TRY(process_check_open(why));
     pool *each = NULL;
     for (size_t i = 0; (each = process_pool_in_use(i)); i++) {
         if (pool_explain_address(each, address, why))
-            return;
+            return SLUICE_INVALID_POINTER;
     }
-    failure_set(why, SLUICE_INVALID_POINTER,
+    return FAIL(why, SLUICE_INVALID_POINTER,
                 "0x%" PRIx64 " is not a live block: it lies outside Sluice's memory", address);
 }
 
-/* Ends a call that has asked each pool in turn, until one knew the block. */
-static inline sluice_status report_on_block(sluice_status status, const void *ptr, failure *why) {
+__attribute__((noinline)) static sluice_status ask_other_pools(block_call *call, const pool *asked,
+                                                               uint64_t address, void *argument,
+                                                               failure *why) {
+    pool *each = NULL;
+    for (size_t i = 0; (each = process_pool_in_use(i)); i++) {
+        sluice_status status =
+            each == asked ? SLUICE_INVALID_POINTER : call(each, address, argument, why);
+        if (status != SLUICE_INVALID_POINTER)
+            return status;
+    }
+    return explain_pointer(address, why);
+}
+
+static inline sluice_status call_on_block(block_call *call, const void *ptr, void *argument,
+                                          failure *why) {
+    uint64_t address = (uintptr_t)ptr;
+    pool *likely = address_hint_pool(address);
+    sluice_status status = likely ? call(likely, address, argument, why) : SLUICE_INVALID_POINTER;
     if (UNLIKELY(status == SLUICE_INVALID_POINTER))
-        explain_pointer((uintptr_t)ptr, why);
-    return report(status, why);
+        return ask_other_pools(call, likely, address, argument, why);
+    return status;
+}
+
+static inline sluice_status free_in(pool *home, uint64_t address, void *stream, failure *why) {
+    return scope_free_to_cache(home, address, stream) ? SLUICE_OK
+                                                      : scope_free(home, address, stream, why);
 }
 
 __attribute__((flatten)) sluice_status sluice_free(void *ptr, sluice_stream stream) {
-    if (UNLIKELY(!ptr))
-        return SLUICE_OK;
-    pool *each = NULL;
-    for (size_t i = 0; (each = process_pool_in_use(i)); i++) {
-        if (pool_free_to_cache(each, (uintptr_t)ptr, stream))
-            return SLUICE_OK;
-    }
     failure why;
-    sluice_status status = SLUICE_INVALID_POINTER;
-    for (size_t i = 0; status == SLUICE_INVALID_POINTER && (each = process_pool_in_use(i)); i++)
-        status = pool_free(each, (uintptr_t)ptr, stream, &why);
-    return report_on_block(status, ptr, &why);
+    return report_unless_closed(ptr ? call_on_block(free_in, ptr, stream, &why) : SLUICE_OK, &why);
+}
+
+static sluice_status record_in(pool *home, uint64_t address, void *stream, failure *why) {
+    return scope_record_stream(home, address, stream, why);
 }
 
 sluice_status sluice_record_stream(void *ptr, sluice_stream stream) {
-    if (!ptr)
-        return SLUICE_OK;
     failure why;
-    sluice_status status = SLUICE_INVALID_POINTER;
-    pool *each = NULL;
-    for (size_t i = 0; status == SLUICE_INVALID_POINTER && (each = process_pool_in_use(i)); i++)
-        status = pool_record_stream(each, (uintptr_t)ptr, stream, &why);
-    return report_on_block(status, ptr, &why);
+    return report_unless_closed(ptr ? call_on_block(record_in, ptr, stream, &why) : SLUICE_OK,
+                                &why);
+}
+
+static sluice_status describe_in(pool *home, uint64_t address, void *info, failure *why) {
+    (void)why;
+    return scope_block_info(home, address, info);
 }
 
 sluice_status sluice_get_block_info(const void *ptr, sluice_block_info *info) {
     failure why;
     sluice_block_info ours = {0};
-    TRY(report(check_sized_struct(info, sizeof ours, "sluice_block_info", &why), &why));
-    sluice_status status = SLUICE_INVALID_POINTER;
-    pool *each = NULL;
-    for (size_t i = 0; status == SLUICE_INVALID_POINTER && (each = process_pool_in_use(i)); i++)
-        status = pool_block_info(each, (uintptr_t)ptr, &ours);
-    if (status == SLUICE_OK)
-        fill_sized_struct(info, &ours, sizeof ours);
-    return report_on_block(status, ptr, &why);
+    TRY(report(check_sized_struct(info, "sluice_block_info", &why), &why));
+    TRY(report(call_on_block(describe_in, ptr, &ours, &why), &why));
+    fill_sized_struct(info, &ours, sizeof ours);
+    return SLUICE_OK;
 }

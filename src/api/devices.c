@@ -1,6 +1,6 @@
 /* The public calls on the process and its devices. */
+#include "api/blocks.h"
 #include "api/report.h"
-#include "process/process.h"
 
 sluice_status sluice_configure(const char *options) {
     failure why;
@@ -10,29 +10,30 @@ sluice_status sluice_configure(const char *options) {
 sluice_status sluice_attach_stream(int device, sluice_stream stream) {
     failure why;
     pool *home = NULL;
-    TRY(report(process_start_pool(device, &home, &why), &why));
+    TRY(report(start_device(device, &home, &why), &why));
     return report(pool_attach(home, stream, &why), &why);
+}
+
+static sluice_status detach(int device, sluice_stream stream, failure *why) {
+    pool *home = NULL;
+    TRY(process_find_pool(device, &home, why));
+    if (!home)
+        return FAIL(why, SLUICE_INVALID_ARGUMENT, "no stream is attached to device %d", device);
+    return pool_detach(home, stream, why);
 }
 
 sluice_status sluice_detach_stream(int device, sluice_stream stream) {
     failure why;
-    pool *home = NULL;
-    TRY(report(process_find_pool(device, &home, &why), &why));
-    if (!home)
-        return report(
-            FAIL(&why, SLUICE_INVALID_ARGUMENT, "no stream is attached to device %d", device),
-            &why);
-    return report(pool_detach(home, stream, &why), &why);
+    return report_unless_closed(detach(device, stream, &why), &why);
 }
 
 static sluice_status trim(int device, size_t keep, unsigned flags, uint64_t *released,
                           failure *why) {
-    if (flags & ~SLUICE_WAIT)
-        return FAIL(why, SLUICE_INVALID_ARGUMENT, "sluice_trim knows no flag 0x%x",
-                    flags & ~SLUICE_WAIT);
+    TRY(check_flags(flags, SLUICE_WAIT | SLUICE_KEEP_RESERVED, "sluice_trim", why));
     pool *home = NULL;
     TRY(process_find_pool(device, &home, why));
-    return home ? pool_trim(home, keep, flags & SLUICE_WAIT, released, why) : SLUICE_OK;
+    trim_order how = {keep, flags & SLUICE_KEEP_RESERVED, flags & SLUICE_WAIT ? WAIT_FOR_EVER : 0};
+    return home ? pool_trim(home, how, released, why) : SLUICE_OK;
 }
 
 sluice_status sluice_trim(int device, size_t keep, unsigned flags, size_t *released) {
@@ -48,8 +49,7 @@ sluice_status sluice_get_stats(int device, sluice_stats *stats) {
     failure why;
     sluice_stats ours = {0};
     pool *home = NULL;
-    TRY(report(check_sized_struct(stats, offsetof(sluice_stats, held), "sluice_stats", &why),
-               &why));
+    TRY(report(check_sized_struct(stats, "sluice_stats", &why), &why));
     TRY(report(process_find_pool(device, &home, &why), &why));
     if (home)
         pool_get_stats(home, &ours);
@@ -67,13 +67,26 @@ sluice_status sluice_reset_peaks(int device) {
     return SLUICE_OK;
 }
 
+static void give_text(const char **to, const char *text) {
+    if (to)
+        *to = text;
+}
+
 sluice_status sluice_get_backend(int device, const char **name, const char **reason) {
     failure why;
     pool *home = NULL;
-    TRY(report(process_start_pool(device, &home, &why), &why));
-    if (name)
-        *name = card_backend_name(pool_card(home));
-    if (reason)
-        *reason = pool_card(home)->reason;
+    TRY(report(start_device(device, &home, &why), &why));
+    give_text(name, card_backend_name(pool_card(home)));
+    give_text(reason, pool_card(home)->reason);
+    return SLUICE_OK;
+}
+
+sluice_status sluice_get_policy(int device, const char **name, const char **reason) {
+    failure why;
+    pool *home = NULL;
+    TRY(report(start_device(device, &home, &why), &why));
+    const char *because = NULL;
+    give_text(name, pool_policy(home, &because));
+    give_text(reason, because);
     return SLUICE_OK;
 }

@@ -25,12 +25,18 @@ sluice_status sluice_set_log_callback(sluice_log_callback callback, void *user) 
     return SLUICE_OK;
 }
 
-sluice_status check_sized_struct(const void *given, size_t first_size, const char *type,
-                                 failure *why) {
+sluice_status check_flags(unsigned flags, unsigned known, const char *function, failure *why) {
+    if (flags & ~known)
+        return FAIL(why, SLUICE_INVALID_ARGUMENT, "%s knows no flag 0x%x", function,
+                    flags & ~known);
+    return SLUICE_OK;
+}
+
+sluice_status check_sized_struct(const void *given, const char *type, failure *why) {
     if (!given)
         return FAIL(why, SLUICE_INVALID_ARGUMENT, "the pointer to the %s is NULL", type);
     size_t size = *(const size_t *)given;
-    if (size < first_size || size > LARGEST_SIZED_STRUCT)
+    if (size < 2 * sizeof(uint64_t) || size > LARGEST_SIZED_STRUCT)
         return FAIL(why, SLUICE_INVALID_ARGUMENT, "%s.size is %zu: set it to sizeof(%s) first",
                     type, size, type);
     return SLUICE_OK;

@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "base/failure.h"
+#include "process/process.h"
 
 __attribute__((cold)) void report_failure(const failure *why);
 
@@ -14,10 +15,16 @@ static inline sluice_status report(sluice_status status, const failure *why) {
     return status;
 }
 
-/* Checks a struct that starts with its own size. It must hold at least `first_size`, its size in
- * the release that brought it. */
-sluice_status check_sized_struct(const void *given, size_t first_size, const char *type,
-                                 failure *why);
+/* The same for a call that destructors make. At exit and in a forked child the memory is as good as
+ * gone, so there it succeeds. */
+static inline sluice_status report_unless_closed(sluice_status status, const failure *why) {
+    return UNLIKELY(status != SLUICE_OK) && process_is_closed() ? SLUICE_OK : report(status, why);
+}
+
+sluice_status check_flags(unsigned flags, unsigned known, const char *function, failure *why);
+
+/* Checks a struct that starts with its own size. It must have room for a field after that. */
+sluice_status check_sized_struct(const void *given, const char *type, failure *why);
 
 /* Fills such a struct from ours, leaving its size alone and zeroing the fields that we lack. */
 void fill_sized_struct(void *given, const void *ours, size_t our_size);

@@ -44,6 +44,10 @@ static inline void lock_acquire(lock *self) {
         lock_acquire_contended(self);
 }
 
+static inline bool lock_is_taken(const lock *self) {
+    return atomic_load(&self->taken);
+}
+
 static inline void lock_release(lock *self) {
     lock_note_release(self);
     atomic_store_explicit(&self->taken, 0, memory_order_release);

@@ -25,6 +25,14 @@ void log_set_callback(sluice_log_callback callback, void *user) {
     lock_release(&sink.lock);
 }
 
+void log_lock_for_fork(void) {
+    lock_acquire(&sink.lock);
+}
+
+void log_unlock_after_fork(void) {
+    lock_release(&sink.lock);
+}
+
 void log_message(sluice_log_level level, const char *format, ...) {
     /* A callback whose own call to Sluice is logged would never return. */
     static _Thread_local bool in_callback;

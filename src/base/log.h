@@ -12,4 +12,8 @@ void log_set_callback(sluice_log_callback callback, void *user);
 __attribute__((cold, format(printf, 2, 3))) void log_message(sluice_log_level level,
                                                              const char *format, ...);
 
+/* Around fork, so that the child's copy is whole and unlocked. */
+void log_lock_for_fork(void);
+void log_unlock_after_fork(void);
+
 #endif

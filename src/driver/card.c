@@ -14,10 +14,76 @@ CUresult card_create_handle(const card *self, uint64_t size, CUmemGenericAllocat
     return CUDA(cuMemCreate, handle, size, &wanted, 0);
 }
 
+CUresult card_create_stable_handle(const card *self, uint64_t size,
+                                   CUmemGenericAllocationHandle *handle) {
+    int has_rdma = 0;
+    CUresult result =
+        CUDA(cuDeviceGetAttribute, &has_rdma,
+             CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, self->device);
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_INVALID_VALUE) /* too old to know of it */
+        return result;
+    CUmemAllocationProp wanted = properties(self);
+    wanted.allocFlags.gpuDirectRDMACapable = has_rdma != 0;
+    return CUDA(cuMemCreate, handle, size, &wanted, 0);
+}
+
 CUresult card_grant_access(const card *self, uint64_t address, uint64_t size) {
-    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, self->device},
-                              CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-    return CUDA(cuMemSetAccess, address, size, &access, 1);
+    CUmemAccessDesc access[MAX_DEVICES + 1];
+    for (unsigned i = 0; i <= self->peer_count; i++) {
+        CUdevice device = i < self->peer_count ? self->peers[i].device : self->device;
+        access[i] = (CUmemAccessDesc){{CU_MEM_LOCATION_TYPE_DEVICE, device},
+                                      CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    }
+    return CUDA(cuMemSetAccess, address, size, access, self->peer_count + 1);
+}
+
+sluice_status card_let_peers_reach_segments(const card *self, failure *why) {
+    for (const peer *other = self->peers; other < self->peers + self->peer_count; other++) {
+        driver_scope scope;
+        TRY(driver_enter(&scope, other->context, why));
+        CUresult result = CUDA(cuCtxEnablePeerAccess, self->context, 0);
+        driver_leave(&scope);
+        if (result != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED &&
+            result != CUDA_ERROR_CONTEXT_IS_DESTROYED)
+            TRY(driver_status(result, "cuCtxEnablePeerAccess", why));
+    }
+    return SLUICE_OK;
+}
+
+/* Flags that hardly anybody else uses, in case the address is given out again after a reset. */
+enum { SENTINEL_FLAGS = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_WRITECOMBINED };
+
+static sluice_status note_context(card *self, failure *why) {
+    CUresult result = CUDA(cuCtxGetId, self->context, &self->context_id);
+    if (result == CUDA_ERROR_NOT_FOUND)
+        return CUDA_STATUS(why, cuMemHostAlloc, &self->sentinel, 1, SENTINEL_FLAGS);
+    return driver_status(result, "cuCtxGetId", why);
+}
+
+sluice_status card_was_reset(const card *self, bool *was_reset, failure *why) {
+    unsigned long long id = self->context_id;
+    unsigned flags = SENTINEL_FLAGS;
+    CUresult result = self->sentinel ? CUDA(cuMemHostGetFlags, &flags, self->sentinel)
+                                     : CUDA(cuCtxGetId, self->context, &id);
+    *was_reset = id != self->context_id || (flags & SENTINEL_FLAGS) != SENTINEL_FLAGS ||
+                 result == CUDA_ERROR_CONTEXT_IS_DESTROYED ||
+                 result == CUDA_ERROR_INVALID_CONTEXT || result == CUDA_ERROR_INVALID_VALUE;
+    return *was_reset
+               ? SLUICE_OK
+               : driver_status(result, self->sentinel ? "cuMemHostGetFlags" : "cuCtxGetId", why);
+}
+
+sluice_status card_revive(card *self, failure *why) {
+    CUcontext same = NULL; /* a primary context keeps its handle */
+    TRY(CUDA_STATUS(why, cuDevicePrimaryCtxRetain, &same, self->device));
+    return note_context(self, why);
+}
+
+bool card_is_active(const card *self) {
+    unsigned flags = 0;
+    int active = 0;
+    return CUDA(cuDevicePrimaryCtxGetState, self->device, &flags, &active) == CUDA_SUCCESS &&
+           active;
 }
 
 sluice_status card_free_memory(uint64_t *free_bytes, failure *why) {
@@ -40,18 +106,14 @@ static bool passes(trial *self, const char *call, CUresult result) {
     return result == CUDA_SUCCESS;
 }
 
-/* Nobody else would ever give the trial's memory back, so this is tried twice. */
-#define CLEAN_UP(name, ...)                                                                        \
-    ((void)(CUDA(name, __VA_ARGS__) == CUDA_SUCCESS || CUDA(name, __VA_ARGS__) == CUDA_SUCCESS))
-
 static void try_one_page(const card *self, CUdeviceptr address, trial *outcome) {
     CUmemGenericAllocationHandle handle = 0;
     if (passes(outcome, "cuMemCreate", card_create_handle(self, self->granularity, &handle))) {
         if (passes(outcome, "cuMemMap", CUDA(cuMemMap, address, self->granularity, 0, handle, 0))) {
             passes(outcome, "cuMemSetAccess", card_grant_access(self, address, self->granularity));
-            CLEAN_UP(cuMemUnmap, address, self->granularity);
+            CUDA_CLEAN_UP(cuMemUnmap, address, self->granularity);
         }
-        CLEAN_UP(cuMemRelease, handle);
+        CUDA_CLEAN_UP(cuMemRelease, handle);
     }
     /* A full card is no verdict on the driver. */
     if (outcome->result == CUDA_ERROR_OUT_OF_MEMORY)
@@ -72,7 +134,7 @@ static trial try_vmm(card *self) {
     if (passes(&outcome, "cuMemAddressReserve",
                CUDA(cuMemAddressReserve, &address, self->granularity, 0, 0, 0))) {
         try_one_page(self, address, &outcome);
-        CLEAN_UP(cuMemAddressFree, address, self->granularity);
+        CUDA_CLEAN_UP(cuMemAddressFree, address, self->granularity);
     }
     return outcome;
 }
@@ -119,6 +181,7 @@ static sluice_status choose_backend(card *self, backend_choice choice, failure *
 sluice_status card_open(card *self, int ordinal, backend_choice choice, failure *why) {
     *self = (card){.ordinal = ordinal, .granularity = 2 * MIB};
     TRY(CUDA_STATUS(why, cuDeviceGet, &self->device, ordinal));
+    TRY(CUDA_STATUS(why, cuDeviceGetUuid, &self->uuid, self->device));
     TRY(CUDA_STATUS(why, cuDevicePrimaryCtxRetain, &self->context, self->device));
 
     driver_scope scope;
@@ -130,6 +193,8 @@ sluice_status card_open(card *self, int ordinal, backend_choice choice, failure 
     self->total = total;
     if (status == SLUICE_OK)
         status = choose_backend(self, choice, why);
+    if (status == SLUICE_OK)
+        status = note_context(self, why);
     driver_leave(&scope);
     return status;
 }

@@ -5,16 +5,32 @@
 #include "base/settings.h"
 #include "driver/driver.h"
 
-/* Fixed once opened. */
+enum { MAX_DEVICES = SETTINGS_MAX_DEVICES };
+
+typedef struct peer {
+    CUdevice device;
+    CUcontext context;
+} peer;
+
+/* Fixed once opened, down to `reason`. The pool's lock guards the rest. */
 typedef struct card {
     int ordinal;
     CUdevice device;
     CUcontext context; /* the primary one */
+    CUuuid uuid;
     uint64_t total, free_at_start;
     bool has_vmm; /* the back end: vmm, or else plain */
     bool exportable;
     uint64_t granularity;
     char reason[256]; /* why this back end */
+
+    /* What tells this context from the one after a reset: its id or, on a driver that has no ids,
+     * some pinned memory that a reset frees. */
+    unsigned long long context_id;
+    void *sentinel;
+
+    peer peers[MAX_DEVICES]; /* the devices in use that can reach this one's memory */
+    unsigned peer_count;
 } card;
 
 static inline const char *card_backend_name(const card *self) {
@@ -26,6 +42,22 @@ sluice_status card_open(card *self, int ordinal, backend_choice choice, failure 
 /* These need a driver scope on the card's context. */
 sluice_status card_free_memory(uint64_t *free_bytes, failure *why);
 CUresult card_create_handle(const card *self, uint64_t size, CUmemGenericAllocationHandle *handle);
+/* The same, fit for RDMA where the card can do that. */
+CUresult card_create_stable_handle(const card *self, uint64_t size,
+                                   CUmemGenericAllocationHandle *handle);
+
+/* To the card and its peers. */
 CUresult card_grant_access(const card *self, uint64_t address, uint64_t size);
+
+/* Does the same for all memory from cuMemAlloc. */
+sluice_status card_let_peers_reach_segments(const card *self, failure *why);
+
+sluice_status card_was_reset(const card *self, bool *was_reset, failure *why);
+
+/* Takes up the primary context anew after a reset. */
+sluice_status card_revive(card *self, failure *why);
+
+/* False after a reset, until somebody starts the context again. Needs no scope. */
+bool card_is_active(const card *self);
 
 #endif

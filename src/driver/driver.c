@@ -13,8 +13,17 @@ driver_calls driver;
 
 static _Atomic uint64_t call_count;
 
-void driver_count_call(void) {
+static atomic_bool closed;
+
+void driver_close(void) {
+    atomic_store(&closed, true);
+}
+
+bool driver_admit_call(void) {
+    if (atomic_load(&closed))
+        return false;
     atomic_fetch_add_explicit(&call_count, 1, memory_order_relaxed);
+    return true;
 }
 
 uint64_t driver_call_count(void) {
@@ -62,6 +71,18 @@ static const char *find_calls(void *library) {
     return missing;
 }
 
+/* Only the simulated driver has these. */
+static void find_clock(void *library) {
+    clock_hooks hooks = {0};
+    bool (*owns_clock)(void) = NULL;
+    find_symbol(library, "sluice_sim_on_host_wait", &hooks.on_host_wait);
+    if (find_symbol(library, "sluice_sim_owns_clock", &owns_clock) && owns_clock()) {
+        find_symbol(library, "sluice_sim_now", &hooks.now);
+        find_symbol(library, "sluice_sim_on_clock_change", &hooks.set_listener);
+    }
+    clock_set_hooks(hooks);
+}
+
 sluice_status driver_load(const char *name, int *device_count, failure *why) {
     void *library =
         strcmp(name, "sim") == 0 ? open_simulator() : dlopen(name, RTLD_NOW | RTLD_LOCAL);
@@ -73,10 +94,6 @@ sluice_status driver_load(const char *name, int *device_count, failure *why) {
         return FAIL(why, SLUICE_NO_DRIVER, "%s is not a CUDA driver, or too old: it has no %s",
                     text_quote(name).text, missing);
 
-    clock_hooks hooks;
-    find_symbol(library, "sluice_sim_on_host_wait", &hooks.on_host_wait);
-    clock_set_hooks(hooks);
-
     CUresult result = CUDA(cuInit, 0);
     if (result == CUDA_SUCCESS)
         result = CUDA(cuDeviceGetCount, device_count);
@@ -85,14 +102,13 @@ sluice_status driver_load(const char *name, int *device_count, failure *why) {
     if (result != CUDA_SUCCESS)
         return FAIL(why, SLUICE_NO_DRIVER, "the CUDA driver found no usable GPU: %s (%d)",
                     error_name(result), result);
+    find_clock(library);
     return SLUICE_OK;
 }
 
-/* There is nobody to report a failure to, and the caller's state must come back: try twice. */
 static void restore_context(const driver_scope *scope) {
-    if (scope->callers_context != scope->context &&
-        CUDA(cuCtxSetCurrent, scope->callers_context) != CUDA_SUCCESS)
-        (void)CUDA(cuCtxSetCurrent, scope->callers_context);
+    if (scope->callers_context != scope->context)
+        CUDA_CLEAN_UP(cuCtxSetCurrent, scope->callers_context);
 }
 
 sluice_status driver_enter(driver_scope *scope, CUcontext context, failure *why) {
@@ -110,8 +126,7 @@ sluice_status driver_enter(driver_scope *scope, CUcontext context, failure *why)
 
 void driver_leave(const driver_scope *scope) {
     int mode = scope->callers_capture_mode;
-    if (mode != CU_STREAM_CAPTURE_MODE_RELAXED &&
-        CUDA(cuThreadExchangeStreamCaptureMode, &mode) != CUDA_SUCCESS)
-        (void)CUDA(cuThreadExchangeStreamCaptureMode, &mode);
+    if (mode != CU_STREAM_CAPTURE_MODE_RELAXED)
+        CUDA_CLEAN_UP(cuThreadExchangeStreamCaptureMode, &mode);
     restore_context(scope);
 }

@@ -21,12 +21,22 @@ extern driver_calls driver;
 /* Loads and starts the driver that the `driver` setting names. Only while no device is in use. */
 sluice_status driver_load(const char *name, int *device_count, failure *why);
 
-void driver_count_call(void);
+/* From now on no call reaches the driver: at exit and in a forked child, one could crash. */
+void driver_close(void);
+
+/* Counts a call that is about to be made. False if the driver is closed. */
+bool driver_admit_call(void);
 uint64_t driver_call_count(void);
 
 /* Makes a call. One that this driver lacks gives CUDA_ERROR_NOT_FOUND. */
 #define CUDA(name, ...)                                                                            \
-    (driver.name ? (driver_count_call(), driver.name(__VA_ARGS__)) : CUDA_ERROR_NOT_FOUND)
+    (!driver.name          ? CUDA_ERROR_NOT_FOUND                                                  \
+     : driver_admit_call() ? driver.name(__VA_ARGS__)                                              \
+                           : CUDA_ERROR_DEINITIALIZED)
+
+/* For undoing a step, where there is nobody to report a failure to: it is tried twice. */
+#define CUDA_CLEAN_UP(name, ...)                                                                   \
+    ((void)(CUDA(name, __VA_ARGS__) == CUDA_SUCCESS || CUDA(name, __VA_ARGS__) == CUDA_SUCCESS))
 
 void driver_describe_error(CUresult result, const char *call, failure *why);
 

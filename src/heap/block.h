@@ -29,8 +29,8 @@ typedef struct block {
             uint64_t dirty_start, dirty_end;
         };
         struct {
-            uint64_t requested; /* taken */
-            stamp_set *stamps;  /* taken: the recorded streams, or NULL. Waiting: all its work. */
+            uint64_t requested : 48, account : 16; /* taken */
+            stamp_set *stamps; /* taken: the recorded streams, or NULL. Waiting: all its work. */
         };
     };
     block_id below, above; /* the neighbours by address, within one region */
@@ -48,13 +48,23 @@ typedef struct block {
         uint16_t lender; /* taken: the timeline whose cache knows it, or 0 */
     };
     uint8_t state;
-    bool cached; /* taken, but not live */
+    bool cached : 1;   /* taken, but not live */
+    bool exported : 1; /* another process may map its pages */
 } block;
 
 _Static_assert(sizeof(block) == CACHE_LINE, "threads must not share a block's cache line");
 
 static inline uint64_t block_end(const block *self) {
     return self->start + self->size;
+}
+
+static inline bool block_is_live(const block *self) {
+    return self->state == BLOCK_TAKEN && !self->cached;
+}
+
+static inline void block_set_request(block *self, uint64_t requested, unsigned account) {
+    self->requested = requested & 0xFFFFFFFFFFFF;
+    self->account = account & 0xFFFF;
 }
 
 /* Where a device's blocks are kept. They never move. */

@@ -5,21 +5,32 @@
 /* How many blocks of the request's own bin are tried before the end of a region is touched. */
 enum { OWN_BIN_TRIES = 32 };
 
-void heap_init(heap *self, block_store *store) {
+bool heap_init(heap *self, block_store *store) {
     self->store = store;
+    self->bins_of = malloc(sizeof(bins *));
+    if (!self->bins_of)
+        return false;
     self->bins_of[0] = &self->finished;
     self->timeline_bound = 1;
+    return true;
 }
 
 void heap_destroy(heap *self) {
     for (unsigned timeline = 1; timeline < self->timeline_bound; timeline++)
         free(self->bins_of[timeline]);
+    free(self->bins_of);
 }
 
 bool heap_add_bins(heap *self, unsigned timeline) {
+    if (timeline >= self->timeline_bound) {
+        bins **longer = realloc(self->bins_of, (timeline + 1) * sizeof(bins *));
+        if (!longer)
+            return false;
+        self->bins_of = longer;
+        while (self->timeline_bound <= timeline)
+            longer[self->timeline_bound++] = NULL;
+    }
     self->bins_of[timeline] = calloc(1, sizeof(bins));
-    if (timeline >= self->timeline_bound)
-        self->timeline_bound = timeline + 1;
     return self->bins_of[timeline] != NULL;
 }
 
@@ -56,7 +67,7 @@ static inline void mark_taken(block *item) {
     item->state = BLOCK_TAKEN;
     item->stamps = NULL;
     item->lender = 0;
-    item->cached = false;
+    item->cached = item->exported = false;
 }
 
 /* Cuts an unlisted block at `address`. The upper part, which is returned, has only its place set.
@@ -292,7 +303,7 @@ static void split_off_clean_ends(heap *self, block *item) {
 }
 
 void heap_share(heap *self, unsigned timeline, stamp finished) {
-    bins *own = self->bins_of[timeline];
+    bins *own = heap_bins(self, timeline);
     if (!own || (!own->added_since_shared && own->shared_up_to == finished))
         return;
     for (block *item = bins_first(own, self->store, 0), *next; item; item = next) {

@@ -12,21 +12,25 @@ typedef struct heap {
     block_store *store;
     /* While set, epochs do not merge: a busy stream would keep renewing an awaited stamp. */
     bool keep_epochs_apart;
-    unsigned timeline_bound; /* no bins exist from here on */
     block_id newest_waiting, oldest_waiting;
+    bins **bins_of; /* by timeline, below `timeline_bound`; some are NULL */
+    unsigned timeline_bound;
     bins finished;
-    bins *bins_of[MAX_TIMELINES];
 } heap;
 
-/* `self` must be all zero. */
-void heap_init(heap *self, block_store *store);
+/* `self` must be all zero. False if host memory ran out. */
+bool heap_init(heap *self, block_store *store);
 void heap_destroy(heap *self);
 
 bool heap_add_bins(heap *self, unsigned timeline);
 
+static inline bins *heap_bins(const heap *self, unsigned timeline) {
+    return timeline < self->timeline_bound ? self->bins_of[timeline] : NULL;
+}
+
 /* A timeline must be prepared before it finds or frees. False if host memory ran out. */
 static inline bool heap_prepare(heap *self, unsigned timeline) {
-    return LIKELY(self->bins_of[timeline]) || heap_add_bins(self, timeline);
+    return LIKELY(heap_bins(self, timeline)) || heap_add_bins(self, timeline);
 }
 
 /* Adds a region as one finished block, which stays its lowest. Uses one spare block. */

@@ -30,6 +30,13 @@ void stamp_set_add(stamp_set *set, stamp point) {
     set->stamps[set->count++] = point;
 }
 
+bool stamp_set_insert(stamp_set **set, stamp point) {
+    if (!stamp_set_reserve(set, 1))
+        return false;
+    stamp_set_add(*set, point);
+    return true;
+}
+
 void stamp_set_release(stamp_set *set) {
     if (set && --set->references == 0)
         free(set);

@@ -31,6 +31,9 @@ bool stamp_set_reserve(stamp_set **set, uint32_t more);
 /* Keeps one stamp a timeline, the later. Room must have been reserved. */
 void stamp_set_add(stamp_set *set, stamp point);
 
+/* Both of those. False if host memory ran out. */
+bool stamp_set_insert(stamp_set **set, stamp point);
+
 void stamp_set_release(stamp_set *set);
 
 #endif

@@ -11,10 +11,11 @@ static bool is_default_stream(CUstream stream) {
     return stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
 }
 
-/* Unlike a thread id, never used twice. */
-static uint64_t thread_serial(void) {
+uint64_t thread_of_stream(CUstream stream) {
     static _Atomic uint64_t last;
     static _Thread_local uint64_t serial;
+    if (stream != CU_STREAM_PER_THREAD)
+        return 0;
     if (!serial)
         serial = atomic_fetch_add(&last, 1) + 1;
     return serial;
@@ -29,15 +30,21 @@ timeline *streams_search_attached(const streams *self, CUstream stream) {
     return NULL;
 }
 
+sluice_status streams_refuse_state(CUstream stream, capture_state state, failure *why) {
+    static const char *const doing[] = {[CAPTURING] = "capturing a graph",
+                                        [CAPTURE_RUINED] = "in a graph capture that has failed",
+                                        [CAPTURE_ELSEWHERE] =
+                                            "tied to a stream that is capturing a graph"};
+    if (state == NOT_CAPTURING)
+        return SLUICE_OK;
+    return FAIL(why, SLUICE_INVALID_STATE, "this cannot be done while stream %p is %s",
+                (void *)stream, doing[state]);
+}
+
 sluice_status streams_refuse_capture(const timeline *line, failure *why) {
-    bool capturing = false;
-    TRY(timeline_is_capturing(line, &capturing, why));
-    if (capturing)
-        return FAIL(why, SLUICE_UNSUPPORTED,
-                    "stream %p is part of a CUDA graph capture, which Sluice does not support: "
-                    "allocate before the capture begins, and free after it ends",
-                    (void *)line->stream);
-    return SLUICE_OK;
+    capture_state state = NOT_CAPTURING;
+    TRY(timeline_capture_state(line, &state, why));
+    return streams_refuse_state(line->stream, state, why);
 }
 
 /* A default stream is the caller's context's if that is on this device, else the primary one's. */
@@ -58,14 +65,16 @@ static sluice_status find_default_context(const streams *self, const driver_scop
 
 /* Fills in who the stream is. With a stream id the context is left NULL: the id says enough. */
 static sluice_status describe(const streams *self, const driver_scope *scope, timeline *who,
-                              failure *why) {
+                              capture_state *state, failure *why) {
     if (is_default_stream(who->stream)) {
         TRY(find_default_context(self, scope, &who->context, why));
         who->foreign_context = who->context != self->card->context;
-        who->identity = who->stream == CU_STREAM_PER_THREAD ? thread_serial() : 1;
-        return streams_refuse_capture(who, why);
+        who->identity = thread_of_stream(who->stream) + 1;
+        return timeline_capture_state(who, state, why);
     }
-    TRY(streams_refuse_capture(who, why)); /* first, since asking for its id ruins a capture */
+    TRY(timeline_capture_state(who, state, why));
+    if (*state != NOT_CAPTURING) /* asking for its id would ruin the capture */
+        return SLUICE_OK;
     unsigned long long id = 0;
     CUresult result = CUDA(cuStreamGetId, who->stream, &id);
     if (result == CUDA_ERROR_NOT_FOUND)
@@ -103,7 +112,7 @@ static sluice_status find_replaceable(streams *self, CUcontext context, timeline
     timeline *oldest_here = NULL;
     for (unsigned number = 1; number <= self->count; number++) {
         timeline *line = self->timelines[number];
-        if (line->attachments || line->users)
+        if (line->attachments || line->users || line->wanted > line->fenced)
             continue;
         if (line->context == context && is_older(line, oldest_here))
             oldest_here = line;
@@ -119,8 +128,9 @@ static sluice_status find_replaceable(streams *self, CUcontext context, timeline
 
 static sluice_status add_timeline(streams *self, timeline **added, failure *why) {
     if (self->count == MAX_TIMELINES - 1)
-        return FAIL(why, SLUICE_UNSUPPORTED, "more than %d streams are attached to device %d",
-                    MAX_TIMELINES - 1, self->card->ordinal);
+        return FAIL(why, SLUICE_UNSUPPORTED,
+                    "device %d has more than %d attached streams and live graphs",
+                    self->card->ordinal, MAX_TIMELINES - 1);
     *added = calloc_lines(sizeof(timeline));
     if (!*added)
         return FAIL_HOST_MEMORY(why);
@@ -142,16 +152,60 @@ static sluice_status admit(streams *self, timeline *who, timeline **admitted, fa
 }
 
 sluice_status streams_identify(streams *self, const driver_scope *scope, CUstream stream,
-                               timeline **found, failure *why) {
+                               timeline **found, capture_state *state, failure *why) {
     timeline who = {.stream = stream};
-    TRY(describe(self, scope, &who, why));
+    TRY(describe(self, scope, &who, state, why));
+    if (*state != NOT_CAPTURING)
+        return SLUICE_OK;
     timeline *line = find_known(self, &who);
     if (!line)
         TRY(admit(self, &who, &line, why));
     else if (!line->identity) /* the handle may mean a new stream by now */
         TRY(timeline_wait_for(line, line, line->fenced, why));
+    else if (line->wanted > line->fenced) /* it was capturing when it was last named */
+        TRY(timeline_fence(line, why));
     line->last_used = ++self->uses;
     *found = line;
+    return SLUICE_OK;
+}
+
+sluice_status streams_identify_outside_capture(streams *self, const driver_scope *scope,
+                                               CUstream stream, timeline **found, failure *why) {
+    capture_state state = NOT_CAPTURING;
+    TRY(streams_identify(self, scope, stream, found, &state, why));
+    return streams_refuse_state(stream, state, why);
+}
+
+sluice_status streams_add_lane(streams *self, timeline **lane, failure *why) {
+    *lane = NULL;
+    for (unsigned number = 1; number <= self->count && !*lane; number++) {
+        timeline *line = self->timelines[number];
+        if (!line->stream && !line->users && line->fence_count == 0)
+            *lane = line;
+    }
+    if (!*lane)
+        TRY(add_timeline(self, lane, why));
+    (*lane)->users = 1;
+    return SLUICE_OK;
+}
+
+sluice_status streams_before_capture(streams *self, CUstream stream, timeline **found,
+                                     failure *why) {
+    *found = NULL;
+    /* A timeline that waits for a dead stream cannot be handed over, so not too many may. */
+    for (unsigned number = 1; number <= self->count && self->count < MAX_TIMELINES / 4; number++) {
+        timeline *line = self->timelines[number];
+        bool may_be_it =
+            line->stream == stream && line->identity && !line->foreign_context &&
+            (stream != CU_STREAM_PER_THREAD || line->identity == thread_of_stream(stream) + 1);
+        if (may_be_it && (!*found || is_older(*found, line)))
+            *found = line;
+    }
+    if (*found)
+        return SLUICE_OK;
+    if (!self->unknown)
+        TRY(streams_add_lane(self, &self->unknown, why));
+    *found = self->unknown;
     return SLUICE_OK;
 }
 
@@ -185,27 +239,38 @@ void streams_detach(streams *self, timeline *attached) {
         self->unhinted--;
 }
 
+/* An attached stream should not be capturing unannounced, but if it is, its capture is spared. */
+static sluice_status fence_from_outside(const streams *self, timeline *line, failure *why) {
+    if (!line->attachments || self->captures_announced)
+        return SLUICE_OK;
+    capture_state state = NOT_CAPTURING;
+    TRY(timeline_capture_state(line, &state, why));
+    return state == NOT_CAPTURING ? timeline_fence(line, why) : SLUICE_OK;
+}
+
 sluice_status streams_fence_and_poll(streams *self, failure *why) {
     for (unsigned number = 1; number <= self->count; number++) {
         timeline *line = self->timelines[number];
-        if (line->wanted > line->fenced) {
-            CHECK(line->attachments);
-            bool capturing = false;
-            TRY(timeline_is_capturing(line, &capturing, why));
-            if (!capturing)
-                TRY(timeline_fence(line, why));
-        }
+        if (line->wanted > line->fenced)
+            TRY(fence_from_outside(self, line, why));
         TRY(timeline_poll(line, why));
     }
+    return SLUICE_OK;
+}
+
+sluice_status streams_fence_attached(streams *self, failure *why) {
+    for (unsigned number = 1; number <= self->count; number++)
+        TRY(fence_from_outside(self, self->timelines[number], why));
     return SLUICE_OK;
 }
 
 sluice_status streams_order_behind(streams *self, const timeline *waiter, stamp point,
                                    failure *why) {
     timeline *other = streams_timeline_of(self, point);
-    if (point > other->fenced) {
-        TRY(streams_refuse_capture(other, why));
-        TRY(timeline_fence(other, why));
-    }
+    if (point > other->fenced)
+        TRY(fence_from_outside(self, other, why));
+    if (point > other->fenced)
+        return FAIL(why, SLUICE_INVALID_STATE,
+                    "the memory is still in use by a graph, or by a stream that is capturing one");
     return timeline_wait_for(waiter, other, point, why);
 }

@@ -19,7 +19,10 @@ typedef struct streams {
     bool deterministic;
     unsigned count;    /* timelines are numbered 1 to count */
     unsigned unhinted; /* attached streams that found no place among the hints */
+    /* While not 0, any attached stream may be capturing, so none is touched from outside. */
+    unsigned captures_announced;
     uint64_t uses;
+    timeline *unknown; /* see streams_before_capture */
     _Alignas(CACHE_LINE) attached_hint hints[(1 << HINT_BITS) + HINT_PROBES];
     timeline *timelines[MAX_TIMELINES];
 } streams;
@@ -28,6 +31,9 @@ typedef struct streams {
 static inline CUstream canonical_stream(CUstream stream) {
     return stream ? stream : CU_STREAM_LEGACY;
 }
+
+/* For the per-thread stream, a number that no other thread ever has; for any other, 0. */
+uint64_t thread_of_stream(CUstream stream);
 
 static inline size_t first_hint(CUstream stream) {
     return (size_t)(((uintptr_t)stream * 0x9E3779B97F4A7C15U) >> (64 - HINT_BITS));
@@ -55,9 +61,23 @@ static inline timeline *streams_attached(streams *self, CUstream stream) {
     return found;
 }
 
-/* The timeline of a stream that is not attached. It fails if the stream is capturing. */
+/* The timeline of a stream that is not attached. *found is set only if it is NOT_CAPTURING. */
 sluice_status streams_identify(streams *self, const driver_scope *scope, CUstream stream,
-                               timeline **found, failure *why);
+                               timeline **found, capture_state *state, failure *why);
+
+/* The same, for calls that cannot be made on a capturing stream. */
+sluice_status streams_identify_outside_capture(streams *self, const driver_scope *scope,
+                                               CUstream stream, timeline **found, failure *why);
+
+/* A timeline whose open epoch covers what an unattached stream queued before its capture began.
+ * That work cannot be fenced now, nor can the stream be asked who it is. So this is the timeline
+ * last seen with the handle, which is fenced if the same stream is named again; or else `unknown`.
+ * Failing that, only a wait for the whole context finishes it. */
+sluice_status streams_before_capture(streams *self, CUstream stream, timeline **found,
+                                     failure *why);
+
+/* A lane is in use while its `users` is not 0. It starts with 1. */
+sluice_status streams_add_lane(streams *self, timeline **lane, failure *why);
 
 void streams_attach(streams *self, timeline *identified);
 
@@ -72,11 +92,21 @@ static inline bool streams_is_finished(const streams *self, stamp point) {
     return point == 0 || point <= streams_timeline_of(self, point)->finished;
 }
 
-/* Fails with a clear message if the stream is capturing. */
+/* Whether a fence covers the stamp, or can be made to from outside a call on its stream. */
+static inline bool streams_can_wait_for(const streams *self, stamp point) {
+    const timeline *line = streams_timeline_of(self, point);
+    return point <= line->fenced || (line->attachments && !self->captures_announced);
+}
+
+/* These fail with a clear message if the stream is capturing. */
+sluice_status streams_refuse_state(CUstream stream, capture_state state, failure *why);
 sluice_status streams_refuse_capture(const timeline *line, failure *why);
 
 /* Fences the attached streams that freed memory waits for, and polls every timeline. */
 sluice_status streams_fence_and_poll(streams *self, failure *why);
+
+/* Closes the open epoch of every attached stream, unless a capture is announced. */
+sluice_status streams_fence_attached(streams *self, failure *why);
 
 /* Makes `waiter` wait, on the GPU, for another timeline's stamp. */
 sluice_status streams_order_behind(streams *self, const timeline *waiter, stamp point,

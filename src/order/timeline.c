@@ -23,16 +23,37 @@ static unsigned ring_index(const timeline *self, unsigned age_rank) {
     return (self->oldest_fence + age_rank) % MAX_FENCES;
 }
 
-sluice_status timeline_is_capturing(const timeline *self, bool *capturing, failure *why) {
+sluice_status timeline_capture_state(const timeline *self, capture_state *state, failure *why) {
     driver_scope scope;
     TRY(enter_context(self, &scope, why));
-    int state = CU_STREAM_CAPTURE_STATUS_NONE;
-    CUresult result = CUDA(cuStreamIsCapturing, self->stream, &state);
-    /* The legacy stream gives this error while a stream that it would wait for is capturing. */
-    bool implicated = result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
-    *capturing = implicated || state != CU_STREAM_CAPTURE_STATUS_NONE;
-    return leave_context(
-        self, &scope, implicated ? SLUICE_OK : driver_status(result, "cuStreamIsCapturing", why));
+    int status = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUresult result = CUDA(cuStreamIsCapturing, self->stream, &status);
+    if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) {
+        *state = CAPTURE_ELSEWHERE;
+        return leave_context(self, &scope, SLUICE_OK);
+    }
+    *state = status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? CAPTURING : CAPTURE_RUINED;
+    if (status == CU_STREAM_CAPTURE_STATUS_NONE)
+        *state = NOT_CAPTURING;
+    return leave_context(self, &scope, driver_status(result, "cuStreamIsCapturing", why));
+}
+
+static void drop_oldest_fences(timeline *self, unsigned count) {
+    self->fence_count -= count;
+    self->oldest_fence = self->fence_count ? ring_index(self, count) : 0;
+}
+
+void timeline_declare_finished(timeline *self, stamp point) {
+    self->finished = max_u64(self->finished, point);
+    self->fenced = max_u64(self->fenced, point);
+    while (self->fence_count && self->fences[self->oldest_fence].closes <= point)
+        drop_oldest_fences(self, 1);
+}
+
+void timeline_forget_context(timeline *self) {
+    timeline_declare_finished(self, timeline_end_epoch(self));
+    for (fence *old = self->fences; old < self->fences + MAX_FENCES; old++)
+        old->event = NULL;
 }
 
 static sluice_status record(timeline *self, fence *into, failure *why) {
@@ -40,7 +61,7 @@ static sluice_status record(timeline *self, fence *into, failure *why) {
         TRY(CUDA_STATUS(why, cuEventCreate, &into->event, CU_EVENT_DISABLE_TIMING));
     /* The epoch ends first, so that a free that still saw it had queued its work before the event.
      */
-    stamp closing = atomic_fetch_add(&self->open, ONE_EPOCH);
+    stamp closing = timeline_end_epoch(self);
     TRY(CUDA_STATUS(why, cuEventRecord, into->event, self->stream));
     into->closes = self->fenced = closing;
     return SLUICE_OK;
@@ -67,8 +88,7 @@ static sluice_status try_to_pass(timeline *self, unsigned rank, bool *passed, fa
         return result == CUDA_ERROR_NOT_READY ? SLUICE_OK
                                               : driver_status(result, "cuEventQuery", why);
     self->finished = asked->closes;
-    self->fence_count -= rank + 1;
-    self->oldest_fence = self->fence_count ? ring_index(self, rank + 1) : 0;
+    drop_oldest_fences(self, rank + 1);
     return SLUICE_OK;
 }
 

@@ -20,7 +20,11 @@ typedef struct fence {
     stamp closes;
 } fence;
 
-/* finished <= fenced < open. Only an attached stream has wanted > fenced. */
+/* finished <= fenced < open. An unattached stream has wanted > fenced only if it was capturing when
+ * it was named, so that it could not be fenced.
+ *
+ * A lane is a timeline with no stream and no fences. It stands for one branch of a pool's graphs,
+ * and finishes when they have all died. */
 typedef struct timeline {
     _Atomic stamp open; /* the stamp of work queued now; caches read it without the lock */
     stamp wanted;       /* the latest that some freed memory waits for */
@@ -30,7 +34,7 @@ typedef struct timeline {
     unsigned attachments;
     uint64_t last_used;
 
-    CUstream stream;
+    CUstream stream; /* NULL for a lane */
     CUcontext context;
     bool foreign_context; /* not the device's primary one */
     uint64_t identity;    /* tells apart the streams that share a handle, or 0 if nothing does */
@@ -50,8 +54,25 @@ static inline void timeline_want(timeline *self, stamp point) {
     self->wanted = max_u64(self->wanted, point);
 }
 
-/* Whether a call on the stream would be captured into a graph, or ruin a capture. */
-sluice_status timeline_is_capturing(const timeline *self, bool *capturing, failure *why);
+typedef enum capture_state {
+    NOT_CAPTURING,
+    CAPTURING,
+    CAPTURE_RUINED,
+    CAPTURE_ELSEWHERE /* the legacy stream, while a stream that it would wait for is capturing */
+} capture_state;
+
+sluice_status timeline_capture_state(const timeline *self, capture_state *state, failure *why);
+
+/* Ends the open epoch with no fence, and returns its stamp. */
+static inline stamp timeline_end_epoch(timeline *self) {
+    return atomic_fetch_add(&self->open, ONE_EPOCH);
+}
+
+/* For an ended epoch that is known to have finished by other means than a fence. */
+void timeline_declare_finished(timeline *self, stamp point);
+
+/* After a reset of its context: all its work is over, and its events are gone. */
+void timeline_forget_context(timeline *self);
 
 /* Closes the open epoch. The stream must be alive and not capturing. */
 sluice_status timeline_fence(timeline *self, failure *why);

@@ -8,11 +8,35 @@
 /* A share of a tiny job is less than a page, and its arenas would trade pages for ever. */
 enum { LOOPING_EXTRA_PAGES = 2 };
 
-void budget_configure(budget *self, const settings *values, uint64_t card_bytes) {
-    amount limit = settings_limit(values, 0);
-    self->limit = amount_is_zero(limit) ? NO_LIMIT : amount_bytes(limit, card_bytes);
+bool policy_is_fixed(const settings *values, const card *gpu, const char **reason) {
+    bool has_limit = !amount_is_zero(settings_limit(values, gpu->ordinal));
+    if (values->policy != POLICY_AUTO)
+        *reason =
+            values->policy == POLICY_FIXED ? "policy=fixed was set" : "policy=dynamic was set";
+    else if (gpu->has_vmm)
+        *reason = "the back end can defragment";
+    else
+        *reason = has_limit ? "the back end cannot defragment, and a limit is set"
+                            : "the back end cannot defragment, but no limit is set";
+    return values->policy == POLICY_FIXED ||
+           (values->policy == POLICY_AUTO && !gpu->has_vmm && has_limit);
+}
+
+sluice_status budget_configure(budget *self, const settings *values, const card *gpu,
+                               failure *why) {
+    amount given = settings_limit(values, gpu->ordinal);
+    uint64_t limit = amount_is_zero(given) ? NO_LIMIT : amount_bytes(given, gpu->total);
+    if (self->fixed && limit == NO_LIMIT)
+        return FAIL(why, SLUICE_INVALID_SETTING,
+                    "the policy of device %d is fixed, which needs a limit, such as limit=50%%",
+                    gpu->ordinal);
+    self->limit = limit;
+    self->reserved =
+        self->fixed ? limit : min_u64(amount_bytes(values->prealloc, gpu->total), limit);
+    self->idle = values->idle;
     self->headroom = values->headroom;
     self->slack = values->slack;
+    return SLUICE_OK;
 }
 
 void budget_add_held(budget *self, uint64_t bytes) {

@@ -2,12 +2,14 @@
 #ifndef SLUICE_PAGES_BUDGET_H
 #define SLUICE_PAGES_BUDGET_H
 
-#include "base/settings.h"
+#include "driver/card.h"
 
 #define NO_LIMIT UINT64_MAX
 
 typedef struct budget {
-    uint64_t limit, headroom;
+    bool fixed;        /* the policy: fixed, or else dynamic */
+    uint64_t reserved; /* goes back only on an explicit trim or pause */
+    uint64_t limit, headroom, idle;
     double slack;
     uint64_t held;
     uint64_t peak_held;    /* as reported, so it can be reset */
@@ -16,7 +18,12 @@ typedef struct budget {
     uint64_t churn, churn_peak;
 } budget;
 
-void budget_configure(budget *self, const settings *values, uint64_t card_bytes);
+/* Fails, and changes nothing, if the settings contradict each other. */
+sluice_status budget_configure(budget *self, const settings *values, const card *gpu, failure *why);
+
+/* Which policy is in force on the card, and why. */
+bool policy_is_fixed(const settings *values, const card *gpu, const char **reason);
+
 void budget_add_held(budget *self, uint64_t bytes);
 
 /* How far `held` can grow at all. */

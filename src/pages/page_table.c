@@ -9,34 +9,38 @@ static void free_arrays(page_table *self) {
     free(self->pages);
 }
 
+static bool allocate_arrays(page_table *self) {
+    size_t words = slot_count(self) / 64 + 1;
+    self->mapped = calloc(3 * words, sizeof(uint64_t));
+    self->pages = calloc(words * 64, sizeof(page *));
+    if (!self->mapped || !self->pages) {
+        free_arrays(self);
+        return false;
+    }
+    self->vacated = self->mapped + words;
+    self->touched = self->vacated + words;
+    return true;
+}
+
 sluice_status page_table_reserve(page_table *self, uint64_t wanted, uint64_t least,
                                  uint64_t page_size, failure *why) {
     least = round_up(least, page_size);
-    for (uint64_t size = max_u64(round_up(wanted, page_size), least);;
-         size = max_u64(round_up(size / 2, page_size), least)) {
-        size_t slots = size / page_size;
-        size_t words = slots / 64 + 1;
-        *self = (page_table){.size = size,
-                             .page_shift = floor_log2(page_size),
-                             .mapped = calloc(2 * words, sizeof(uint64_t)),
-                             .pages = calloc(slots, sizeof(page *))};
-        if (!self->mapped || !self->pages) {
-            free_arrays(self);
-            return FAIL_HOST_MEMORY(why);
-        }
-        self->vacated = self->mapped + words;
-
-        CUdeviceptr start = 0;
+    uint64_t size = max_u64(round_up(wanted, page_size), least);
+    CUdeviceptr start = 0;
+    for (;; size = max_u64(round_up(size / 2, page_size), least)) {
         CUresult result = CUDA(cuMemAddressReserve, &start, size, page_size, 0, 0);
-        self->start = start;
         if (result == CUDA_SUCCESS)
-            return SLUICE_OK;
-        free_arrays(self);
+            break;
         if (result == CUDA_ERROR_INVALID_VALUE) /* how some drivers refuse a size */
             result = CUDA_ERROR_OUT_OF_MEMORY;
         if (result != CUDA_ERROR_OUT_OF_MEMORY || size == least)
             return driver_status(result, "cuMemAddressReserve", why);
     }
+    *self = (page_table){.start = start, .size = size, .page_shift = floor_log2(page_size)};
+    if (allocate_arrays(self))
+        return SLUICE_OK;
+    CUDA_CLEAN_UP(cuMemAddressFree, start, size);
+    return FAIL_HOST_MEMORY(why);
 }
 
 sluice_status page_table_release(page_table *self, failure *why) {

@@ -4,6 +4,7 @@
 
 #include "base/check.h"
 #include "driver/driver.h"
+#include "heap/stamp.h"
 
 /* One physical handle. It counts in `held` until it is released. */
 typedef struct page {
@@ -11,6 +12,9 @@ typedef struct page {
     uint64_t size;
     unsigned mappings; /* its home, and the addresses that it has vacated */
     struct page *next_spare;
+    /* As the background thread first saw it wholly free. Void once its slot is touched. */
+    uint64_t free_since;
+    stamp last_work;
 } page;
 
 /* A slot is one page's worth of addresses. It is empty, or mapped, or vacated: its page has moved
@@ -19,6 +23,7 @@ typedef struct page_table {
     uint64_t start, size;
     unsigned page_shift;
     uint64_t *mapped, *vacated; /* a bit for each slot */
+    uint64_t *touched;          /* set when a block is placed on it, to tell the idle ones */
     page **pages;               /* of the mapped slots */
 } page_table;
 
@@ -31,6 +36,10 @@ sluice_status page_table_release(page_table *self, failure *why);
 
 static inline uint64_t slot_size(const page_table *self) {
     return (uint64_t)1 << self->page_shift;
+}
+
+static inline size_t slot_count(const page_table *self) {
+    return self->size >> self->page_shift;
 }
 
 static inline size_t slot_at(const page_table *self, uint64_t address) {
@@ -59,15 +68,19 @@ static inline void bit_assign(uint64_t *bits, size_t index, bool value) {
 size_t bits_count(const uint64_t *bits, size_t first, size_t end);
 size_t bits_end_of_last(const uint64_t *bits, size_t first, size_t end);
 
-static inline bool page_table_is_mapped(const page_table *self, uint64_t start, uint64_t end) {
+/* Marks the slots under [start, end) as touched, and says whether all are mapped. If not, some may
+ * be left unmarked. */
+static inline bool page_table_touch(const page_table *self, uint64_t start, uint64_t end) {
     size_t first = slot_at(self, start);
     size_t last = slot_at(self, end - 1);
     uint64_t wanted = ~(uint64_t)0 << (first % 64);
     for (size_t word = first / 64; word < last / 64; word++, wanted = ~(uint64_t)0) {
         if (wanted & ~self->mapped[word])
             return false;
+        self->touched[word] |= wanted;
     }
     wanted &= ~(uint64_t)0 >> (63 - last % 64);
+    self->touched[last / 64] |= wanted;
     return !(wanted & ~self->mapped[last / 64]);
 }
 

@@ -21,11 +21,25 @@ static sluice_status create_page(pages *self, uint64_t size, page **created, fai
     return SLUICE_OK;
 }
 
-static sluice_status destroy_page(pages *self, page *unmapped, failure *why) {
-    sluice_status status = CUDA_STATUS(why, cuMemRelease, unmapped->handle);
-    if (status != SLUICE_OK) {
-        unmapped->next_spare = self->spares;
-        self->spares = unmapped;
+static void push_spare(pages *self, page *unmapped) {
+    unmapped->next_spare = self->spares;
+    self->spares = unmapped;
+    self->spare_bytes += unmapped->size;
+}
+
+static page *pop_spare(pages *self) {
+    page *spare = self->spares;
+    self->spares = spare->next_spare;
+    self->spare_bytes -= spare->size;
+    return spare;
+}
+
+static sluice_status discard_page(pages *self, page *unmapped, uint64_t floor, failure *why) {
+    bool is_reserved = self->budget.held - unmapped->size < floor;
+    sluice_status status =
+        is_reserved ? SLUICE_OK : CUDA_STATUS(why, cuMemRelease, unmapped->handle);
+    if (is_reserved || status != SLUICE_OK) {
+        push_spare(self, unmapped);
         return status;
     }
     self->budget.held -= unmapped->size;
@@ -33,8 +47,8 @@ static sluice_status destroy_page(pages *self, page *unmapped, failure *why) {
     return SLUICE_OK;
 }
 
-static sluice_status drop_mapping(pages *self, page *item, failure *why) {
-    return --item->mappings == 0 ? destroy_page(self, item, why) : SLUICE_OK;
+static sluice_status drop_mapping(pages *self, page *item, uint64_t floor, failure *why) {
+    return --item->mappings == 0 ? discard_page(self, item, floor, why) : SLUICE_OK;
 }
 
 /* Room in the list was reserved when the fill began. */
@@ -49,7 +63,7 @@ static void unmap_unused(pages *self, slot_ref place, page *item) {
     failure ignored;
     bit_assign(place.table->mapped, place.slot, false);
     if (CUDA(cuMemUnmap, address_of(place), item->size) == CUDA_SUCCESS)
-        (void)drop_mapping(self, item, &ignored);
+        (void)drop_mapping(self, item, self->budget.reserved, &ignored);
     else
         vacate(self, place, item, 0);
 }
@@ -58,6 +72,8 @@ static sluice_status map_one(pages *self, filling *item, size_t *created, failur
     uint64_t size = slot_size(item->to.table);
     if (item->from.table) {
         item->page = item->from.table->pages[item->from.slot];
+    } else if (self->spares && self->spares->size == size) {
+        item->page = pop_spare(self);
     } else {
         TRY(create_page(self, size, &item->page, why));
         ++*created;
@@ -68,7 +84,7 @@ static sluice_status map_one(pages *self, filling *item, size_t *created, failur
     if (status == SLUICE_OK)
         item->page->mappings++;
     else if (!item->from.table)
-        (void)destroy_page(self, item->page, &ignored);
+        (void)discard_page(self, item->page, self->budget.reserved, &ignored);
     return status;
 }
 
@@ -77,7 +93,8 @@ static sluice_status grant_access(const pages *self, const filling *fillings, si
                                   failure *why) {
     for (size_t first = 0, end; first < count; first = end) {
         for (end = first + 1; end < count; end++) {
-            if (fillings[end].to.slot != fillings[end - 1].to.slot + 1)
+            if (fillings[end].to.table != fillings[first].to.table ||
+                fillings[end].to.slot != fillings[end - 1].to.slot + 1)
                 break;
         }
         slot_ref start = fillings[first].to;
@@ -114,6 +131,7 @@ void pages_commit_fill(pages *self, const filling *fillings, size_t count, stamp
     for (const filling *item = fillings; item < fillings + count; item++) {
         item->to.table->pages[item->to.slot] = item->page;
         bit_assign(item->to.table->mapped, item->to.slot, true);
+        bit_assign(item->to.table->touched, item->to.slot, true);
         if (!item->from.table)
             continue;
         self->moved++;
@@ -134,24 +152,31 @@ sluice_status pages_unmap_vacated(pages *self, bool (*is_finished)(const void *,
         TRY(CUDA_STATUS(why, cuMemUnmap, address_of(old.place), old.page->size));
         bit_assign(old.place.table->vacated, old.place.slot, false);
         self->vacated.items[i] = self->vacated.items[--self->vacated.count];
-        TRY(drop_mapping(self, old.page, why));
+        TRY(drop_mapping(self, old.page, self->budget.reserved, why));
     }
     return SLUICE_OK;
 }
 
-sluice_status pages_release(pages *self, slot_ref place, failure *why) {
+sluice_status pages_release(pages *self, slot_ref place, uint64_t floor, failure *why) {
     CHECK(bit_is_set(place.table->mapped, place.slot));
     page *item = place.table->pages[place.slot];
     TRY(CUDA_STATUS(why, cuMemUnmap, address_of(place), item->size));
     bit_assign(place.table->mapped, place.slot, false);
-    return drop_mapping(self, item, why);
+    return drop_mapping(self, item, floor, why);
 }
 
-sluice_status pages_release_spares(pages *self, failure *why) {
-    while (self->spares) {
-        page *spare = self->spares;
-        self->spares = spare->next_spare;
-        TRY(destroy_page(self, spare, why));
+sluice_status pages_add_spares(pages *self, uint64_t bytes, uint64_t page_size, failure *why) {
+    while (self->budget.held + page_size <= bytes) {
+        page *spare = NULL;
+        TRY(create_page(self, page_size, &spare, why));
+        push_spare(self, spare);
     }
+    budget_add_held(&self->budget, 0);
+    return SLUICE_OK;
+}
+
+sluice_status pages_release_spares(pages *self, uint64_t keep, failure *why) {
+    while (self->spares && self->budget.held > keep)
+        TRY(discard_page(self, pop_spare(self), 0, why));
     return SLUICE_OK;
 }

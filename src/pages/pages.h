@@ -24,7 +24,10 @@ typedef struct pages {
     card card;
     budget budget;
     ARRAY(vacated_slot) vacated;
-    page *spares; /* held but mapped nowhere, because the driver failed to release them */
+    /* Held but mapped nowhere: the unused part of a reservation, or what the driver failed to
+     * release. With a reservation all pages have one size. */
+    page *spares;
+    uint64_t spare_bytes;
     uint64_t moved;
 } pages;
 
@@ -47,9 +50,14 @@ void pages_roll_back_fill(pages *self, const filling *fillings, size_t count);
 sluice_status pages_unmap_vacated(pages *self, bool (*is_finished)(const void *, stamp),
                                   const void *context, failure *why);
 
-/* Gives back the page of a mapped slot. The host must have seen all work on it finish. */
-sluice_status pages_release(pages *self, slot_ref place, failure *why);
+/* Unmaps a mapped slot; the host must have seen all work on its page finish. The page goes back to
+ * the driver, unless less than `floor` would then be held: then it becomes a spare. */
+sluice_status pages_release(pages *self, slot_ref place, uint64_t floor, failure *why);
 
-sluice_status pages_release_spares(pages *self, failure *why);
+/* Creates spares while at most `bytes` are held. If it fails, it keeps what it has. */
+sluice_status pages_add_spares(pages *self, uint64_t bytes, uint64_t page_size, failure *why);
+
+/* Until at most `keep` bytes are held. */
+sluice_status pages_release_spares(pages *self, uint64_t keep, failure *why);
 
 #endif

@@ -2,7 +2,10 @@
 
 #include "base/array.h"
 
-cache *cache_create(const timeline *line, block_store *store, usage *counts) {
+#include <stdlib.h>
+
+cache *cache_create(const timeline *line, block_store *store, usage *counts,
+                    account *const *accounts) {
     cache *self = calloc_lines(sizeof *self);
     if (!self)
         return NULL;
@@ -10,11 +13,12 @@ cache *cache_create(const timeline *line, block_store *store, usage *counts) {
     self->timeline = line;
     self->store = store;
     self->usage = counts;
+    self->accounts = accounts;
     return self;
 }
 
-static inline block_id *stack_for(cache *self, uint64_t size) {
-    return &self->newest[(size - 1) / BLOCK_ALIGNMENT];
+static inline block_id *stack_for(shelf *from, uint64_t size) {
+    return &from->newest[(size - 1) / BLOCK_ALIGNMENT];
 }
 
 static inline lent_block *place_for(cache *self, uint64_t address) {
@@ -38,7 +42,7 @@ static inline void forget(lent_block *place) {
 static inline bool push(cache *self, block *freed) {
     if (UNLIKELY(self->bytes + freed->size > CACHE_CAPACITY))
         return false;
-    block_id *stack = stack_for(self, freed->size);
+    block_id *stack = stack_for(self->shelves[freed->account], freed->size);
     freed->cached = true;
     freed->stamp = timeline_open(self->timeline);
     freed->next_in_cache = *stack;
@@ -59,19 +63,24 @@ static inline void count(cache *self, uint64_t change) {
         report(self);
 }
 
-uint64_t cache_alloc(cache *self, CUstream stream, uint64_t requested) {
+uint64_t cache_alloc(cache *self, CUstream stream, uint64_t requested, account *payer,
+                     uint64_t generation) {
     uint64_t address = 0;
     lock_acquire(&self->lock);
-    block_id *stack = stack_for(self, requested);
-    if (LIKELY(*stack && self->stream == stream)) {
+    shelf *own = self->shelves[payer->number];
+    block_id *stack = own ? stack_for(own, requested) : NULL;
+    if (LIKELY(stack && *stack && self->stream == stream &&
+               atomic_load_explicit(&payer->generation, memory_order_relaxed) == generation &&
+               account_charge(payer, requested))) {
         block *item = &self->store->blocks[*stack];
         *stack = item->next_in_cache;
         self->bytes -= item->size;
         item->cached = false;
-        item->requested = requested;
+        block_set_request(item, requested, payer->number);
         address = item->start;
         remember(self, item);
         count(self, requested);
+        account_note_allocation(payer, requested);
         tally_note_allocation(&self->tally, requested,
                               usage_known(self->usage) + tally_in_use(&self->tally));
     }
@@ -87,10 +96,21 @@ bool cache_free(cache *self, CUstream stream, uint64_t address) {
     bool taken = self->stream == stream && holds(place, address) && push(self, place->block);
     if (LIKELY(taken)) {
         forget(place);
-        count(self, -place->block->requested);
+        const block *freed = place->block;
+        count(self, -(uint64_t)freed->requested);
+        if (freed->account)
+            account_refund(self->accounts[freed->account], freed->requested);
     }
     lock_release(&self->lock);
     return taken;
+}
+
+static bool has_shelf(cache *self, unsigned number) {
+    if (UNLIKELY(!self->shelves[number])) {
+        self->shelves[number] = calloc_lines(sizeof(shelf));
+        self->shelf_bound = number < self->shelf_bound ? self->shelf_bound : number + 1;
+    }
+    return self->shelves[number] != NULL;
 }
 
 static void become_lender(cache *self, block *item) {
@@ -100,8 +120,10 @@ static void become_lender(cache *self, block *item) {
 
 void cache_lend(cache *self, block *live) {
     lock_acquire(&self->lock);
-    become_lender(self, live);
-    remember(self, live);
+    if (has_shelf(self, live->account)) {
+        become_lender(self, live);
+        remember(self, live);
+    }
     lock_release(&self->lock);
 }
 
@@ -120,28 +142,37 @@ bool cache_recall(cache *self, block *lent) {
 
 bool cache_keep(cache *self, block *freed) {
     lock_acquire(&self->lock);
-    bool kept = push(self, freed);
+    bool kept = has_shelf(self, freed->account) && push(self, freed);
     if (kept)
         become_lender(self, freed);
     lock_release(&self->lock);
     return kept;
 }
 
-block_id cache_empty(cache *self, bool close) {
-    block_id list = 0;
-    lock_acquire(&self->lock);
-    for (block_id *stack = self->newest; self->bytes; stack++) {
+static void empty_shelf(cache *self, shelf *from, block_id *list) {
+    for (block_id *stack = from->newest; stack < from->newest + CACHE_SIZES; stack++) {
         while (*stack) {
             block *item = &self->store->blocks[*stack];
             *stack = item->next_in_cache;
-            item->next_in_cache = list;
-            list = block_id_of(self->store, item);
+            item->next_in_cache = *list;
+            *list = block_id_of(self->store, item);
             self->bytes -= item->size;
         }
     }
-    if (close) {
+}
+
+block_id cache_empty(cache *self, bool close) {
+    block_id list = 0;
+    lock_acquire(&self->lock);
+    for (unsigned number = 0; number < self->shelf_bound && self->bytes; number++) {
+        if (self->shelves[number])
+            empty_shelf(self, self->shelves[number], &list);
+    }
+    if (close && self->stream) {
         self->stream = NULL;
         report(self);
+        for (lent_block *place = self->lent; place < self->lent + (1 << LENT_BITS); place++)
+            forget(place);
     }
     lock_release(&self->lock);
     return list;

@@ -6,6 +6,7 @@
 #include "base/lock.h"
 #include "heap/index.h"
 #include "order/timeline.h"
+#include "pool/account.h"
 #include "pool/usage.h"
 
 #define LARGEST_CACHED_BLOCK (64 * KIB)
@@ -21,29 +22,40 @@ typedef struct lent_block {
     block *block;
 } lent_block;
 
+/* One account's cached blocks: a stack for each exact size. */
+typedef struct shelf {
+    block_id newest[CACHE_SIZES];
+} shelf;
+
 typedef struct cache {
     /* RANK_CACHE. Guards this struct, and `cached`, `requested`, `stamp` and `next_in_cache` of
      * the blocks whose `lender` it is. */
     lock lock;
-    CUstream stream; /* NULL while its timeline is not attached; written under both locks */
+    CUstream stream; /* NULL while it is closed; written under both locks */
     const timeline *timeline;
     block_store *store;
     usage *usage;
+    account *const *accounts;
     tally tally;
     uint64_t bytes;
-    block_id newest[CACHE_SIZES]; /* a stack for each exact size */
+    unsigned shelf_bound;
+    shelf *shelves[MAX_ACCOUNTS]; /* by account, below `shelf_bound`; some are NULL */
     lent_block lent[1 << LENT_BITS];
 } cache;
 
-cache *cache_create(const timeline *line, block_store *store, usage *counts);
+cache *cache_create(const timeline *line, block_store *store, usage *counts,
+                    account *const *accounts);
 
-/* The fast paths, for callers that hold no lock. The first gives an address, or 0. */
-uint64_t cache_alloc(cache *self, CUstream stream, uint64_t requested);
+/* The fast paths, for callers that hold no lock. The first gives an address, or 0; `generation`
+ * is that at which the account stood for the caller's tag. */
+uint64_t cache_alloc(cache *self, CUstream stream, uint64_t requested, account *payer,
+                     uint64_t generation);
 bool cache_free(cache *self, CUstream stream, uint64_t address);
 
 /* The rest is for holders of the pool's lock. */
 
-/* Makes a live block known to the cache. Its stamp is 0 or of the cache's timeline. */
+/* Makes a live block known to the cache, if there is the memory. Its stamp is 0 or of the cache's
+ * timeline. */
 void cache_lend(cache *self, block *live);
 
 /* Makes a lent block the pool's alone again. False if it is not live, but cached. */
@@ -52,8 +64,8 @@ bool cache_recall(cache *self, block *lent);
 /* Stores a block that the pool has counted as freed. False if the cache is full. */
 bool cache_keep(cache *self, block *freed);
 
-/* Takes every block out, as a list linked by `next_in_cache`. After `close`, the cache stays out of
- * use until it is next lent or given a block. */
+/* Takes every block out, as a list linked by `next_in_cache`. `close` also forgets the lent ones,
+ * so that every call goes through the pool until that lends or gives it a block again. */
 block_id cache_empty(cache *self, bool close);
 
 #endif

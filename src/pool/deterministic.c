@@ -6,38 +6,56 @@ static bool is_below_frontier(spot place) {
     return place.region && place.end <= place.region->frontier;
 }
 
-/* The least recently used of the other timelines that have free blocks here, or NULL. */
-static const timeline *oldest_other(const pool *self, const request *wanted) {
+static stamp latest_in(const pool *self, const bins *theirs) {
+    stamp latest = 0;
+    for (const block *item = bins_first(theirs, &self->store, 0); item;
+         item = bins_next(theirs, &self->store, item))
+        latest = max_u64(latest, item->stamp);
+    return latest;
+}
+
+/* Of the other timelines that have free blocks here, the latest stamp of the least recently used.
+ */
+static stamp oldest_other(const pool *self, const request *wanted) {
     const heap *home = &wanted->arena->heap;
-    const timeline *oldest = NULL;
+    stamp oldest = 0;
     for (unsigned number = 1; number < home->timeline_bound; number++) {
         const timeline *line = self->streams.timelines[number];
-        if (line != wanted->timeline && home->bins_of[number] &&
-            !bins_are_empty(home->bins_of[number]) &&
-            (!oldest || line->last_used < oldest->last_used))
-            oldest = line;
+        if (line == wanted->timeline || !home->bins_of[number] ||
+            (oldest && line->last_used > streams_timeline_of(&self->streams, oldest)->last_used))
+            continue;
+        stamp latest = latest_in(self, home->bins_of[number]);
+        if (latest && streams_can_wait_for(&self->streams, latest))
+            oldest = latest;
     }
     return oldest;
 }
 
-static sluice_status take_over_bins(pool *self, const request *wanted, const timeline *other,
-                                    failure *why) {
+static sluice_status take_over_bins(pool *self, const request *wanted, stamp latest, failure *why) {
     heap *home = &wanted->arena->heap;
-    const bins *theirs = home->bins_of[other->number];
-    stamp latest = 0;
-    for (block *item = bins_first(theirs, &self->store, 0); item;
-         item = bins_next(theirs, &self->store, item))
-        latest = max_u64(latest, item->stamp);
-    TRY(streams_order_behind(&self->streams, wanted->timeline, latest, why));
-    TRY(timeline_fence(wanted->timeline, why));
-    while (!bins_are_empty(theirs))
-        heap_restamp(home, bins_first(theirs, &self->store, 0), wanted->timeline->fenced);
-    return SLUICE_OK;
+    const bins *theirs = home->bins_of[stamp_timeline(latest)];
+    stamp_set *work = NULL;
+    if (!stamp_set_insert(&work, latest))
+        return FAIL_HOST_MEMORY(why);
+    stamp covering = 0;
+    sluice_status status = take_over_work(self, wanted->timeline, work, &covering, why);
+    stamp_set_release(work);
+    while (status == SLUICE_OK && !bins_are_empty(theirs))
+        heap_restamp(home, bins_first(theirs, &self->store, 0), covering);
+    return status;
 }
 
-static sluice_status take_over_oldest_waiting(pool *self, const request *wanted, failure *why) {
+/* The oldest waiting block that does not wait for a graph, or NULL. */
+static block *oldest_waiting(const pool *self, const request *wanted) {
+    block *item = block_or_null(&self->store, wanted->arena->heap.oldest_waiting);
+    while (item && block_readiness(self, item, wanted->timeline->number) == READY_NEVER)
+        item = block_or_null(&self->store, item->newer);
+    return item;
+}
+
+static sluice_status take_over_waiting(pool *self, const request *wanted, block *oldest,
+                                       failure *why) {
     heap *home = &wanted->arena->heap;
-    block *oldest = &self->store.blocks[home->oldest_waiting];
     stamp covering = 0;
     TRY(take_over_work(self, wanted->timeline, oldest->stamps, &covering, why));
     heap_restamp(home, oldest, covering);
@@ -61,11 +79,12 @@ sluice_status spot_deterministic(pool *self, request *wanted, spot *found, failu
         }
     }
     while (!is_below_frontier(spot_from_bins(self, wanted))) {
-        const timeline *other = oldest_other(self, wanted);
+        stamp other = oldest_other(self, wanted);
+        block *waiting = other ? NULL : oldest_waiting(self, wanted);
         if (other)
             TRY(take_over_bins(self, wanted, other, why));
-        else if (home->oldest_waiting)
-            TRY(take_over_oldest_waiting(self, wanted, why));
+        else if (waiting)
+            TRY(take_over_waiting(self, wanted, waiting, why));
         else
             break;
     }

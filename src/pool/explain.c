@@ -1,5 +1,6 @@
 #include "pool/explain.h"
 
+#include "base/text.h"
 #include "pool/stats.h"
 
 #include <inttypes.h>
@@ -12,11 +13,40 @@ sluice_status explain_larger_than_card(const pool *self, uint64_t size, failure 
                 size_text(self->pages.card.total).text);
 }
 
+sluice_status explain_tag_limit(const pool *self, const request *wanted, failure *why) {
+    const account *payer = wanted->account;
+    return FAIL(why, SLUICE_OUT_OF_MEMORY,
+                "out of memory on device %d: cannot allocate %s, because tag %s has %s in use, and "
+                "a limit of %s",
+                self->pages.card.ordinal, size_text(wanted->requested).text,
+                text_quote(payer->name).text, size_text(atomic_load(&payer->in_use)).text,
+                size_text(atomic_load(&payer->limit)).text);
+}
+
+sluice_status refuse_if_paused(const request *wanted, failure *why) {
+    const account *payer = wanted->account;
+    if (LIKELY(!payer->paused))
+        return SLUICE_OK;
+    if (!payer->number)
+        return FAIL(why, SLUICE_INVALID_STATE, "cannot allocate while paused; call sluice_resume");
+    return FAIL(why, SLUICE_INVALID_STATE,
+                "cannot allocate under tag %s while it is paused; call sluice_resume",
+                text_quote(payer->name).text);
+}
+
+static bool keeps_memory_for_graphs(const pool *self) {
+    for (const owner *each = self->owners; each; each = each->next) {
+        if (each->graphs.alive)
+            return true;
+    }
+    return false;
+}
+
 static const char *cause_of(const pool *self, const request *wanted, const sluice_stats *now,
                             uint64_t card_free) {
     uint64_t limit = self->pages.budget.limit;
     uint64_t available = now->held + excess(card_free, wanted->card_overstates);
-    uint64_t needed = now->in_use + wanted->size;
+    uint64_t needed = now->in_use - now->paused + wanted->size;
     if (needed > limit)
         return "it and the live blocks would pass the limit";
     if (needed > self->pages.card.total)
@@ -27,6 +57,8 @@ static const char *cause_of(const pool *self, const request *wanted, const sluic
         return "free bytes are trapped beside live blocks, and the plain back end cannot move them";
     if (needed + now->trapped > min_u64(limit, available))
         return "free bytes are trapped on pages that also hold live blocks";
+    if (keeps_memory_for_graphs(self))
+        return "free memory is kept for CUDA graphs that are still alive";
     return limit < available ? "the whole pages that it needs would pass the limit"
                              : "the card has too little free for the whole pages that it needs";
 }
@@ -52,7 +84,7 @@ sluice_status explain_out_of_memory(pool *self, const request *wanted, bool has_
 }
 
 static void explain_inside(const block *item, uint64_t address, failure *why) {
-    if (item->state == BLOCK_TAKEN && !item->cached)
+    if (block_is_live(item))
         failure_set(why, SLUICE_INVALID_POINTER,
                     "0x%" PRIx64 " is not the start of a block: it lies %" PRIu64
                     " bytes inside the live block at 0x%" PRIx64,

@@ -3,6 +3,7 @@
 #include "pool/deterministic.h"
 #include "pool/explain.h"
 #include "pool/occupy.h"
+#include "pool/owner.h"
 #include "pool/plan.h"
 #include "pool/region.h"
 #include "pool/settle.h"
@@ -18,23 +19,26 @@ typedef struct attempt {
     block *taken;
     bool fits_once_finished;
     bool has_addresses;
+    bool made_room; /* so the next attempt may follow at once */
 } attempt;
 
 typedef sluice_status step(attempt *self);
 
+static bool is_captured(const request *wanted) {
+    return !wanted->timeline->stream;
+}
+
+/* A graph may run at any time on any stream, so a capture takes only finished pages. */
 static sluice_status take(attempt *self, spot place, readiness hardest_page) {
-    return occupy(self->pool, self->wanted, place, hardest_page, &self->taken, self->why);
+    return occupy(self->pool, self->wanted, place,
+                  is_captured(self->wanted) ? READY_FINISHED : hardest_page, &self->taken,
+                  self->why);
 }
 
 static sluice_status take_best(attempt *self, spot_search rules) {
+    if (is_captured(self->wanted) && rules.hardest == READY_AFTER_WAIT)
+        return SLUICE_OK; /* a capture cannot wait for work outside it */
     return take(self, spot_best(self->pool, self->wanted, rules), rules.hardest);
-}
-
-static sluice_status catch_up_with_lowered_limit(attempt *self) {
-    if (!self->pool->over_limit)
-        return SLUICE_OK;
-    uint64_t released = 0;
-    return trim_to(self->pool, self->pool->pages.budget.limit, &released, self->why);
 }
 
 /* A few cached blocks can keep many small pages from being exchanged for a large one. */
@@ -42,7 +46,7 @@ static sluice_status drain_caches_beyond_slack(attempt *self) {
     pool *whole = self->pool;
     if (self->wanted->requested >= SMALLEST_LARGE_BLOCK &&
         whole->pages.budget.held + self->wanted->size > target_with(whole, self->wanted))
-        drain_caches(whole);
+        drain_caches(whole, false);
     return SLUICE_OK;
 }
 
@@ -51,12 +55,12 @@ static sluice_status take_usual_spot(attempt *self) {
     spot place;
     TRY(settle_for(self->pool, self->wanted, self->why));
     TRY(spot_usual(self->pool, self->wanted, &place, self->why));
-    self->has_addresses = place.region != NULL;
+    self->has_addresses |= place.region != NULL;
     return take(self, place, READY_ON_OWN_STREAM);
 }
 
 static sluice_status take_usual_spot_with_caches_drained(attempt *self) {
-    return drain_caches(self->pool) ? take_usual_spot(self) : SLUICE_OK;
+    return drain_caches(self->pool, false) ? take_usual_spot(self) : SLUICE_OK;
 }
 
 static sluice_status take_tightest_spot(attempt *self) {
@@ -74,9 +78,12 @@ static sluice_status take_tightest_spot_behind_gpu_wait(attempt *self) {
 static sluice_status recycle_addresses(attempt *self) {
     if (self->has_addresses)
         return SLUICE_OK;
+    pool *whole = self->pool;
     uint64_t released = 0;
-    TRY(trim_to(self->pool, 0, &released, self->why));
-    TRY(release_empty_reservations(self->pool, 0, self->why));
+    release_rule all_pages = {
+        .floor = whole->pages.budget.reserved, .depth = SURVEY_THOROUGH, .spare_segments = true};
+    TRY(trim_by(whole, &all_pages, &released, self->why));
+    TRY(release_empty_reservations(whole, true, self->why));
     return take_usual_spot(self);
 }
 
@@ -92,20 +99,61 @@ static sluice_status judge_tightest_spot(attempt *self) {
     return place.region ? judge(self, place) : SLUICE_OK;
 }
 
-static sluice_status replace_empty_segments(attempt *self) {
+static sluice_status judge_new_segment(attempt *self) {
+    return self->fits_once_finished ? SLUICE_OK : judge(self, (spot){0});
+}
+
+static bool is_no_page(const pool *self, const free_run *run, size_t slot, const void *context) {
+    (void)self, (void)run, (void)slot, (void)context;
+    return false;
+}
+
+static sluice_status release_by(attempt *self, release_rule rule) {
     pool *whole = self->pool;
-    self->has_addresses = true;
-    TRY(judge(self, (spot){0}));
+    uint64_t released = 0;
+    TRY(may_be_capturing(whole, &rule.spare_segments, self->why));
+    TRY(trim_by(whole, &rule, &released, self->why));
+    self->made_room = released > 0;
+    return SLUICE_OK;
+}
+
+/* cuMemFree waits for the GPU, so it comes last. */
+static sluice_status release_empty_segments(attempt *self) {
+    pool *whole = self->pool;
+    if (!self->fits_once_finished || (pool_has_vmm(whole) && !whole->shared))
+        return SLUICE_OK;
+    uint64_t floor = pool_has_vmm(whole) ? whole->pages.budget.reserved : 0;
+    TRY(release_by(self, (release_rule){.floor = floor, .wants_page = is_no_page}));
+    whole->host_waits += self->made_room;
+    return SLUICE_OK;
+}
+
+static bool is_shared(const region *empty, const void *shared_owner) {
+    return owner_of(empty) == shared_owner;
+}
+
+/* A shared block's memory is never used again, since others may still know its address. */
+static sluice_status take_new_segment(attempt *self) {
+    pool *whole = self->pool;
+    TRY(release_by(self, (release_rule){.floor = whole->pages.budget.reserved,
+                                        .wants_page = is_no_page,
+                                        .wants_segment = is_shared,
+                                        .context = whole->shared}));
+    TRY(refuse_if_paused(self->wanted, self->why));
+    self->made_room = false;
+    spot place;
+    TRY(spot_in_new_region(whole, self->wanted, &place, self->why));
+    return take(self, place, READY_FINISHED);
+}
+
+static sluice_status release_what_a_segment_needs(attempt *self) {
+    const budget *means = &self->pool->pages.budget;
+    uint64_t card_free = 0;
     if (!self->fits_once_finished)
         return SLUICE_OK;
-    uint64_t released = 0;
-    TRY(release_empty_segments(whole, 0, &released, self->why));
-    whole->host_waits += released > 0;
-    if (self->pool->deterministic)
-        return SLUICE_OK; /* the next attempt starts afresh, whenever the segments came free */
-    TRY(take_usual_spot(self));
-    self->has_addresses = true;
-    return self->taken ? SLUICE_OK : judge(self, (spot){0});
+    TRY(request_card_free(self->pool, self->wanted, &card_free, self->why));
+    uint64_t keep = excess(min_u64(means->limit, means->held + card_free), self->wanted->size);
+    return release_by(self, (release_rule){.keep = keep, .depth = SURVEY_THOROUGH});
 }
 
 /* Under `deterministic` only finished pages move, since vacated addresses would alter placement. So
@@ -120,6 +168,7 @@ static sluice_status take_deterministic_spot(attempt *self) {
     spot place;
     TRY(settle_pages(self->pool, self->why));
     TRY(spot_deterministic(self->pool, self->wanted, &place, self->why));
+    TRY(timeline_poll(self->wanted->timeline, self->why)); /* what it took over may be finished */
     return take_or_judge(self, place);
 }
 
@@ -130,39 +179,66 @@ static sluice_status take_deterministic_tightest_spot(attempt *self) {
                                          (spot_search){READY_AFTER_WAIT, .fewest_missing = false}));
 }
 
-static step *const vmm_steps[] = {catch_up_with_lowered_limit,
-                                  drain_caches_beyond_slack,
-                                  take_usual_spot,
-                                  take_usual_spot_with_caches_drained,
-                                  take_tightest_spot,
-                                  recycle_addresses,
-                                  take_pending_blocks_behind_gpu_wait,
-                                  take_tightest_spot_behind_gpu_wait,
-                                  judge_tightest_spot,
-                                  NULL};
+/* clang-format off */
+static step *const paged_steps[] = {
+    drain_caches_beyond_slack,
+    take_usual_spot,
+    take_usual_spot_with_caches_drained,
+    take_tightest_spot,
+    recycle_addresses,
+    take_pending_blocks_behind_gpu_wait,
+    take_tightest_spot_behind_gpu_wait,
+    judge_tightest_spot,
+    release_empty_segments,
+    NULL};
 
-static step *const plain_steps[] = {catch_up_with_lowered_limit,
-                                    take_usual_spot,
-                                    take_usual_spot_with_caches_drained,
-                                    take_tightest_spot,
-                                    take_tightest_spot_behind_gpu_wait,
-                                    replace_empty_segments,
-                                    NULL};
+static step *const segment_steps[] = {
+    take_usual_spot,
+    take_usual_spot_with_caches_drained,
+    take_tightest_spot,
+    take_tightest_spot_behind_gpu_wait,
+    judge_tightest_spot,
+    judge_new_segment,
+    release_empty_segments,
+    NULL};
 
-static step *const deterministic_vmm_steps[] = {
-    catch_up_with_lowered_limit, take_deterministic_spot, take_deterministic_tightest_spot, NULL};
+static step *const deterministic_paged_steps[] = {
+    take_deterministic_spot,
+    take_deterministic_tightest_spot,
+    release_empty_segments,
+    NULL};
 
-static step *const deterministic_plain_steps[] = {
-    catch_up_with_lowered_limit, take_deterministic_spot, take_deterministic_tightest_spot,
-    replace_empty_segments, NULL};
+static step *const deterministic_segment_steps[] = {
+    take_deterministic_spot,
+    take_deterministic_tightest_spot,
+    judge_new_segment,
+    release_empty_segments,
+    NULL};
+
+static step *const shared_steps[] = {
+    take_new_segment,
+    judge_new_segment,
+    release_what_a_segment_needs,
+    NULL};
+/* clang-format on */
+
+static step *const *steps_for(const pool *self, const request *wanted) {
+    bool deterministic = self->deterministic && !is_captured(wanted);
+    if (wanted->arena->kind == ARENA_PAGED)
+        return deterministic ? deterministic_paged_steps : paged_steps;
+    if (wanted->arena->kind == ARENA_SEGMENTS)
+        return deterministic ? deterministic_segment_steps : segment_steps;
+    return shared_steps;
+}
 
 static sluice_status run_steps(attempt *self) {
-    bool vmm = pool_has_vmm(self->pool);
-    step *const *next = vmm ? vmm_steps : plain_steps;
-    if (self->pool->deterministic)
-        next = vmm ? deterministic_vmm_steps : deterministic_plain_steps;
-    for (; *next && !self->taken; next++)
+    if (self->pool->over_limit)
+        trim_toward_limit(self->pool);
+    for (step *const *next = steps_for(self->pool, self->wanted); *next && !self->taken; next++) {
+        /* A step may have let go of the lock. */
+        TRY(refuse_if_paused(self->wanted, self->why));
         TRY((*next)(self));
+    }
     return SLUICE_OK;
 }
 
@@ -178,10 +254,13 @@ static bool is_anything_under_way(const pool *self) {
  * it may finish in the middle of an attempt, so one with nothing under way is not yet the end. */
 static sluice_status run_steps_until_settled(attempt *self, host_wait *wait) {
     for (int quiet_attempts = 0;;) {
-        *self = (attempt){self->pool, self->wanted, .why = self->why};
+        *self = (attempt){self->pool, self->wanted, self->why,
+                          .has_addresses = self->wanted->arena->kind != ARENA_PAGED};
         TRY(run_steps(self));
         if (self->taken)
             return SLUICE_OK;
+        if (self->made_room)
+            continue;
         quiet_attempts = is_anything_under_way(self->pool) ? 0 : quiet_attempts + 1;
         if (!self->fits_once_finished || quiet_attempts > QUIET_RETRIES)
             return explain_out_of_memory(self->pool, self->wanted, self->has_addresses, self->why);
@@ -198,14 +277,22 @@ sluice_status serve_miss(pool *self, request *wanted, block **taken, failure *wh
     if (wanted->size > self->pages.budget.limit)
         return explain_out_of_memory(self, wanted, true, why);
 
+    /* Nobody else may fence it now, and waiting for its own frees may be the only way. */
+    timeline *own = wanted->timeline;
+    if (self->streams.captures_announced && own->attachments && own->wanted > own->fenced &&
+        own->stream != CU_STREAM_LEGACY)
+        TRY(timeline_fence(own, why));
+
     attempt latest = {self, wanted, .why = why};
     host_wait wait = {0};
+    owner *home = wanted->arena->owner;
+    home->users++;
     wanted->timeline->users++;
     sluice_status status = run_steps_until_settled(&latest, &wait);
     host_wait_end(self, &wait);
-    if (latest.taken && wanted->near_headroom)
-        restore_headroom(self);
     wanted->timeline->users--;
+    home->users--;
+    pool_stay_awake(self);
     pool_review_limit(self);
     *taken = latest.taken;
     return status;

@@ -1,5 +1,6 @@
 #include "pool/occupy.h"
 
+#include "pool/hit.h"
 #include "pool/plan.h"
 
 sluice_status take_over_work(pool *self, timeline *own, const stamp_set *work, stamp *covering,
@@ -7,9 +8,13 @@ sluice_status take_over_work(pool *self, timeline *own, const stamp_set *work, s
     *covering = 0;
     bool waits = false;
     for (uint32_t i = 0; work && i < work->count; i++) {
+        if (!work->stamps[i])
+            continue;
         if (stamp_timeline(work->stamps[i]) == own->number) {
             *covering = work->stamps[i];
-        } else {
+        } else if (own->stream) { /* a capture takes only what has finished, so needs no wait */
+            if (!waits && self->streams.captures_announced)
+                TRY(streams_refuse_capture(own, why));
             TRY(streams_order_behind(&self->streams, own, work->stamps[i], why));
             waits = true;
         }
@@ -39,6 +44,7 @@ static block *carve(const spot *place, const plan *made, stamp inherited) {
     if (brings_unfinished_page(made, slot_at(table, end - 1)))
         end = slot_address(table, slot_from(table, end));
 
+    (void)region_touch(place->region, start, end);
     block *taken = heap_take_range(home, place->near, start, end);
     taken->stamp = inherited;
     if (end > place->end)
@@ -53,8 +59,8 @@ static block *carve(const spot *place, const plan *made, stamp inherited) {
 
 /* The card gave less than it reported, so the next plan counts on less than this one asked for. */
 static void distrust_card(request *wanted, const plan *made, uint64_t released, size_t created) {
-    size_t planned = made->fillings.count - made->moves;
-    uint64_t given = min_u64(created, planned - 1) * wanted->arena->page_size;
+    uint64_t page_size = wanted->arena->page_size;
+    uint64_t given = min_u64(created * page_size, plan_new_bytes(made, wanted) - page_size);
     wanted->card_overstates += made->card_free + released - given;
 }
 
@@ -64,7 +70,7 @@ static sluice_status carry_out(pool *self, request *wanted, const spot *place, p
         return FAIL_HOST_MEMORY(why);
     uint64_t released = 0;
     for (size_t i = 0; i < made->releases.count; i++) {
-        TRY(pages_release(&self->pages, made->releases.items[i], why));
+        TRY(pages_release(&self->pages, made->releases.items[i], 0, why));
         released += slot_size(made->releases.items[i].table);
     }
     self->pages.budget.churn += released;
@@ -73,7 +79,7 @@ static sluice_status carry_out(pool *self, request *wanted, const spot *place, p
     size_t count = made->fillings.count;
     size_t created = 0;
     sluice_status status = pages_begin_fill(&self->pages, fillings, count, &created, why);
-    if (status == SLUICE_OUT_OF_MEMORY && made->moves < count) {
+    if (status == SLUICE_OUT_OF_MEMORY && plan_new_bytes(made, wanted)) {
         distrust_card(wanted, made, released, created);
         return SLUICE_OK;
     }

@@ -1,6 +1,7 @@
 #include "pool/plan.h"
 
 #include "pool/region.h"
+#include "pool/trim.h"
 
 #include <stdlib.h>
 
@@ -21,19 +22,11 @@ uint64_t target_with(pool *self, const request *wanted) {
     int64_t in_use = (int64_t)usage_known(counts);
     uint64_t peak = max_u64(max_u64(counts->direct.peak, counts->peak_before_reset),
                             (in_use > 0 ? (uint64_t)in_use : 0) + wanted->requested);
-    return budget_target(&self->pages.budget, peak, self->large.page_size);
+    return budget_target(&self->pages.budget, peak, self->large_page);
 }
 
-static bool add_work(stamp_set **work, stamp point) {
-    if (!stamp_set_reserve(work, 1))
-        return false;
-    stamp_set_add(*work, point);
-    return true;
-}
-
-/* Adds the work on [start, end), which begins in or above `item`. */
-static bool add_work_on(const pool *self, const block *item, uint64_t start, uint64_t end,
-                        stamp_set **work) {
+bool add_work_on(const pool *self, const block *item, uint64_t start, uint64_t end,
+                 stamp_set **work) {
     bool added = true;
     for (; added && item && item->start < end; item = block_above(&self->store, item)) {
         if (block_end(item) <= start)
@@ -41,9 +34,9 @@ static bool add_work_on(const pool *self, const block *item, uint64_t start, uin
         CHECK(item->state != BLOCK_TAKEN);
         if (item->state == BLOCK_WAITING) {
             for (uint32_t i = 0; added && i < item->stamps->count; i++)
-                added = !item->stamps->stamps[i] || add_work(work, item->stamps->stamps[i]);
+                added = !item->stamps->stamps[i] || stamp_set_insert(work, item->stamps->stamps[i]);
         } else if (item->stamp && item->dirty_start < end && item->dirty_end > start) {
-            added = add_work(work, item->stamp);
+            added = stamp_set_insert(work, item->stamp);
         }
     }
     return added;
@@ -55,7 +48,7 @@ static bool lies_under(const spot *place, const region *home, size_t slot) {
 }
 
 static uint64_t bytes_to_create(const planner *self) {
-    return (self->plan->fillings.count - self->plan->moves) * self->wanted->arena->page_size;
+    return plan_new_bytes(self->plan, self->wanted);
 }
 
 static bool is_within_slack(const planner *self) {
@@ -119,6 +112,9 @@ static bool start_plan(planner *self) {
         made->work->count = 0;
     self->budget = self->pool->pages.budget;
     self->card_free = made->card_free;
+    const page *spare = self->pool->pages.spares;
+    bool spares_fit = spare && self->budget.reserved; /* only then are they all of one size */
+    made->spare_bytes = spares_fit ? self->pool->pages.spare_bytes : 0;
     for (size_t slot = slot_at(table, place->start);
          table->mapped && slot < slot_from(table, place->end); slot++) {
         if (bit_is_set(table->mapped, slot))
@@ -157,7 +153,7 @@ sluice_status plan_pages(pool *self, request *wanted, const spot *place, readine
     if (!made->feasible)
         return SLUICE_OK;
     const page_table *table = &place->region->table;
-    if (table->mapped && !page_table_is_mapped(table, place->start, place->end))
+    if (table->mapped && page_table_missing(table, place->start, place->end))
         TRY(request_card_free(self, wanted, &made->card_free, why));
 
     planner deciding = {self, wanted, place, made, .target = target_with(self, wanted)};
@@ -177,44 +173,19 @@ void plan_discard(plan *self) {
     stamp_set_release(self->work);
 }
 
-static sluice_status count_free_pages_outside(const pool *self, const spot *place, uint64_t *bytes,
-                                              failure *why) {
-    survey free_pages = {0};
-    sluice_status status = survey_free_pages(self, NULL, SURVEY_THOROUGH, &free_pages, why);
-    for (size_t i = 0; i < free_pages.count; i++) {
-        const free_run *run = &free_pages.items[i];
-        for (size_t slot = run->end; run_next_page(run, &slot);)
-            *bytes += lies_under(place, run->region, slot) ? 0 : slot_size(&run->region->table);
-    }
-    free(free_pages.items);
-    return status;
-}
-
-/* All that is held outside the segments that have live blocks or the spot. */
-static uint64_t count_free_segments_outside(const pool *self, const spot *place) {
-    uint64_t bytes = self->pages.budget.held;
-    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
-        if (each == place->region || region_readiness(self, each) == READY_NEVER)
-            bytes -= each->table.size;
-    }
-    return bytes;
-}
-
 sluice_status fits_once_finished(pool *self, request *wanted, const spot *place, bool *fits,
                                  failure *why) {
-    uint64_t spare = 0;
     uint64_t needed = 0;
-    if (pool_has_vmm(self)) {
-        TRY(count_free_pages_outside(self, place, &spare, why));
+    if (!place->region)
+        needed = region_least_segment(self, wanted);
+    else if (region_has_pages(place->region))
         needed = page_table_missing(&place->region->table, place->start, place->end) *
                  wanted->arena->page_size;
-    } else {
-        spare = count_free_segments_outside(self, place);
-        needed = place->region ? 0 : region_least_segment(self, wanted);
-    }
+    uint64_t staying = 0;
     uint64_t card_free = 0;
+    TRY(count_staying(self, place->region, place->start, place->end, &staying, why));
     TRY(request_card_free(self, wanted, &card_free, why));
     const budget *means = &self->pages.budget;
-    *fits = means->held - spare + needed <= min_u64(means->limit, means->held + card_free);
+    *fits = staying + needed <= min_u64(means->limit, means->held + card_free);
     return SLUICE_OK;
 }

@@ -1,128 +1,171 @@
-/* Making a pool, and attaching streams to it. */
-#include "pool/settle.h"
+/* Making a pool, and setting its policy. */
+#include "pool/context.h"
+#include "pool/owner.h"
+#include "pool/region.h"
+#include "pool/trim.h"
 
 #include <stdlib.h>
 
 #define LARGEST_PAGE (16 * MIB)
-#define LARGEST_SMALL_REGION (16 * GIB)
 
 enum {
     PAGES_PER_CARD = 1024, /* so a page is about a thousandth of what can be held */
     ADDRESSES_PER_BYTE = 8
 };
 
-static void add_arena(pool *self, arena *added, uint64_t page_size, uint64_t region_size) {
-    added->page_size = page_size;
-    added->region_size = region_size;
-    heap_init(&added->heap, &self->store);
-    added->next = self->arenas;
-    self->arenas = added;
-}
-
-static void add_arenas(pool *self) {
+static void choose_page_sizes(pool *self) {
     const card *gpu = &self->pages.card;
-    uint64_t limit = self->pages.budget.limit;
-    uint64_t share = min_u64(min_u64(limit, gpu->free_at_start) / PAGES_PER_CARD, LARGEST_PAGE);
-    uint64_t large_page = max_u64((uint64_t)1 << floor_log2(share | 1), gpu->granularity);
-    uint64_t addresses = ADDRESSES_PER_BYTE * min_u64(limit, gpu->total);
-    add_arena(self, &self->small, gpu->granularity, min_u64(addresses, LARGEST_SMALL_REGION));
-    add_arena(self, &self->large, large_page, addresses);
+    const budget *means = &self->pages.budget;
+    uint64_t share = min_u64(means->limit, gpu->free_at_start) / PAGES_PER_CARD;
+    uint64_t page = (uint64_t)1 << floor_log2(min_u64(share, LARGEST_PAGE) | 1);
+    self->large_page = max_u64(page, gpu->granularity);
+    /* Exchanging pages of two sizes passes through the driver, where a neighbour could take them.
+     */
+    self->small_page = means->reserved ? self->large_page : gpu->granularity;
+    self->one_arena = means->reserved && !gpu->has_vmm;
+    self->largest_region = ADDRESSES_PER_BYTE * min_u64(means->limit, gpu->total);
 }
 
-sluice_status pool_create(pool **created, int ordinal, const settings *values, failure *why) {
-    card gpu;
-    TRY(card_open(&gpu, ordinal, values->backend, why));
+static void round_reservation(pool *self) {
+    uint64_t unit = pool_has_vmm(self) ? self->large_page : self->pages.card.granularity;
+    budget *means = &self->pages.budget;
+    means->reserved = min_u64(round_up(means->reserved, unit), means->limit / unit * unit);
+}
+
+static sluice_status take_reservation(pool *self, failure *why) {
+    const budget *means = &self->pages.budget;
+    uint64_t held = means->held;
+    uint64_t card_free = 0;
+    TRY(card_free_memory(&card_free, why));
+    sluice_status status = SLUICE_OUT_OF_MEMORY;
+    if (means->reserved - held <= card_free)
+        status = pool_has_vmm(self)
+                     ? pages_add_spares(&self->pages, means->reserved, self->large_page, why)
+                     : region_add_reservation(self, means->reserved - held, why);
+    if (status == SLUICE_OK)
+        return SLUICE_OK;
+    failure ignored;
+    (void)pages_release_spares(&self->pages, held, &ignored);
+    if (status != SLUICE_OUT_OF_MEMORY)
+        return status;
+    return FAIL(why, SLUICE_OUT_OF_MEMORY,
+                "out of memory on device %d: %s needs %s, but Sluice holds %s and the card has %s "
+                "free of %s",
+                self->pages.card.ordinal, means->fixed ? "the fixed policy" : "prealloc",
+                size_text(means->reserved).text, size_text(held).text, size_text(card_free).text,
+                size_text(self->pages.card.total).text);
+}
+
+static sluice_status grow_reservation(pool *self, failure *why) {
+    driver_scope scope;
+    TRY(pool_enter_driver(self, &scope, why));
+    sluice_status status = take_reservation(self, why);
+    driver_leave(&scope);
+    return status;
+}
+
+static sluice_status set_up(pool *self, const settings *values, failure *why) {
+    const card *gpu = &self->pages.card;
+    budget *means = &self->pages.budget;
+    self->streams.card = gpu;
+    self->deterministic = self->streams.deterministic = values->deterministic;
+    means->fixed = policy_is_fixed(values, gpu, &self->policy_reason);
+    TRY(budget_configure(means, values, gpu, why));
+    uint64_t prealloc = amount_bytes(values->prealloc, gpu->total);
+    if (prealloc > means->limit)
+        return FAIL(why, SLUICE_INVALID_SETTING,
+                    "prealloc (%s) is above the limit of device %d (%s)", size_text(prealloc).text,
+                    gpu->ordinal, size_text(means->limit).text);
+    choose_page_sizes(self);
+    round_reservation(self);
+
+    self->accounts[self->account_count++] = &self->untagged;
+    /* Enough for a card full of the smallest blocks, with a free one between every two. */
+    if (!block_store_init(&self->store, 2 * gpu->total / BLOCK_ALIGNMENT) ||
+        !index_init(&self->index))
+        return FAIL_HOST_MEMORY(why);
+    owner *first = self->untagged.home = owner_create(self, &self->untagged);
+    if (!first)
+        return FAIL_HOST_MEMORY(why);
+    first->small.is_cached = first->large.is_cached = true;
+    return means->reserved ? grow_reservation(self, why) : SLUICE_OK;
+}
+
+sluice_status pool_create(pool **created, int ordinal, const settings *values, void (*wake)(void),
+                          failure *why) {
     pool *self = calloc_lines(sizeof *self);
     if (!self)
         return FAIL_HOST_MEMORY(why);
-    /* Enough for a card full of the smallest blocks, with a free one between every two. */
-    if (!block_store_init(&self->store, 2 * gpu.total / BLOCK_ALIGNMENT) ||
-        !index_init(&self->index)) {
-        block_store_destroy(&self->store);
-        free(self);
-        return FAIL_HOST_MEMORY(why);
-    }
     self->lock.rank = RANK_POOL;
-    self->pages.card = gpu;
-    self->streams.card = &self->pages.card;
-    self->deterministic = self->streams.deterministic = values->deterministic;
-    budget_configure(&self->pages.budget, values, gpu.total);
-    add_arenas(self);
+    self->wake = wake;
+    self->dormant = true;
+    sluice_status status = card_open(&self->pages.card, ordinal, values->backend, why);
+    if (status == SLUICE_OK)
+        status = set_up(self, values, why);
+    if (status != SLUICE_OK) {
+        pool_destroy(self);
+        return status;
+    }
     *created = self;
     return SLUICE_OK;
+}
+
+void pool_destroy(pool *self) {
+    failure ignored;
+    driver_scope scope;
+    if (self->pages.budget.held &&
+        driver_enter(&scope, self->pages.card.context, &ignored) == SLUICE_OK) {
+        (void)pages_release_spares(&self->pages, 0, &ignored);
+        region *reservation = next_region(self, NULL);
+        if (reservation) {
+            CUDA_CLEAN_UP(cuMemFree_v2, reservation->segment.start);
+            region_forget_segment(self, reservation);
+        }
+        driver_leave(&scope);
+    }
+    if (self->pages.card.sentinel)
+        CUDA_CLEAN_UP(cuMemFreeHost, self->pages.card.sentinel);
+    if (self->owners)
+        owner_destroy(self, self->owners);
+    free(self->regions.items);
+    index_destroy(&self->index);
+    block_store_destroy(&self->store);
+    free(self);
 }
 
 const card *pool_card(const pool *self) {
     return &self->pages.card;
 }
 
-void pool_configure(pool *self, const settings *values) {
-    lock_acquire(&self->lock);
-    budget_configure(&self->pages.budget, values, self->pages.card.total);
-    pool_review_limit(self);
-    lock_release(&self->lock);
+const char *pool_policy(const pool *self, const char **reason) {
+    *reason = self->policy_reason;
+    return self->pages.budget.fixed ? "fixed" : "dynamic";
 }
 
-static sluice_status attach_new(pool *self, CUstream stream, failure *why) {
-    driver_scope scope;
-    TRY(pool_enter_driver(self, &scope, why));
-    timeline *line = NULL;
-    sluice_status status = streams_identify(&self->streams, &scope, stream, &line, why);
-    driver_leave(&scope);
-    TRY(status);
-    /* When a cache is emptied depends on timing, and so would placement. */
-    if (!self->deterministic && !cache_of(self, line->number)) {
-        cache *added = cache_create(line, &self->store, &self->usage);
-        if (!added)
-            return FAIL_HOST_MEMORY(why);
-        atomic_store_explicit(&self->caches[line->number], added, memory_order_release);
+bool pool_is_busy(const pool *self) {
+    return lock_is_taken(&self->lock);
+}
+
+static sluice_status reconfigure(pool *self, const settings *values, failure *why) {
+    budget *means = &self->pages.budget;
+    budget before = *means;
+    TRY(budget_configure(means, values, &self->pages.card, why));
+    round_reservation(self);
+    if (means->reserved <= max_u64(before.reserved, means->held))
+        return SLUICE_OK;
+    sluice_status status = grow_reservation(self, why);
+    if (status != SLUICE_OK) {
+        before.held = means->held;
+        *means = before;
     }
-    streams_attach(&self->streams, line);
-    return SLUICE_OK;
-}
-
-sluice_status pool_attach(pool *self, CUstream stream, failure *why) {
-    if (stream == CU_STREAM_PER_THREAD)
-        return FAIL(why, SLUICE_INVALID_ARGUMENT,
-                    "the per-thread default stream cannot be attached, since it is another stream "
-                    "in each thread; it works unattached");
-    stream = canonical_stream(stream);
-    sluice_status status = SLUICE_OK;
-    lock_acquire(&self->lock);
-    timeline *line = streams_attached(&self->streams, stream);
-    if (line)
-        streams_attach(&self->streams, line);
-    else
-        status = attach_new(self, stream, why);
-    lock_release(&self->lock);
     return status;
 }
 
-/* After this nobody may touch the stream, so all that it did must lie behind a fence. */
-static sluice_status detach_last(pool *self, timeline *line, failure *why) {
-    drain_cache(self, line->number, true);
-    driver_scope scope;
-    TRY(pool_enter_driver(self, &scope, why));
-    sluice_status status = streams_refuse_capture(line, why);
-    if (status == SLUICE_OK)
-        status = timeline_fence(line, why);
-    driver_leave(&scope);
-    if (status == SLUICE_OK)
-        streams_detach(&self->streams, line);
-    return status;
-}
-
-sluice_status pool_detach(pool *self, CUstream stream, failure *why) {
-    sluice_status status = SLUICE_OK;
+sluice_status pool_configure(pool *self, const settings *values, failure *why) {
     lock_acquire(&self->lock);
-    timeline *line = streams_attached(&self->streams, canonical_stream(stream));
-    if (!line)
-        status = FAIL(why, SLUICE_INVALID_ARGUMENT, "stream %p is not attached to device %d",
-                      (void *)stream, self->pages.card.ordinal);
-    else if (line->attachments > 1)
-        line->attachments--;
-    else
-        status = detach_last(self, line, why);
+    sluice_status status = reconfigure(self, values, why);
+    pool_review_limit(self);
+    pool_stay_awake(self);
     lock_release(&self->lock);
     return status;
 }

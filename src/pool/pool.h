@@ -1,4 +1,5 @@
-/* One device's pool. These calls take its lock themselves; include/sluice.h has their contracts. */
+/* One device's pool, as a whole. These calls take its lock themselves; include/sluice.h has their
+ * contracts. The calls on blocks are in scope/calls.h. */
 #ifndef SLUICE_POOL_POOL_H
 #define SLUICE_POOL_POOL_H
 
@@ -7,33 +8,50 @@
 
 typedef struct pool pool;
 
-/* A pool lasts as long as the process. */
-sluice_status pool_create(pool **created, int ordinal, const settings *values, failure *why);
+/* `wake` is called when the pool needs pool_tick again. It must be safe to call anywhere. */
+sluice_status pool_create(pool **created, int ordinal, const settings *values, void (*wake)(void),
+                          failure *why);
+
+/* Only for a pool that has served nothing: one in use lasts as long as the process. */
+void pool_destroy(pool *self);
+
 const card *pool_card(const pool *self);
-void pool_configure(pool *self, const settings *values);
+const char *pool_policy(const pool *self, const char **reason);
 
-/* `size` is not 0, and `alignment` is a power of two, BLOCK_ALIGNMENT at least. */
-sluice_status pool_alloc(pool *self, uint64_t size, uint64_t alignment, CUstream stream,
-                         uint64_t *address, failure *why);
+/* If it fails, the old settings stay. */
+sluice_status pool_configure(pool *self, const settings *values, failure *why);
 
-/* Frees into the stream's cache, without the pool's lock. False if that cannot be done. */
-bool pool_free_to_cache(pool *self, uint64_t address, CUstream stream);
-
-/* These three give SLUICE_INVALID_POINTER, and leave `why` alone, unless `address` starts one of
- * this pool's live blocks. */
-sluice_status pool_free(pool *self, uint64_t address, CUstream stream, failure *why);
-sluice_status pool_record_stream(pool *self, uint64_t address, CUstream stream, failure *why);
-sluice_status pool_block_info(pool *self, uint64_t address, sluice_block_info *info);
-
-/* Says what is wrong with such an address. False if it is not this pool's at all. */
-bool pool_explain_address(pool *self, uint64_t address, failure *why);
+/* Lets another device reach all of the pool's memory, if the hardware can. */
+sluice_status pool_add_peer(pool *self, const card *other, failure *why);
 
 sluice_status pool_attach(pool *self, CUstream stream, failure *why);
 sluice_status pool_detach(pool *self, CUstream stream, failure *why);
 
-sluice_status pool_trim(pool *self, uint64_t keep, bool wait, uint64_t *released, failure *why);
+#define WAIT_FOR_EVER UINT64_MAX
+
+typedef struct trim_order {
+    uint64_t keep;
+    bool keep_reserved;
+    uint64_t patience; /* how long to wait for pending frees, in ns: 0, some, or WAIT_FOR_EVER */
+} trim_order;
+
+/* Adds the bytes that went back to *released. */
+sluice_status pool_trim(pool *self, trim_order order, uint64_t *released, failure *why);
+
+/* Gives back what is idle, or over the limit, or needed for the headroom. False if there will be
+ * nothing to do until the pool calls `wake`. */
+bool pool_tick(pool *self, uint64_t now);
 
 void pool_get_stats(pool *self, sluice_stats *stats);
 void pool_reset_peaks(pool *self);
+
+/* What the driver says is free on the card. It never starts a context. */
+sluice_status pool_card_free(pool *self, uint64_t *free_bytes, failure *why);
+
+/* Says why `address` does not start a live block. False if it is not this pool's at all. */
+bool pool_explain_address(pool *self, uint64_t address, failure *why);
+
+/* Whether some thread holds the lock at this moment. */
+bool pool_is_busy(const pool *self);
 
 #endif

@@ -2,6 +2,9 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "pool/owner.h"
+
+#include <stdlib.h>
 
 #define FIRST_NAP (10 * MICROSECOND)
 #define LONGEST_NAP MILLISECOND
@@ -21,10 +24,10 @@ bool drain_cache(pool *self, unsigned timeline_number, bool close) {
     return list != 0;
 }
 
-bool drain_caches(pool *self) {
+bool drain_caches(pool *self, bool close) {
     bool any = false;
     for (unsigned number = 1; number <= self->streams.count; number++)
-        any |= drain_cache(self, number, false);
+        any |= drain_cache(self, number, close);
     return any;
 }
 
@@ -34,8 +37,9 @@ static bool is_finished(const void *known_streams, stamp point) {
 
 sluice_status settle_pages(pool *self, failure *why) {
     TRY(streams_fence_and_poll(&self->streams, why));
+    collect_dead_graphs(self);
     TRY(pages_unmap_vacated(&self->pages, is_finished, &self->streams, why));
-    return pages_release_spares(&self->pages, why);
+    return pages_release_spares(&self->pages, self->pages.budget.reserved, why);
 }
 
 /* A waiting block goes back to the bins once one stream at most is still at work on it. */
@@ -56,7 +60,7 @@ static void return_if_ready(pool *self, heap *home, block *waiting) {
 
 sluice_status settle_for(pool *self, const request *wanted, failure *why) {
     TRY(settle_pages(self, why));
-    for (arena *each = self->arenas; each; each = each->next) {
+    for (arena *each = self->arenas; each && !self->deterministic; each = each->next) {
         for (block_id id = each->heap.newest_waiting; id;) {
             block *waiting = &self->store.blocks[id];
             id = waiting->older;
@@ -66,8 +70,9 @@ sluice_status settle_for(pool *self, const request *wanted, failure *why) {
     /* The requester's own blocks stay as they are: one stream's addresses never depend on timing.
      */
     for (unsigned number = 1; number <= self->streams.count; number++) {
+        stamp finished = self->deterministic ? 0 : self->streams.timelines[number]->finished;
         if (number != wanted->timeline->number)
-            heap_share(&wanted->arena->heap, number, self->streams.timelines[number]->finished);
+            heap_share(&wanted->arena->heap, number, finished);
     }
     return SLUICE_OK;
 }
@@ -98,4 +103,38 @@ void host_wait_nap(pool *self, host_wait *wait, const char *purpose) {
 void host_wait_end(pool *self, const host_wait *wait) {
     if (wait->nap)
         set_host_waiters(self, self->host_waiters - 1);
+}
+
+sluice_status await_fences(const pool *self, bool all, awaited_fences *awaited, failure *why) {
+    *awaited =
+        (awaited_fences){calloc(self->streams.count + 1, sizeof(stamp)), self->streams.count};
+    if (!awaited->stamps)
+        return FAIL_HOST_MEMORY(why);
+    for (unsigned i = 0; i < awaited->count; i++) {
+        const timeline *line = self->streams.timelines[i + 1];
+        awaited->stamps[i] = all ? line->fenced : min_u64(line->wanted, line->fenced);
+    }
+    return SLUICE_OK;
+}
+
+bool awaited_have_finished(const pool *self, const awaited_fences *awaited) {
+    for (unsigned i = 0; i < awaited->count; i++) {
+        if (!streams_is_finished(&self->streams, awaited->stamps[i]))
+            return false;
+    }
+    return true;
+}
+
+sluice_status wait_for_fences(pool *self, const char *purpose, failure *why) {
+    awaited_fences awaited;
+    TRY(await_fences(self, true, &awaited, why));
+    host_wait wait = {0};
+    sluice_status status = settle_pages(self, why);
+    while (status == SLUICE_OK && !awaited_have_finished(self, &awaited)) {
+        host_wait_nap(self, &wait, purpose);
+        status = settle_pages(self, why);
+    }
+    host_wait_end(self, &wait);
+    free(awaited.stamps);
+    return status;
 }

@@ -6,13 +6,14 @@
 
 /* These move cached blocks to the heap, and say whether there were any. */
 bool drain_cache(pool *self, unsigned timeline_number, bool close);
-bool drain_caches(pool *self);
+bool drain_caches(pool *self, bool close);
 
-/* Fences and polls the streams, and unmaps the vacated addresses that are done with. It changes no
- * block, so it has no effect on placement. */
+/* Fences and polls the streams, and unmaps the vacated addresses that are done with. Dead graphs
+ * aside, it changes no block, so it has no effect on placement. */
 sluice_status settle_pages(pool *self, failure *why);
 
-/* That, and then brings within the request's reach what other streams have finished with. */
+/* That, and then brings within the request's reach what other streams have finished with or,
+ * under `deterministic`, only what they have never used. */
 sluice_status settle_for(pool *self, const request *wanted, failure *why);
 
 /* Waiting on the host is done by naps between polls, not inside the driver: it can then end as
@@ -25,5 +26,18 @@ typedef struct host_wait {
 /* Lets go of the lock for a moment. */
 void host_wait_nap(pool *self, host_wait *wait, const char *purpose);
 void host_wait_end(pool *self, const host_wait *wait);
+
+/* Where each timeline stood at some moment. The caller frees `stamps`. */
+typedef struct awaited_fences {
+    stamp *stamps;
+    unsigned count;
+} awaited_fences;
+
+/* Notes every fence or, unless `all`, those that freed memory waits for. */
+sluice_status await_fences(const pool *self, bool all, awaited_fences *awaited, failure *why);
+bool awaited_have_finished(const pool *self, const awaited_fences *awaited);
+
+/* Waits for every fence that exists now. */
+sluice_status wait_for_fences(pool *self, const char *purpose, failure *why);
 
 #endif

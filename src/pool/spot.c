@@ -16,7 +16,7 @@ spot spot_from_bins(const pool *self, const request *wanted) {
 /* One past the last vacated slot under [start, end), or 0 if there is none. */
 static size_t end_of_vacated(const pool *self, const page_table *table, uint64_t start,
                              uint64_t end) {
-    if (self->pages.vacated.count == 0)
+    if (self->pages.vacated.count == 0 || !table->vacated)
         return 0;
     size_t first = slot_at(table, start);
     size_t stop = bits_end_of_last(table->vacated, first, slot_from(table, end));
@@ -37,9 +37,8 @@ static sluice_status put_vacated_aside(pool *self, block *from, size_t slot, fai
     bool has_memory = block_store_reserve(&self->store, 2) && stamp_set_reserve(&set, 1);
     for (size_t i = 0; has_memory && i < self->pages.vacated.count; i++) {
         const vacated_slot *old = &self->pages.vacated.items[i];
-        if (old->place.table == table && old->place.slot >= first && old->place.slot < end &&
-            (has_memory = stamp_set_reserve(&set, 1)))
-            stamp_set_add(set, old->last_work);
+        if (old->place.table == table && old->place.slot >= first && old->place.slot < end)
+            has_memory = stamp_set_insert(&set, old->last_work);
     }
     if (!has_memory) {
         stamp_set_release(set);
@@ -61,6 +60,11 @@ sluice_status spot_usual(pool *self, request *wanted, spot *found, failure *why)
             return SLUICE_OK;
         TRY(put_vacated_aside(self, found->near, end - 1, why));
     }
+    return spot_in_new_region(self, wanted, found, why);
+}
+
+sluice_status spot_in_new_region(pool *self, request *wanted, spot *found, failure *why) {
+    *found = (spot){0};
     region *added = NULL;
     TRY(region_add(self, wanted, &added, why));
     if (added)
@@ -94,7 +98,7 @@ static uint64_t pages_made_busy(const searcher *self, uint64_t start, uint64_t e
 
 /* Lower is better. */
 static uint64_t cost_of(const searcher *self, uint64_t start, uint64_t end) {
-    if (!pool_has_vmm(self->pool))
+    if (!region_has_pages(self->region))
         return self->gap_end - self->gap_start;
     uint64_t busy = pages_made_busy(self, start, end);
     if (self->pool->deterministic) /* which pages are mapped depends on timing */

@@ -17,6 +17,8 @@ spot spot_from_bins(const pool *self, const request *wanted);
 /* That, or else the start of a new region. Vacated addresses that it meets are put aside. */
 sluice_status spot_usual(pool *self, request *wanted, spot *found, failure *why);
 
+sluice_status spot_in_new_region(pool *self, request *wanted, spot *found, failure *why);
+
 typedef struct spot_search {
     readiness hardest;   /* that a block in the spot may be */
     bool fewest_missing; /* the fewest pages to bring, rather than the fewest to make busy */

@@ -1,62 +1,138 @@
-/* What a pool is made of. For the functions of this folder, "a pool" means one whose lock the
- * caller holds, unless pool.h declares them; those that take `why` also need a driver scope. */
+/* What a pool is made of. Unless a function says that it takes the lock itself, "a pool" means one
+ * whose lock the caller holds; a function that takes `why` also needs a driver scope. */
 #ifndef SLUICE_POOL_STATE_H
 #define SLUICE_POOL_STATE_H
 
 #include "heap/heap.h"
 #include "order/streams.h"
+#include "pages/host_store.h"
 #include "pages/pages.h"
+#include "pages/segment.h"
 #include "pool/cache.h"
 #include "pool/pool.h"
 
 /* Driver cost is per page, not per byte, so blocks from this size on lie on larger pages. */
 #define SMALLEST_LARGE_BLOCK MIB
 
+typedef enum arena_kind {
+    ARENA_PAGED,     /* reservations, with pages that move: the vmm back end */
+    ARENA_SEGMENTS,  /* segments from cuMemAlloc: the plain back end */
+    ARENA_SHAREABLE, /* one such segment for each block */
+    ARENA_STABLE     /* one handle for each block */
+} arena_kind;
+
 typedef struct arena {
-    uint64_t page_size;   /* plain: the usual size of a segment */
-    uint64_t region_size; /* how many addresses to reserve at a time */
-    struct arena *next;
+    arena_kind kind;
+    bool is_cached;       /* its small blocks go through the streams' caches */
+    uint64_t page_size;   /* for segments: the usual size of one */
+    uint64_t region_size; /* how many addresses to reserve next */
+    size_t region_count;
+    struct owner *owner;
+    struct arena *next; /* of all the pool's */
     heap heap;
 } arena;
 
-/* A run of addresses in an arena. On vmm it is a reservation; on plain it is one segment, and its
- * table has only a start and a size. */
+/* One stream of the capture that a graph pool served last. */
+typedef struct lane {
+    CUstream stream;
+    uint64_t thread; /* see thread_of_stream */
+    timeline *timeline;
+} lane;
+
+/* What an owner knows of the graphs that use its memory. */
+typedef struct graph_use {
+    sluice_graph_pool handle; /* while the user has one */
+    unsigned alive;           /* graphs, less the deaths that have been collected */
+    atomic_uint deaths;       /* raised by the driver's callback, with no lock */
+    bool lives_with_handle;   /* one of `alive` is for graphs whose death this driver cannot tell */
+    bool may_be_capturing;    /* unannounced, and not yet seen to have ended */
+    bool has_captured;
+    uint64_t capture_id;
+    ARRAY(lane) lanes;
+    stamp_set *eager_work; /* on blocks that were then freed in a capture, or NULL */
+} graph_use;
+
+/* Owners never share a page. There is one for the memory under no tag, one for each tag, one for
+ * each graph pool, and one for all shared blocks. */
+typedef struct owner {
+    pool *pool;
+    account *account;
+    struct owner *next;
+    bool paused;
+    bool saved;         /* paused, and its regions' `saved` tables are complete */
+    bool contents_lost; /* a reset freed the host memory that they were saved in */
+    bool ended;         /* its free pages go back at once, and it goes when it is empty */
+    unsigned users;     /* calls that have let go of the lock */
+    graph_use graphs;
+    arena small, large;
+} owner;
+
+/* A run of addresses in an arena: a reservation, or one segment. */
 typedef struct region {
-    page_table table;
+    page_table table; /* of a segment, only the start and size */
     /* No hit ends above this. It is the region's end, except under `deterministic`. */
     uint64_t frontier;
     arena *arena;
     block *lowest;
+    void **saved; /* while paused: for each slot, where its contents are, or NULL */
+
+    segment segment;
+    bool is_reservation; /* the segment that `fixed` or `prealloc` took */
+    bool touched;        /* with `free_since`, as for a page */
+    uint64_t free_since;
 } region;
 
+typedef struct announcement {
+    CUstream stream;
+    uint64_t thread;
+    owner *graph_pool; /* or NULL */
+} announcement;
+
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps cache lines apart */
 struct pool {
     /* RANK_POOL. Guards this struct and all that it reaches, except where a type says otherwise. */
     lock lock;
     bool over_limit; /* the limit was lowered below `held`, so every request must be weighed */
+    bool dormant;    /* nobody ticks, and the caches are closed, so the next call must `wake` */
     bool deterministic;
+    bool one_arena;     /* plain has a reservation, which is one segment, so all must share it */
+    bool in_transition; /* a pause, a resume or the end of a tag is under way */
     block_index index;
     ARRAY(region *) regions; /* by a block's `region`; some are NULL */
     size_t first_region_gap; /* none is NULL below this */
     unsigned host_waiters;
-    unsigned
-        segments_leaving; /* out of the heap, but still held: cuMemFree runs without the lock */
-    uint64_t host_waits;
+    unsigned segments_leaving; /* out of the heap, but held: they are freed without the lock */
+    uint64_t host_waits, failures;
+    uint64_t uses_at_last_tick;
+    uint64_t small_page, large_page, largest_region;
+    const char *policy_reason;
+    void (*wake)(void);
     pages pages;
+
+    owner *owners; /* a list, newest first */
+    arena *arenas; /* a list of all of theirs */
+    owner *shared; /* made when first needed: `small` is the shareable arena, `large` the stable */
+    uint64_t graph_pools_made;
+    ARRAY(announcement) announcements;
+    bool has_unannounced_captures; /* some owner `may_be_capturing` */
+    host_chunk *host_chunks;
 
     /* Caches read these without the lock, so they keep clear of what is written all the time. */
     _Alignas(CACHE_LINE) usage usage;
     _Alignas(CACHE_LINE) _Atomic(cache *) caches[MAX_TIMELINES]; /* by timeline; set once */
+    account *accounts[MAX_ACCOUNTS];                             /* by number; set once */
+    unsigned account_count;
+    _Alignas(CACHE_LINE) account untagged;
 
-    block_store store;
+    _Alignas(CACHE_LINE) block_store store;
     streams streams;
-    arena *arenas; /* a list */
-    arena small, large;
 };
 
 /* One allocation on its way. */
 typedef struct request {
+    account *account;
     arena *arena;
-    timeline *timeline;
+    timeline *timeline; /* a lane, if it is made in a capture */
     uint64_t requested;
     uint64_t size, alignment; /* multiples of BLOCK_ALIGNMENT */
     uint64_t card_overstates; /* bytes that the card reported free, and then did not give */
@@ -72,6 +148,15 @@ static inline bool pool_has_vmm(const pool *self) {
     return self->pages.card.has_vmm;
 }
 
+static inline arena *arena_for(const pool *self, owner *home, uint64_t size) {
+    return size < SMALLEST_LARGE_BLOCK && !self->one_arena ? &home->small : &home->large;
+}
+
+/* A frozen owner's pages stay where they are, free or not. */
+static inline bool owner_is_frozen(const owner *self) {
+    return self->paused || self->graphs.alive || self->graphs.eager_work;
+}
+
 static inline region *region_of(const pool *self, const block *item) {
     return self->regions.items[item->region];
 }
@@ -80,32 +165,42 @@ static inline heap *heap_of(const pool *self, const block *item) {
     return &region_of(self, item)->arena->heap;
 }
 
+static inline owner *owner_of(const region *self) {
+    return self->arena->owner;
+}
+
+static inline bool region_has_pages(const region *self) {
+    return self->table.mapped != NULL;
+}
+
 static inline uint64_t region_end(const region *self) {
     return self->table.start + self->table.size;
 }
 
 /* Iteration: `for (region *r = next_region(self, NULL); r; r = next_region(self, r))`. */
-static inline region *region_from(const pool *self, size_t id) {
-    while (id < self->regions.count && !self->regions.items[id])
-        id++;
-    return id < self->regions.count ? self->regions.items[id] : NULL;
-}
-
 static inline region *next_region(const pool *self, const region *previous) {
-    return region_from(self, previous ? previous->lowest->region + 1 : 0);
+    for (size_t id = previous ? previous->lowest->region + 1 : 0; id < self->regions.count; id++) {
+        if (self->regions.items[id])
+            return self->regions.items[id];
+    }
+    return NULL;
 }
 
 static inline cache *cache_of(const pool *self, unsigned timeline_number) {
     return atomic_load_explicit(&self->caches[timeline_number], memory_order_acquire);
 }
 
-static inline sluice_status pool_enter_driver(const pool *self, driver_scope *scope, failure *why) {
-    return driver_enter(scope, self->pages.card.context, why);
-}
-
 /* Call after `held` or the limit has changed. */
 static inline void pool_review_limit(pool *self) {
     self->over_limit = self->pages.budget.held > self->pages.budget.limit;
+}
+
+/* Call after anything that may give the background thread work. */
+static inline void pool_stay_awake(pool *self) {
+    if (UNLIKELY(self->dormant)) {
+        self->dormant = false;
+        self->wake();
+    }
 }
 
 #endif

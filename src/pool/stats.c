@@ -55,14 +55,22 @@ static uint64_t pending_bytes(const pool *self, const page_table *table, const b
                                      : mapped_bytes(table, item->start, block_end(item));
 }
 
-/* Adds the region's pending bytes, and returns those of the pages that hold live blocks. */
-static uint64_t walk_region(const pool *self, const region *home, uint64_t *pending) {
+/* Adds what lies in a region to `place`, and its live blocks to their accounts' entries, if given.
+ */
+static void walk_region(const pool *self, const region *home, sluice_stats *place,
+                        sluice_stats *by_account) {
     const page_table *table = &home->table;
     uint64_t busy = 0;
+    uint64_t live = 0;
     uint64_t counted_to = table->start;
     for (const block *item = home->lowest; item; item = block_above(&self->store, item)) {
-        *pending += pending_bytes(self, table, item);
-        if (item->state != BLOCK_TAKEN || item->cached || block_end(item) <= counted_to)
+        place->pending += pending_bytes(self, table, item);
+        if (!block_is_live(item))
+            continue;
+        live += item->requested;
+        if (by_account)
+            by_account[item->account].in_use += item->requested;
+        if (block_end(item) <= counted_to)
             continue;
         uint64_t from = table->mapped ? slot_address(table, slot_at(table, item->start)) : 0;
         uint64_t to = table->mapped ? slot_address(table, slot_from(table, block_end(item)))
@@ -70,7 +78,10 @@ static uint64_t walk_region(const pool *self, const region *home, uint64_t *pend
         busy += to - max_u64(from, counted_to);
         counted_to = to;
     }
-    return busy;
+    if (owner_of(home)->paused)
+        place->paused += live;
+    else
+        place->trapped += busy - live;
 }
 
 void read_stats(pool *self, sluice_stats *stats) {
@@ -79,14 +90,38 @@ void read_stats(pool *self, sluice_stats *stats) {
                             .peak_held = max_u64(means->peak_held, means->held),
                             .limit = means->limit == NO_LIMIT ? 0 : means->limit,
                             .pages_moved = self->pages.moved,
-                            .host_waits = self->host_waits};
-    uint64_t busy = 0;
+                            .host_waits = self->host_waits,
+                            .failures = self->failures};
     lock_caches(self);
     read_usage(self, stats);
     for (const region *each = next_region(self, NULL); each; each = next_region(self, each))
-        busy += walk_region(self, each, &stats->pending);
+        walk_region(self, each, stats, NULL);
     unlock_caches(self);
-    stats->trapped = busy - stats->in_use;
+}
+
+/* A shared block is its region's only one. */
+static unsigned account_of(const pool *self, const region *home) {
+    bool is_shared = owner_of(home) == self->shared && home->lowest->state == BLOCK_TAKEN;
+    return is_shared ? home->lowest->account : owner_of(home)->account->number;
+}
+
+void read_account_stats(pool *self, sluice_stats *by_account) {
+    for (unsigned number = 0; number < self->account_count; number++) {
+        const account *each = self->accounts[number];
+        by_account[number] = (sluice_stats){.peak_in_use = atomic_load(&each->peak),
+                                            .limit = atomic_load(&each->limit),
+                                            .allocations = atomic_load(&each->allocations),
+                                            .largest_allocation = atomic_load(&each->largest),
+                                            .failures = each->failures};
+    }
+    by_account[0].held = self->pages.spare_bytes;
+    lock_caches(self);
+    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
+        sluice_stats *place = &by_account[account_of(self, each)];
+        place->held += mapped_bytes(&each->table, each->table.start, region_end(each));
+        walk_region(self, each, place, by_account);
+    }
+    unlock_caches(self);
 }
 
 void pool_get_stats(pool *self, sluice_stats *stats) {
@@ -107,6 +142,10 @@ void pool_reset_peaks(pool *self) {
         cache *each = cache_of(self, number);
         if (each)
             each->tally.peak = each->tally.largest = 0;
+    }
+    for (unsigned number = 1; number < self->account_count; number++) {
+        atomic_store(&self->accounts[number]->peak, atomic_load(&self->accounts[number]->in_use));
+        atomic_store(&self->accounts[number]->largest, 0);
     }
     self->pages.budget.peak_held = self->pages.budget.held;
     unlock_caches(self);

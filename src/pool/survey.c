@@ -9,7 +9,9 @@ static readiness worse(readiness a, readiness b) {
 static readiness stamp_readiness(const pool *self, stamp point, unsigned own) {
     if (streams_is_finished(&self->streams, point))
         return READY_FINISHED;
-    return stamp_timeline(point) == own ? READY_ON_OWN_STREAM : READY_AFTER_WAIT;
+    if (stamp_timeline(point) == own)
+        return READY_ON_OWN_STREAM;
+    return streams_can_wait_for(&self->streams, point) ? READY_AFTER_WAIT : READY_NEVER;
 }
 
 readiness block_readiness(const pool *self, const block *item, unsigned own) {
@@ -24,7 +26,7 @@ readiness block_readiness(const pool *self, const block *item, unsigned own) {
 }
 
 readiness region_readiness(const pool *self, const region *home) {
-    readiness worst = READY_FINISHED;
+    readiness worst = owner_is_frozen(owner_of(home)) ? READY_NEVER : READY_FINISHED;
     for (const block *item = home->lowest; item && worst != READY_NEVER;
          item = block_above(&self->store, item))
         worst = worse(worst, block_readiness(self, item, 0));
@@ -86,10 +88,16 @@ static void see_block(surveyor *self, const block *item) {
     see_stretch(self, item, item->dirty_end, block_end(item), READY_FINISHED);
 }
 
+static bool has_movable_pages(const arena *home) {
+    return home->kind == ARENA_PAGED && !owner_is_frozen(home->owner);
+}
+
 static void see_every_block(surveyor *self) {
     const pool *whole = self->pool;
     for (self->region = next_region(whole, NULL); self->region;
          self->region = next_region(whole, self->region)) {
+        if (!has_movable_pages(self->region->arena))
+            continue;
         for (const block *item = self->region->lowest; item;
              item = block_above(&whole->store, item))
             see_block(self, item);
@@ -98,7 +106,8 @@ static void see_every_block(surveyor *self) {
 
 static void see_blocks_of_a_page_or_more(surveyor *self, const arena *home) {
     const block_store *store = &self->pool->store;
-    for (unsigned number = 0; number < home->heap.timeline_bound; number++) {
+    for (unsigned number = 0; has_movable_pages(home) && number < home->heap.timeline_bound;
+         number++) {
         const bins *each = home->heap.bins_of[number];
         for (const block *item = each ? bins_first(each, store, home->page_size) : NULL; item;
              item = bins_next(each, store, item)) {

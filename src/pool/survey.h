@@ -10,13 +10,13 @@ typedef enum readiness {
     READY_FINISHED,
     READY_ON_OWN_STREAM, /* pending, but only behind the requester's own work */
     READY_AFTER_WAIT,    /* pending on another stream */
-    READY_NEVER          /* live, or cached */
+    READY_NEVER          /* live, cached, or behind work that cannot be waited for: a graph's */
 } readiness;
 
 /* `own` is the number of the requester's timeline, or 0. */
 readiness block_readiness(const pool *self, const block *item, unsigned own);
 
-/* That of the region's least ready block. */
+/* That of the region's least ready block, or READY_NEVER if its owner is frozen. */
 readiness region_readiness(const pool *self, const region *home);
 
 /* The slots [first, end), which are wholly free and equally ready. Not all need be mapped. */

@@ -1,21 +1,95 @@
 #include "process/process.h"
 
+#include "base/clock.h"
 #include "base/lock.h"
 #include "base/log.h"
 
+#include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 pool_directory process_pools;
 
+typedef enum process_phase { PROCESS_OPEN, PROCESS_FORKED, PROCESS_EXITING } process_phase;
+
 static struct {
-    lock lock; /* RANK_PROCESS; guards this struct, loading the driver, and adding pools */
+    lock lock; /* RANK_PROCESS; guards this struct but `phase`, loading the driver, and adding pools
+                */
+    _Atomic process_phase phase;
     bool has_settings;
     settings settings;
+    bool has_started_cuda;
     int device_count; /* 0 until the driver is loaded */
     size_t pool_count;
 } process = {.lock.rank = RANK_PROCESS};
 
+bool process_is_closed(void) {
+    return atomic_load(&process.phase) != PROCESS_OPEN;
+}
+
+sluice_status process_check_open(failure *why) {
+    process_phase phase = atomic_load(&process.phase);
+    if (phase == PROCESS_FORKED)
+        return FAIL(why, SLUICE_INVALID_STATE,
+                    "CUDA cannot be used in a process that was forked after it had started; start "
+                    "child processes with spawn, or exec after the fork");
+    if (phase == PROCESS_EXITING)
+        return FAIL(why, SLUICE_INVALID_STATE, "the process is exiting");
+    return SLUICE_OK;
+}
+
+/* With no pools to be found, every later call takes a slow path, and meets the phase there. */
+static void close_process(process_phase phase, pool **were_in_use) {
+    atomic_store(&process.phase, phase);
+    for (size_t i = 0; i < MAX_DEVICES; i++) {
+        were_in_use[i] = atomic_exchange(&process_pools.in_use[i], NULL);
+        atomic_store(&process_pools.by_device[i], NULL);
+    }
+    driver_close();
+}
+
+/* Still reachable, so that a leak checker does not take the pools for lost. */
+static pool *closed_pools[MAX_DEVICES];
+
+/* Registered after the driver has started, so it runs before the driver's own teardown. */
+static void on_exit_begun(void) {
+    if (atomic_load(&process.phase) != PROCESS_OPEN)
+        return;
+    close_process(PROCESS_EXITING, closed_pools);
+    background_stop();
+    /* Lets other threads' last driver calls return; not for ever, as the lock may be this thread's.
+     */
+    uint64_t deadline = clock_now() + 100 * MILLISECOND;
+    for (size_t i = 0; i < MAX_DEVICES && closed_pools[i]; i++) {
+        while (pool_is_busy(closed_pools[i]) && clock_now() < deadline)
+            sched_yield();
+    }
+}
+
+static void before_fork(void) {
+    lock_acquire(&process.lock);
+    log_lock_for_fork();
+}
+
+static void after_fork(void) {
+    log_unlock_after_fork();
+    lock_release(&process.lock);
+}
+
+static void after_fork_in_child(void) {
+    after_fork();
+    if (process.has_started_cuda && atomic_load(&process.phase) == PROCESS_OPEN) {
+        close_process(PROCESS_FORKED, closed_pools);
+        background_forget_in_child();
+    }
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+    (void)pthread_atfork(before_fork, after_fork, after_fork_in_child);
+}
+
 static sluice_status read_settings_once(failure *why) {
+    TRY(process_check_open(why));
     if (!process.has_settings) {
         TRY(settings_from_environment(&process.settings, why));
         log_set_level(process.settings.log);
@@ -29,6 +103,9 @@ static sluice_status check_device(int device, failure *why) {
     if (!process.device_count) {
         int count = 0;
         TRY(driver_load(process.settings.driver, &count, why));
+        process.has_started_cuda = true;
+        if (atexit(on_exit_begun) != 0)
+            return FAIL_HOST_MEMORY(why);
         process.device_count = count < MAX_DEVICES ? count : MAX_DEVICES;
     }
     if (device < 0 || device >= process.device_count)
@@ -48,37 +125,75 @@ sluice_status process_find_pool(int device, pool **found, failure *why) {
     return status;
 }
 
+static sluice_status introduce_to_peers(pool *added, failure *why) {
+    pool *other = NULL;
+    for (size_t i = 0; (other = process_pool_in_use(i)); i++) {
+        TRY(pool_add_peer(added, pool_card(other), why));
+        TRY(pool_add_peer(other, pool_card(added), why));
+    }
+    return SLUICE_OK;
+}
+
 static sluice_status add_pool(int device, pool **added, failure *why) {
     TRY(check_device(device, why));
-    TRY(pool_create(added, device, &process.settings, why));
+    TRY(pool_create(added, device, &process.settings, background_wake, why));
+    sluice_status status = introduce_to_peers(*added, why);
+    if (status != SLUICE_OK) {
+        pool_destroy(*added);
+        return status;
+    }
+    atomic_store(&process_pools.checks_blocks, process.settings.check);
     atomic_store(&process_pools.in_use[process.pool_count++], *added);
     atomic_store(&process_pools.by_device[device], *added);
     return SLUICE_OK;
 }
 
-static void announce(const card *gpu, backend_choice choice) {
-    if (!gpu->has_vmm && choice == BACKEND_AUTO)
+static void announce(const pool *started, const settings *values) {
+    const card *gpu = pool_card(started);
+    if (!gpu->has_vmm && values->backend == BACKEND_AUTO)
         log_message(SLUICE_LOG_WARN,
-                    "device %d uses the plain back end, which cannot move pages, so a request may "
-                    "fail while enough memory is free; %s",
+                    "device %d uses the plain back end, which cannot move pages or pause, so a "
+                    "request may fail while enough memory is free; %s",
                     gpu->ordinal, gpu->reason);
     else
         log_message(SLUICE_LOG_INFO, "device %d uses the %s back end: %s", gpu->ordinal,
                     card_backend_name(gpu), gpu->reason);
+    const char *reason = NULL;
+    const char *policy = pool_policy(started, &reason);
+    log_message(SLUICE_LOG_INFO, "the policy of device %d is %s: %s", gpu->ordinal, policy, reason);
 }
 
-sluice_status process_start_pool(int device, pool **started, failure *why) {
+sluice_status process_start_pool(int device, const background_service *service, pool **started,
+                                 failure *why) {
     *started = process_known_pool(device);
     if (*started)
         return SLUICE_OK;
     lock_acquire(&process.lock);
     *started = process_known_pool(device);
-    bool is_first = !*started;
-    sluice_status status = is_first ? add_pool(device, started, why) : SLUICE_OK;
-    backend_choice choice = process.settings.backend;
+    bool is_new = !*started;
+    sluice_status status = is_new ? add_pool(device, started, why) : SLUICE_OK;
+    bool is_first = process.pool_count == 1;
+    settings values = process.settings;
     lock_release(&process.lock);
-    if (is_first && status == SLUICE_OK)
-        announce(pool_card(*started), choice);
+    if (!is_new || status != SLUICE_OK)
+        return status;
+
+    failure trouble;
+    if (is_first && background_start(service, &values, &trouble) != SLUICE_OK)
+        log_message(SLUICE_LOG_WARN, "%s; memory will go back only on a trim", trouble.message);
+    announce(*started, &values);
+    return SLUICE_OK;
+}
+
+/* All pools take the settings, or none. */
+static sluice_status configure_pools(const settings *next, failure *why) {
+    sluice_status status = SLUICE_OK;
+    size_t done = 0;
+    for (pool *each; status == SLUICE_OK && (each = process_pool_in_use(done)); done++)
+        status = pool_configure(each, next, why);
+    failure ignored;
+    for (pool *each; status != SLUICE_OK && done > 0 && (each = process_pool_in_use(--done));)
+        (void)pool_configure(each, &process.settings, &ignored);
     return status;
 }
 
@@ -88,12 +203,11 @@ static sluice_status change_settings(const char *options, failure *why) {
     TRY(settings_apply(&next, options, why));
     if (process.pool_count)
         TRY(settings_check_change(&process.settings, &next, why));
+    TRY(configure_pools(&next, why));
     if (strcmp(next.driver, process.settings.driver) != 0)
         process.device_count = 0;
     process.settings = next;
     log_set_level(next.log);
-    for (size_t i = 0; i < process.pool_count; i++)
-        pool_configure(process_pool_in_use(i), &next);
     return SLUICE_OK;
 }
 

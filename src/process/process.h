@@ -5,15 +5,15 @@
 
 #include "base/check.h"
 #include "pool/pool.h"
+#include "process/background.h"
 
 #include <stdatomic.h>
 
-enum { MAX_DEVICES = 64 };
-
-/* Each entry is set once, and read without a lock. */
+/* Read without a lock. Each entry is set once; at exit, and in a forked child, all become NULL. */
 typedef struct pool_directory {
     _Atomic(pool *) by_device[MAX_DEVICES];
     _Atomic(pool *) in_use[MAX_DEVICES + 1]; /* in order of first use, ending with NULL */
+    atomic_bool checks_blocks;               /* the `check` setting, once a device is in use */
 } pool_directory;
 
 extern pool_directory process_pools;
@@ -32,9 +32,14 @@ static inline pool *process_known_pool(int device) {
 /* The same, but it fails if there is no such device. It makes no context. */
 sluice_status process_find_pool(int device, pool **found, failure *why);
 
-/* The device's pool, which is started if need be. */
-sluice_status process_start_pool(int device, pool **started, failure *why);
+/* The device's pool, which is started if need be. The first also starts the background thread. */
+sluice_status process_start_pool(int device, const background_service *service, pool **started,
+                                 failure *why);
 
 sluice_status process_configure(const char *options, failure *why);
+
+/* Fails, saying why, in a process that is exiting or was forked after Sluice started CUDA. */
+sluice_status process_check_open(failure *why);
+bool process_is_closed(void);
 
 #endif

@@ -1,4 +1,4 @@
-/* Graph captures are not supported yet: a call on one is refused, and no call ruins one. */
+/* No call on another stream ruins a capture that Sluice knows nothing of. */
 #include "support/harness.h"
 
 static const int modes[] = {CU_STREAM_CAPTURE_MODE_GLOBAL, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
@@ -14,43 +14,6 @@ static void check_the_threads_mode_is_untouched(void) {
     int mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
     CUDA(cuThreadExchangeStreamCaptureMode, (&mode));
     CHECK_EQ(mode, CU_STREAM_CAPTURE_MODE_GLOBAL);
-}
-
-static void check_calls_are_refused(block older) {
-    CUstream handle = older.home.handle;
-    void *ptr = &ptr;
-    CHECK_FAILS(sluice_alloc(&ptr, older.size, 0, handle), SLUICE_UNSUPPORTED, "captur");
-    CHECK(ptr == NULL, "a failed allocation left %p", ptr);
-    CHECK_FAILS(sluice_record_stream(older.ptr, handle), SLUICE_UNSUPPORTED, "captur");
-    CHECK_FAILS(sluice_free(older.ptr, handle), SLUICE_UNSUPPORTED, "captur");
-    CHECK_FAILS(sluice_attach_stream(0, handle), SLUICE_UNSUPPORTED, "captur");
-    check_counters(0);
-}
-
-TEST(calls_on_a_capturing_stream_are_refused, .card = 64 * MIB, .backends = VMM | PLAIN, .gpu = VMM,
-     .streams = UNATTACHED) {
-    stream s = stream_create();
-    for (size_t i = 0; i < COUNT_OF(modes); i++) {
-        block small = block_alloc(KIB, s);
-        block large = block_alloc(8 * MIB, s);
-        block_free(block_alloc(KIB, s)); /* so that a request would hit */
-        CUDA(cuStreamBeginCapture_v2, (s.handle, modes[i]));
-        check_calls_are_refused(small);
-        check_calls_are_refused(large);
-        end_capture_intact(s);
-        block_free(small);
-        block_free(large);
-    }
-}
-
-TEST(a_first_call_on_a_capturing_stream_is_refused, .card = 64 * MIB, .backends = VMM | PLAIN,
-     .streams = UNATTACHED) {
-    stream s = stream_create();
-    void *ptr = NULL;
-    CUDA(cuStreamBeginCapture_v2, (s.handle, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    CHECK_FAILS(sluice_alloc(&ptr, KIB, 0, s.handle), SLUICE_UNSUPPORTED, "captur");
-    end_capture_intact(s);
-    block_alloc(KIB, s);
 }
 
 /* Grows, queries fences, moves pages, fails and trims. */

@@ -182,7 +182,7 @@ TEST(bad_alignments_are_refused, .card = 256 * MIB, .backends = VMM) {
 TEST(unknown_trim_flags_are_refused, .card = 256 * MIB, .backends = VMM, .streams = UNATTACHED) {
     block_free(block_alloc(32 * MIB, stream_with_bystanders()));
     uint64_t held = stats_now().held;
-    const unsigned bad[] = {2, SLUICE_WAIT | 2, 1U << 31, UINT_MAX};
+    const unsigned bad[] = {4, SLUICE_WAIT | 4, 1U << 31, UINT_MAX};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         CHECK_FAILS(sluice_trim(0, 0, bad[i], NULL), SLUICE_INVALID_ARGUMENT, "flag");
     CHECK_EQ(stats_now().held, held);
@@ -204,7 +204,7 @@ TEST(a_struct_whose_size_is_not_set_is_refused, .card = 256 * MIB, .backends = V
 static void fail_in_a_new_thread(void *unused) {
     (void)unused;
     CHECK(!*sluice_last_error(), "a new thread has \"%s\"", sluice_last_error());
-    CHECK_FAILS(sluice_trim(0, 0, 2, NULL), SLUICE_INVALID_ARGUMENT, "flag");
+    CHECK_FAILS(sluice_trim(0, 0, 4, NULL), SLUICE_INVALID_ARGUMENT, "flag");
 }
 
 TEST(the_last_error_is_each_threads_own, .card = 64 * MIB, .backends = VMM, .streams = UNATTACHED) {

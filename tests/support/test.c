@@ -90,14 +90,15 @@ static void choose_if_named(const test_variant *variant) {
 static void set_environment(void) {
     const test_case *test = current.test;
     char text[512];
-    snprintf(text, sizeof text, "%sbackend=%s,headroom=0", current.simulated ? "driver=sim," : "",
-             backend_name(current.backend));
+    snprintf(text, sizeof text, "%sbackend=%s,policy=dynamic,headroom=0,control=false",
+             current.simulated ? "driver=sim," : "", backend_name(current.backend));
     setenv("SLUICE", text, 1);
-    snprintf(text, sizeof text, "memory=%" PRIu64 "MiB%s%s", test->card / MIB,
+    snprintf(text, sizeof text, "clock=manual,memory=%" PRIu64 "MiB%s%s", test->card / MIB,
              test->simulator ? "," : "", test->simulator ? test->simulator : "");
     setenv("SLUICE_SIM", text, 1);
-    /* A held stream must not hold up another that shares its queue, nor a kernel's loading. */
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
+    if (current.simulated)
+        unsetenv("CUDA_VISIBLE_DEVICES");
+    /* A held stream must not hold up a kernel's loading. */
     setenv("CUDA_MODULE_LOADING", "EAGER", 1);
 }
 

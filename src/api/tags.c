@@ -1,0 +1,123 @@
+/* The public calls on tags. */
+#include "scope/tags.h"
+
+#include "api/blocks.h"
+#include "api/report.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "process/process.h"
+#include "scope/pause.h"
+
+#include <stdlib.h>
+
+enum { BLOCKS_LOGGED = 8 };
+
+sluice_status sluice_set_tag(const char *tag) {
+    failure why;
+    if (tag)
+        TRY(report(tag_check_name(tag, &why), &why));
+    tag_set(tag);
+    return SLUICE_OK;
+}
+
+const char *sluice_get_tag(void) {
+    return tag_get();
+}
+
+static sluice_status set_tag_limit(int device, const char *tag, size_t limit, failure *why) {
+    pool *home = NULL;
+    TRY(tag_check_name(tag, why));
+    TRY(start_device(device, &home, why));
+    return tag_set_limit(home, tag, limit, why);
+}
+
+sluice_status sluice_set_tag_limit(int device, const char *tag, size_t limit) {
+    failure why;
+    return report(set_tag_limit(device, tag, limit, &why), &why);
+}
+
+static sluice_status get_tag_stats(int device, const char *tag, sluice_stats *stats, failure *why) {
+    pool *home = NULL;
+    sluice_stats ours = {0};
+    TRY(tag_check_name(tag, why));
+    TRY(check_sized_struct(stats, "sluice_stats", why));
+    TRY(process_find_pool(device, &home, why));
+    if (home)
+        TRY(tag_get_stats(home, tag, &ours, why));
+    fill_sized_struct(stats, &ours, sizeof ours);
+    return SLUICE_OK;
+}
+
+sluice_status sluice_get_tag_stats(int device, const char *tag, sluice_stats *stats) {
+    failure why;
+    return report(get_tag_stats(device, tag, stats, &why), &why);
+}
+
+static int largest_first(const void *left, const void *right) {
+    uint64_t a = ((const sluice_block_info *)left)->requested;
+    uint64_t b = ((const sluice_block_info *)right)->requested;
+    return (a < b) - (a > b);
+}
+
+static void log_still_live(const char *tag, block_list *blocks) {
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < blocks->count; i++)
+        bytes += blocks->items[i].requested;
+    log_message(SLUICE_LOG_WARN, "tag %s ended with %s still live, in %zu block%s",
+                text_quote(tag).text, size_text(bytes).text, blocks->count,
+                blocks->count == 1 ? "" : "s");
+    qsort(blocks->items, blocks->count, sizeof *blocks->items, largest_first);
+    for (size_t i = 0; i < blocks->count && i < BLOCKS_LOGGED; i++)
+        log_message(SLUICE_LOG_WARN, "  %s at %p on device %d",
+                    size_text(blocks->items[i].requested).text, blocks->items[i].ptr,
+                    blocks->items[i].device);
+}
+
+static sluice_status end_tag(const char *tag, block_list *still_live, failure *why) {
+    TRY(tag_check_name(tag, why));
+    TRY(process_check_open(why));
+    pool *each = NULL;
+    for (size_t i = 0; (each = process_pool_in_use(i)); i++)
+        TRY(tag_end(each, tag, still_live, why));
+    return SLUICE_OK;
+}
+
+sluice_status sluice_end_tag(const char *tag, sluice_block_callback still_live, void *user) {
+    failure why;
+    block_list blocks = {0};
+    sluice_status status = end_tag(tag, &blocks, &why);
+    if (status == SLUICE_OK && blocks.count && !still_live)
+        log_still_live(tag, &blocks);
+    for (size_t i = 0; status == SLUICE_OK && still_live && i < blocks.count; i++)
+        still_live(&blocks.items[i], user);
+    free(blocks.items);
+    return report(status, &why);
+}
+
+typedef enum pause_action { PAUSE, PAUSE_AND_DISCARD, RESUME } pause_action;
+
+static sluice_status act_on_every_device(const char *tag, pause_action action, failure *why) {
+    if (tag)
+        TRY(tag_check_name(tag, why));
+    TRY(process_check_open(why));
+    bool known = !tag;
+    pool *each = NULL;
+    for (size_t i = 0; (each = process_pool_in_use(i)); i++)
+        TRY(action == RESUME ? scope_resume(each, tag, &known, why)
+                             : scope_pause(each, tag, action == PAUSE, &known, why));
+    if (!known)
+        return FAIL(why, SLUICE_INVALID_ARGUMENT, "nothing has been allocated under tag %s",
+                    text_quote(tag).text);
+    return SLUICE_OK;
+}
+
+sluice_status sluice_pause(const char *tag, unsigned flags) {
+    failure why;
+    TRY(report(check_flags(flags, SLUICE_DISCARD, "sluice_pause", &why), &why));
+    return report(act_on_every_device(tag, flags ? PAUSE_AND_DISCARD : PAUSE, &why), &why);
+}
+
+sluice_status sluice_resume(const char *tag) {
+    failure why;
+    return report(act_on_every_device(tag, RESUME, &why), &why);
+}

@@ -1,0 +1,60 @@
+/* An account is one tag's counters on one device. Account 0 is for memory under no tag; it counts
+ * only its failures, so that programs without tags pay nothing. */
+#ifndef SLUICE_POOL_ACCOUNT_H
+#define SLUICE_POOL_ACCOUNT_H
+
+#include "sluice.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+enum { MAX_ACCOUNTS = 1024 };
+
+/* Caches use the atomic fields without the pool's lock, which guards the rest. An account is never
+ * freed: when its tag is forgotten, it waits for another. */
+typedef struct account {
+    _Atomic uint64_t generation; /* rises when the tag is forgotten */
+    _Atomic uint64_t in_use, peak, allocations, largest;
+    _Atomic uint64_t limit; /* on in_use, or 0 */
+    unsigned number;
+    uint64_t failures;
+    bool paused, ended;
+    unsigned owners;                      /* that count their blocks here */
+    struct owner *home;                   /* of its ordinary blocks; made when first needed */
+    char name[SLUICE_MAX_TAG_LENGTH + 1]; /* empty in account 0, and in a waiting one */
+} account;
+
+static inline void raise_to(_Atomic uint64_t *highest, uint64_t value) {
+    uint64_t known = atomic_load_explicit(highest, memory_order_relaxed);
+    while (known < value && !atomic_compare_exchange_weak(highest, &known, value)) {
+    }
+}
+
+/* False, with nothing charged, if it would pass the limit. */
+static inline bool account_charge(account *self, uint64_t size) {
+    if (self->number == 0)
+        return true;
+    uint64_t limit = atomic_load_explicit(&self->limit, memory_order_relaxed);
+    uint64_t in_use = atomic_load_explicit(&self->in_use, memory_order_relaxed);
+    do {
+        if (limit && in_use + size > limit)
+            return false;
+    } while (!atomic_compare_exchange_weak(&self->in_use, &in_use, in_use + size));
+    return true;
+}
+
+static inline void account_refund(account *self, uint64_t size) {
+    if (self->number != 0)
+        atomic_fetch_sub(&self->in_use, size);
+}
+
+/* Once a charged request has been served. */
+static inline void account_note_allocation(account *self, uint64_t size) {
+    if (self->number == 0)
+        return;
+    atomic_fetch_add_explicit(&self->allocations, 1, memory_order_relaxed);
+    raise_to(&self->peak, atomic_load_explicit(&self->in_use, memory_order_relaxed));
+    raise_to(&self->largest, size);
+}
+
+#endif

@@ -1,0 +1,40 @@
+#include "pool/hit.h"
+
+/* The address is chosen without looking at the pages, so that a repeated workload repeats its
+ * addresses. It is a hit if they turn out to be there. */
+block *take_hit(pool *self, const request *wanted) {
+    heap *from = &wanted->arena->heap;
+    unsigned number = wanted->timeline->number;
+    if (UNLIKELY(self->over_limit || !heap_prepare(from, number) ||
+                 !block_store_reserve(&self->store, 2)))
+        return NULL;
+    block *found = heap_find(from, number, request_padded_size(wanted));
+    if (UNLIKELY(!found))
+        return NULL;
+    region *home = region_of(self, found);
+    uint64_t start = round_up(found->start, wanted->alignment);
+    uint64_t end = start + wanted->size;
+    if (UNLIKELY(end > home->frontier || !region_touch(home, start, end)))
+        return NULL;
+    if (LIKELY(start == found->start))
+        return heap_take_low(from, found, wanted->size);
+    stamp inherited = found->stamp;
+    block *taken = heap_take_range(from, found, start, end);
+    taken->stamp = inherited;
+    return taken;
+}
+
+void hand_out(pool *self, const request *wanted, block *taken) {
+    block_set_request(taken, wanted->requested, wanted->account->number);
+    index_insert(&self->index, &self->store, taken);
+
+    const cache *own = cache_of(self, wanted->timeline->number);
+    tally_add(&self->usage.direct, wanted->requested);
+    tally_note_allocation(&self->usage.direct, wanted->requested,
+                          usage_known(&self->usage) + (own ? tally_in_use(&own->tally) : 0));
+    account_note_allocation(wanted->account, wanted->requested);
+    cache *lender = cache_for(self, wanted->timeline, wanted->arena, taken->size);
+    if (lender)
+        cache_lend(lender, taken);
+    pool_stay_awake(self);
+}

@@ -1,0 +1,29 @@
+/* Serving a request from memory that is already there. No driver call is made. */
+#ifndef SLUICE_POOL_HIT_H
+#define SLUICE_POOL_HIT_H
+
+#include "pool/state.h"
+
+/* NULL on a miss. */
+block *take_hit(pool *self, const request *wanted);
+
+/* Makes a taken block live. Its account has been charged. */
+void hand_out(pool *self, const request *wanted, block *taken);
+
+/* Notes that a block is being placed on [start, end). False if some of its pages are missing. */
+static inline bool region_touch(region *home, uint64_t start, uint64_t end) {
+    if (LIKELY(region_has_pages(home)))
+        return page_table_touch(&home->table, start, end);
+    home->touched = true;
+    return true;
+}
+
+/* The cache through which a block may go on this stream, or NULL. */
+static inline cache *cache_for(const pool *self, const timeline *line, const arena *home,
+                               uint64_t size) {
+    bool may_cache = size <= LARGEST_CACHED_BLOCK && home->is_cached && line->attachments &&
+                     !self->streams.captures_announced;
+    return may_cache ? cache_of(self, line->number) : NULL;
+}
+
+#endif

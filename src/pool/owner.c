@@ -1,0 +1,143 @@
+#include "pool/owner.h"
+
+#include <stdlib.h>
+
+/* There may be hundreds of owners, so all but the first start with few addresses. */
+#define FIRST_SMALL_REGION (256 * MIB)
+#define FIRST_LARGE_REGION (4 * GIB)
+#define UNTAGGED_SMALL_REGION (16 * GIB)
+
+static bool init_arena(owner *home, arena *added, uint64_t page_size, uint64_t region_size) {
+    pool *self = home->pool;
+    added->kind = pool_has_vmm(self) ? ARENA_PAGED : ARENA_SEGMENTS;
+    added->page_size = page_size;
+    added->region_size = min_u64(region_size, self->largest_region);
+    added->owner = home;
+    added->heap.keep_epochs_apart = self->host_waiters > 0;
+    return heap_init(&added->heap, &self->store);
+}
+
+static void free_owner(owner *gone) {
+    heap_destroy(&gone->small.heap);
+    heap_destroy(&gone->large.heap);
+    free(gone->graphs.lanes.items);
+    stamp_set_release(gone->graphs.eager_work);
+    free(gone);
+}
+
+owner *owner_create(pool *self, account *counted_under) {
+    owner *made = calloc(1, sizeof *made);
+    if (!made)
+        return NULL;
+    made->pool = self;
+    bool is_first = !self->owners;
+    if (!init_arena(made, &made->small, self->small_page,
+                    is_first ? UNTAGGED_SMALL_REGION : FIRST_SMALL_REGION) ||
+        !init_arena(made, &made->large, self->large_page,
+                    is_first ? self->largest_region : FIRST_LARGE_REGION)) {
+        free_owner(made);
+        return NULL;
+    }
+    made->account = counted_under;
+    counted_under->owners++;
+    made->next = self->owners;
+    self->owners = made;
+    made->large.next = &made->small;
+    made->small.next = self->arenas;
+    self->arenas = &made->large;
+    return made;
+}
+
+static bool has_regions(const owner *home) {
+    return home->small.region_count || home->large.region_count;
+}
+
+void owner_destroy(pool *self, owner *empty) {
+    CHECK(!has_regions(empty));
+    owner **link = &self->owners;
+    arena **arena_link = &self->arenas;
+    while (*link != empty) {
+        arena_link = &(*link)->small.next;
+        link = &(*link)->next;
+    }
+    *link = empty->next;
+    *arena_link = empty->small.next;
+    empty->account->owners--;
+    if (empty->account->home == empty)
+        empty->account->home = NULL;
+    free_owner(empty);
+}
+
+/* The last replay has finished, so everything that waited for these lanes is free for all. */
+static void finish_lanes(pool *self, graph_use *graphs) {
+    for (const lane *each = graphs->lanes.items; graphs->lanes.count;
+         each++, graphs->lanes.count--) {
+        timeline *line = each->timeline;
+        timeline_declare_finished(line, timeline_end_epoch(line));
+        line->users = 0;
+        for (arena *any = self->arenas; any; any = any->next)
+            heap_share(&any->heap, line->number, line->finished);
+    }
+    graphs->may_be_capturing = graphs->has_captured = false;
+}
+
+static void forget_finished_eager_work(const pool *self, graph_use *graphs) {
+    for (uint32_t i = 0; graphs->eager_work && i < graphs->eager_work->count; i++) {
+        if (!streams_is_finished(&self->streams, graphs->eager_work->stamps[i]))
+            return;
+    }
+    stamp_set_release(graphs->eager_work);
+    graphs->eager_work = NULL;
+}
+
+void collect_dead_graphs(pool *self) {
+    for (owner *each = self->owners; each; each = each->next) {
+        graph_use *graphs = &each->graphs;
+        if (graphs->alive && atomic_load(&graphs->deaths)) {
+            graphs->alive -= atomic_exchange(&graphs->deaths, 0);
+            if (!graphs->alive)
+                finish_lanes(self, graphs);
+        }
+        forget_finished_eager_work(self, graphs);
+    }
+}
+
+static void forget_tag(account *empty) {
+    atomic_fetch_add(&empty->generation, 1);
+    atomic_store(&empty->peak, 0);
+    atomic_store(&empty->allocations, 0);
+    atomic_store(&empty->largest, 0);
+    atomic_store(&empty->limit, 0);
+    empty->failures = 0;
+    empty->paused = empty->ended = false;
+    empty->name[0] = '\0';
+}
+
+void collect_ended_owners(pool *self) {
+    if (self->in_transition)
+        return; /* it keeps pointers to them while it waits */
+    for (owner *each = self->owners, *next; each; each = next) {
+        next = each->next;
+        if (each->ended && !has_regions(each) && !each->users && !owner_is_frozen(each))
+            owner_destroy(self, each);
+    }
+    for (unsigned number = 1; number < self->account_count; number++) {
+        account *each = self->accounts[number];
+        if (each->ended && !each->owners && atomic_load(&each->in_use) == 0)
+            forget_tag(each);
+    }
+}
+
+sluice_status may_be_capturing(const pool *self, bool *maybe, failure *why) {
+    *maybe = self->streams.captures_announced > 0;
+    for (const owner *each = self->owners; each; each = each->next)
+        *maybe |= each->graphs.may_be_capturing;
+    if (*maybe)
+        return SLUICE_OK;
+    /* The legacy stream knows of every capture on a blocking stream. */
+    timeline legacy = {.stream = CU_STREAM_LEGACY};
+    capture_state state = NOT_CAPTURING;
+    TRY(timeline_capture_state(&legacy, &state, why));
+    *maybe = state != NOT_CAPTURING;
+    return SLUICE_OK;
+}

@@ -1,0 +1,23 @@
+/* The life of owners and accounts. */
+#ifndef SLUICE_POOL_OWNER_H
+#define SLUICE_POOL_OWNER_H
+
+#include "pool/state.h"
+
+/* NULL if host memory ran out. */
+owner *owner_create(pool *self, account *counted_under);
+
+/* It must have no region. */
+void owner_destroy(pool *self, owner *empty);
+
+/* Takes note of the graphs that have died. It makes no driver call. */
+void collect_dead_graphs(pool *self);
+
+/* Removes the ended owners that have no region left, and forgets the ended tags that have nothing.
+ */
+void collect_ended_owners(pool *self);
+
+/* Whether a capture may be under way that a wait for the whole context would ruin. */
+sluice_status may_be_capturing(const pool *self, bool *maybe, failure *why);
+
+#endif

@@ -1,0 +1,173 @@
+/* Giving memory back unasked: what the background thread does with a pool, four times a second. */
+#include "pool/context.h"
+#include "pool/owner.h"
+#include "pool/region.h"
+#include "pool/settle.h"
+#include "pool/trim.h"
+
+#include <stdlib.h>
+
+/* With more blocks than this, a busy pool is not stopped for a walk over all of them. */
+enum { MOST_BLOCKS_TO_WALK = 16384 };
+
+#define UNKNOWN_WORK UINT64_MAX
+
+typedef struct tick {
+    pool *pool;
+    uint64_t now;
+    uint64_t idle; /* how long memory must have been free to go */
+    survey_depth depth;
+    bool any_free, any_due;
+} tick;
+
+static bool is_due(const tick *self, const region *home, uint64_t free_since) {
+    bool is_kept_for_reuse = !owner_of(home)->ended && owner_of(home) != self->pool->shared;
+    return !is_kept_for_reuse || (self->idle != IDLE_NEVER && self->now - free_since >= self->idle);
+}
+
+/* A busy stream keeps renewing the stamp of the free block around an unused page, so the page
+ * keeps the stamp that it was first seen with. */
+static void look_at_page(tick *self, const free_run *run, size_t slot) {
+    page_table *table = &run->region->table;
+    page *item = table->pages[slot];
+    if (bit_is_set(table->touched, slot)) {
+        bit_assign(table->touched, slot, false);
+        item->free_since = self->now;
+        item->last_work = UNKNOWN_WORK;
+    }
+    const block *around = run->lowest;
+    if (run->readiness == READY_FINISHED)
+        item->last_work = 0;
+    else if (item->last_work == UNKNOWN_WORK && around->state == BLOCK_FREE &&
+             block_end(around) >= slot_address(table, slot + 1))
+        item->last_work = around->stamp;
+    self->any_free = true;
+    self->any_due |= is_due(self, run->region, item->free_since);
+}
+
+static sluice_status look_around(tick *self, failure *why) {
+    pool *whole = self->pool;
+    survey free_pages = {0};
+    sluice_status status = survey_free_pages(whole, NULL, self->depth, &free_pages, why);
+    for (size_t i = 0; i < free_pages.count; i++) {
+        for (size_t slot = free_pages.items[i].end; run_next_page(&free_pages.items[i], &slot);)
+            look_at_page(self, &free_pages.items[i], slot);
+    }
+    free(free_pages.items);
+    for (region *each = next_region(whole, NULL); each; each = next_region(whole, each)) {
+        if (region_has_pages(each) || region_readiness(whole, each) == READY_NEVER)
+            continue;
+        each->free_since = each->touched ? self->now : each->free_since;
+        each->touched = false;
+        self->any_free = true;
+        self->any_due |= is_due(self, each, each->free_since);
+    }
+    return status;
+}
+
+static bool wants_page(const pool *whole, const free_run *run, size_t slot, const void *context) {
+    const page_table *table = &run->region->table;
+    const page *item = table->pages[slot];
+    if (bit_is_set(table->touched, slot))
+        return false; /* used while the lock was let go */
+    bool finished =
+        run->readiness == READY_FINISHED ||
+        (item->last_work != UNKNOWN_WORK && streams_is_finished(&whole->streams, item->last_work));
+    return finished && is_due(context, run->region, item->free_since);
+}
+
+static bool wants_segment(const region *empty, const void *context) {
+    return !empty->touched && is_due(context, empty, empty->free_since);
+}
+
+static sluice_status release_due(tick *self, uint64_t keep, uint64_t idle, failure *why) {
+    pool *whole = self->pool;
+    tick rules = *self;
+    rules.idle = idle;
+    release_rule rule = {keep,
+                         whole->pages.budget.reserved,
+                         self->depth,
+                         .wants_page = wants_page,
+                         .wants_segment = wants_segment,
+                         .context = &rules};
+    TRY(may_be_capturing(whole, &rule.spare_segments, why));
+    uint64_t released = 0;
+    return release_free_memory(whole, &rule, &released, why);
+}
+
+static bool has_ended_owner(const pool *self) {
+    for (const owner *each = self->owners; each; each = each->next) {
+        if (each->ended && (!owner_is_frozen(each) || each->graphs.eager_work))
+            return true;
+    }
+    return false;
+}
+
+static sluice_status give_back(tick *self, failure *why) {
+    pool *whole = self->pool;
+    const budget *means = &whole->pages.budget;
+    TRY(look_around(self, why));
+    uint64_t ceiling = NO_LIMIT;
+    if (self->any_free)
+        TRY(headroom_ceiling(whole, &ceiling, why));
+    ceiling = min_u64(ceiling, means->limit);
+    bool has_ended = has_ended_owner(whole);
+    if (self->any_due || ceiling < means->held || whole->pages.vacated.count || has_ended ||
+        (whole->pages.spares && means->held > means->reserved))
+        TRY(settle_pages(whole, why));
+    if (ceiling < means->held)
+        TRY(release_due(self, ceiling, 0, why));
+    if (self->any_due) /* an ended owner's reserved pages become spares, so that it can go */
+        TRY(release_due(self, has_ended ? 0 : means->reserved, self->idle, why));
+    if (has_ended)
+        TRY(release_empty_reservations(whole, false, why));
+    return SLUICE_OK;
+}
+
+/* Whether the policy could ask for anything that is held now. */
+static bool could_give_back(const pool *self) {
+    const budget *means = &self->pages.budget;
+    bool has_reason =
+        means->idle != IDLE_NEVER || means->headroom || self->over_limit || self->shared;
+    /* Which segments exist decides placement, and must not depend on timing. */
+    if (self->deterministic && !pool_has_vmm(self))
+        has_reason = self->over_limit;
+    return (has_reason && means->held > means->reserved) || self->pages.vacated.count ||
+           has_ended_owner(self);
+}
+
+/* Returns whether something is left that a later tick could give back. */
+static bool tick_with_driver(pool *self, uint64_t now, bool quiet) {
+    failure ignored; /* the program's own next call will meet the same error */
+    driver_scope scope;
+    if (!card_is_active(&self->pages.card) ||
+        pool_enter_driver(self, &scope, &ignored) != SLUICE_OK)
+        return false;
+    tick this_one = {self, now, self->pages.budget.idle,
+                     .depth = quiet || self->index.count < MOST_BLOCKS_TO_WALK ? SURVEY_THOROUGH
+                                                                               : SURVEY_QUICK};
+    sluice_status status = give_back(&this_one, &ignored);
+    driver_leave(&scope);
+    return status != SLUICE_OK || this_one.any_free || self->pages.vacated.count;
+}
+
+bool pool_tick(pool *self, uint64_t now) {
+    lock_acquire(&self->lock);
+    if (!self->dormant || self->owners->next) { /* a graph's death cannot take the lock to say so */
+        collect_dead_graphs(self);
+        bool quiet = self->streams.uses == self->uses_at_last_tick;
+        self->uses_at_last_tick = self->streams.uses;
+        bool has_work = could_give_back(self);
+        if (has_work) {
+            quiet &= !drain_caches(self, false);
+            has_work = tick_with_driver(self, now, quiet);
+        }
+        collect_ended_owners(self);
+        quiet &= self->streams.uses == self->uses_at_last_tick;
+        /* Closed caches send the next free through the pool, which wakes the thread. */
+        self->dormant = !has_work && quiet && !(could_give_back(self) && drain_caches(self, true));
+    }
+    bool awake = !self->dormant;
+    lock_release(&self->lock);
+    return awake;
+}

@@ -1,0 +1,150 @@
+/* Allocating: the stream's cache, then a hit in the owner's arena, then the driver. */
+#include "pool/context.h"
+#include "pool/explain.h"
+#include "pool/hit.h"
+#include "pool/miss.h"
+#include "pool/owner.h"
+#include "pool/trim.h"
+#include "scope/calls.h"
+#include "scope/capture.h"
+#include "scope/graph_pool.h"
+#include "scope/tags.h"
+
+static inline bool is_ordinary(const order *wish) {
+    return !wish->graph_pool && !wish->sharing;
+}
+
+static inline uint64_t take_from_cache(pool *self, const order *wish, CUstream stream) {
+    if (wish->size > LARGEST_CACHED_BLOCK || wish->alignment != BLOCK_ALIGNMENT ||
+        !is_ordinary(wish))
+        return 0;
+    cache *own = cache_of(self, streams_guess_attached(&self->streams, stream));
+    uint64_t generation = 0;
+    account *payer = own ? tag_guess_account(self, &generation) : NULL;
+    return payer ? cache_alloc(own, stream, wish->size, payer, generation) : 0;
+}
+
+static inline sluice_status charge(const pool *self, const request *wanted, failure *why) {
+    if (UNLIKELY(wanted->account->paused))
+        return refuse_if_paused(wanted, why);
+    if (UNLIKELY(wanted->requested > self->pages.card.total))
+        return explain_larger_than_card(self, wanted->requested, why);
+    if (UNLIKELY(!account_charge(wanted->account, wanted->requested)))
+        return explain_tag_limit(self, wanted, why);
+    return SLUICE_OK;
+}
+
+static sluice_status choose_shared_arena(pool *self, sluice_sharing kind, request *wanted,
+                                         failure *why) {
+    if (!self->shared) {
+        self->shared = owner_create(self, &self->untagged);
+        if (!self->shared)
+            return FAIL_HOST_MEMORY(why);
+        self->shared->small.kind = ARENA_SHAREABLE;
+        self->shared->large.kind = ARENA_STABLE;
+    }
+    wanted->arena = kind == SLUICE_SHAREABLE ? &self->shared->small : &self->shared->large;
+    wanted->size = round_up(wanted->size, self->pages.card.granularity);
+    return SLUICE_OK;
+}
+
+static sluice_status choose_arena(pool *self, const order *wish, const caller *who, request *wanted,
+                                  failure *why) {
+    if (who->state == CAPTURE_RUINED || (who->graph_pool && wish->sharing))
+        return streams_refuse_state(wish->stream, who->state, why);
+    owner *home = who->graph_pool;
+    if (wish->graph_pool) {
+        TRY(graph_pool_find(self, wish->graph_pool, &home, why));
+        if (who->graph_pool && who->graph_pool != home)
+            return FAIL(why, SLUICE_INVALID_STATE,
+                        "stream %p is in a capture that was not announced with this graph pool",
+                        (void *)wish->stream);
+    }
+    if (home)
+        wanted->account = home->account;
+    else
+        TRY(tag_thread_account(self, &wanted->account, why));
+    if (wish->sharing)
+        return choose_shared_arena(self, wish->sharing, wanted, why);
+    wanted->arena = arena_for(self, home ? home : wanted->account->home, wanted->requested);
+    return SLUICE_OK;
+}
+
+static sluice_status serve(pool *self, const order *wish, const driver_scope *scope,
+                           request *wanted, uint64_t *address, failure *why) {
+    caller who;
+    TRY(identify_caller(self, scope, canonical_stream(wish->stream), &who, why));
+    TRY(choose_arena(self, wish, &who, wanted, why));
+    TRY(charge(self, wanted, why));
+    wanted->timeline = who.line;
+    block *taken = wish->sharing ? NULL : take_hit(self, wanted);
+    sluice_status status = taken ? SLUICE_OK : serve_miss(self, wanted, &taken, why);
+    if (!taken) {
+        account_refund(wanted->account, wanted->requested);
+        return status;
+    }
+    if (who.graph_pool) /* whoever frees it, the graph may have used it */
+        taken->stamp = timeline_open(who.line);
+    *address = taken->start;
+    hand_out(self, wanted, taken);
+    if (wanted->near_headroom)
+        restore_headroom(self);
+    return SLUICE_OK;
+}
+
+static inline request request_for(const order *wish) {
+    return (request){.requested = wish->size,
+                     .size = round_up(wish->size, BLOCK_ALIGNMENT),
+                     .alignment = wish->alignment};
+}
+
+__attribute__((noinline)) static sluice_status serve_with_driver(pool *self, order wish,
+                                                                 uint64_t *address, failure *why) {
+    driver_scope scope;
+    TRY(pool_enter_driver(self, &scope, why));
+    request wanted = request_for(&wish);
+    sluice_status status = serve(self, &wish, &scope, &wanted, address, why);
+    driver_leave(&scope);
+    if (status == SLUICE_OUT_OF_MEMORY) {
+        self->failures++;
+        (wanted.account ? wanted.account : &self->untagged)->failures++;
+    }
+    return status;
+}
+
+/* Leaves every failure for the driver's path to meet again, and report. */
+static inline uint64_t serve_hit(pool *self, const order *wish, CUstream stream, failure *why) {
+    request wanted = request_for(wish);
+    wanted.timeline = streams_attached(&self->streams, stream);
+    if (UNLIKELY(!wanted.timeline || self->streams.captures_announced || wish->sharing))
+        return 0;
+    owner *home = NULL;
+    if (wish->graph_pool ? graph_pool_find(self, wish->graph_pool, &home, why)
+                         : tag_thread_account(self, &wanted.account, why))
+        return 0;
+    wanted.account = home ? home->account : wanted.account;
+    wanted.arena = arena_for(self, home ? home : wanted.account->home, wish->size);
+    if (UNLIKELY(wanted.account->paused || wish->size > self->pages.card.total ||
+                 !account_charge(wanted.account, wish->size)))
+        return 0;
+    block *taken = take_hit(self, &wanted);
+    if (UNLIKELY(!taken)) {
+        account_refund(wanted.account, wish->size);
+        return 0;
+    }
+    hand_out(self, &wanted, taken);
+    return taken->start;
+}
+
+sluice_status scope_alloc(pool *self, const order *wish, uint64_t *address, failure *why) {
+    CUstream stream = canonical_stream(wish->stream);
+    *address = take_from_cache(self, wish, stream);
+    if (*address)
+        return SLUICE_OK;
+    lock_acquire(&self->lock);
+    *address = serve_hit(self, wish, stream, why);
+    sluice_status status =
+        LIKELY(*address) ? SLUICE_OK : serve_with_driver(self, *wish, address, why);
+    lock_release(&self->lock);
+    return status;
+}

@@ -1,0 +1,27 @@
+/* The calls on blocks: who owns the block, and which stream is meant. They take the pool's lock
+ * themselves; include/sluice.h has their contracts. */
+#ifndef SLUICE_SCOPE_CALLS_H
+#define SLUICE_SCOPE_CALLS_H
+
+#include "pool/pool.h"
+
+typedef struct order {
+    uint64_t size;      /* not 0 */
+    uint64_t alignment; /* a power of two, BLOCK_ALIGNMENT at least */
+    CUstream stream;
+    sluice_graph_pool graph_pool; /* or 0 */
+    sluice_sharing sharing;       /* or 0 */
+} order;
+
+sluice_status scope_alloc(pool *self, const order *wish, uint64_t *address, failure *why);
+
+/* Frees into the stream's cache, without the pool's lock. False if that cannot be done. */
+bool scope_free_to_cache(pool *self, uint64_t address, CUstream stream);
+
+/* These three give SLUICE_INVALID_POINTER, and leave `why` alone, unless `address` starts one of
+ * this pool's live blocks. */
+sluice_status scope_free(pool *self, uint64_t address, CUstream stream, failure *why);
+sluice_status scope_record_stream(pool *self, uint64_t address, CUstream stream, failure *why);
+sluice_status scope_block_info(pool *self, uint64_t address, sluice_block_info *info);
+
+#endif

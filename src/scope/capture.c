@@ -1,0 +1,236 @@
+#include "scope/capture.h"
+
+#include "pool/live.h"
+#include "pool/owner.h"
+#include "scope/tags.h"
+
+bool is_lane_of(const owner *graph_pool, stamp point) {
+    for (size_t i = 0; i < graph_pool->graphs.lanes.count; i++) {
+        if (graph_pool->graphs.lanes.items[i].timeline->number == stamp_timeline(point))
+            return true;
+    }
+    return false;
+}
+
+sluice_status refuse_if_announced(const pool *self, const owner *graph_pool, failure *why) {
+    for (size_t i = 0; i < self->announcements.count; i++) {
+        if (self->announcements.items[i].graph_pool == graph_pool)
+            return FAIL(why, SLUICE_INVALID_STATE,
+                        "the graph pool is serving the capture on stream %p, which must end first",
+                        (void *)self->announcements.items[i].stream);
+    }
+    return SLUICE_OK;
+}
+
+void note_capture_ended(pool *self, CUstream stream) {
+    if (!self->has_unannounced_captures || stream == CU_STREAM_LEGACY)
+        return;
+    self->has_unannounced_captures = false;
+    for (owner *each = self->owners; each; each = each->next) {
+        graph_use *graphs = &each->graphs;
+        for (size_t i = 0; graphs->may_be_capturing && i < graphs->lanes.count; i++) {
+            const lane *used = &graphs->lanes.items[i];
+            graphs->may_be_capturing =
+                used->stream != stream || used->thread != thread_of_stream(stream);
+        }
+        self->has_unannounced_captures |= graphs->may_be_capturing;
+    }
+}
+
+/* Runs in the driver, perhaps inside one of Sluice's own calls, so it takes no lock. */
+static void on_graph_death(void *graph_pool) {
+    owner *home = graph_pool;
+    void (*wake)(void) = home->pool->wake; /* the owner may go as soon as it has been told */
+    atomic_fetch_add(&home->graphs.deaths, 1);
+    wake();
+}
+
+/* Has the driver tell when the graph, its executables and their launches are all done with. */
+static sluice_status watch_graph(owner *home, CUstream stream, failure *why) {
+    int status = 0;
+    CUgraph graph = NULL;
+    CUresult result = CUDA(cuStreamGetCaptureInfo_v2, stream, &status, NULL, &graph, NULL, NULL);
+    if (result == CUDA_ERROR_NOT_FOUND && home->graphs.handle) {
+        home->graphs.alive += !home->graphs.lives_with_handle;
+        home->graphs.lives_with_handle = true;
+        return SLUICE_OK;
+    }
+    if (result == CUDA_ERROR_NOT_FOUND)
+        return FAIL(why, SLUICE_UNSUPPORTED,
+                    "a driver before 11.3 cannot tell when a graph dies: announce the capture with "
+                    "sluice_begin_capture and a graph pool, and release the pool after the graph");
+    TRY(driver_status(result, "cuStreamGetCaptureInfo_v2", why));
+
+    CUuserObject watcher = NULL;
+    TRY(CUDA_STATUS(why, cuUserObjectCreate, &watcher, home, on_graph_death, 1,
+                    CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
+    home->graphs.alive++;
+    sluice_status retained =
+        CUDA_STATUS(why, cuGraphRetainUserObject, graph, watcher, 1, CU_GRAPH_USER_OBJECT_MOVE);
+    if (retained != SLUICE_OK)
+        CUDA_CLEAN_UP(cuUserObjectRelease, watcher, 1);
+    return retained;
+}
+
+static void free_from_lanes(pool *self, owner *home, heap *blocks) {
+    for (size_t i = 0; i < home->graphs.lanes.count; i++)
+        heap_share(blocks, home->graphs.lanes.items[i].timeline->number, UINT64_MAX);
+    for (block_id id = blocks->newest_waiting; id;) {
+        block *waiting = &self->store.blocks[id];
+        id = waiting->older;
+        bool only_lanes = true;
+        for (uint32_t i = 0; i < waiting->stamps->count; i++) {
+            stamp *point = &waiting->stamps->stamps[i];
+            *point = is_lane_of(home, *point) ? 0 : *point;
+            only_lanes &= *point == 0;
+        }
+        if (only_lanes && !waiting->stamps->vacated)
+            heap_restamp(blocks, waiting, 0);
+    }
+}
+
+/* A pool's graphs do not run at the same time, so what an earlier one freed serves any branch of
+ * this one. */
+static void start_capture(pool *self, owner *home, uint64_t id) {
+    graph_use *graphs = &home->graphs;
+    if (!graphs->eager_work) {
+        free_from_lanes(self, home, &home->small.heap);
+        free_from_lanes(self, home, &home->large.heap);
+    }
+    for (size_t i = 0; i < graphs->lanes.count; i++) {
+        graphs->lanes.items[i].stream = NULL;
+        (void)timeline_end_epoch(graphs->lanes.items[i].timeline);
+    }
+    graphs->capture_id = id;
+    graphs->has_captured = true;
+}
+
+/* The announcement whose stream is in this capture, or NULL. */
+static sluice_status find_announcement(const pool *self, uint64_t id, const announcement **found,
+                                       failure *why) {
+    *found = NULL;
+    for (size_t i = 0; i < self->announcements.count && !*found; i++) {
+        const announcement *each = &self->announcements.items[i];
+        if (each->thread != thread_of_stream(each->stream))
+            continue;
+        int status = 0;
+        uint64_t its_id = 0;
+        TRY(CUDA_STATUS(why, cuStreamGetCaptureInfo, each->stream, &status, &its_id));
+        if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE && its_id == id)
+            *found = each;
+    }
+    return SLUICE_OK;
+}
+
+static sluice_status make_automatic_pool(pool *self, owner **made, failure *why) {
+    account *payer = NULL;
+    TRY(tag_thread_account(self, &payer, why));
+    *made = owner_create(self, payer);
+    if (!*made)
+        return FAIL_HOST_MEMORY(why);
+    (*made)->ended = true;
+    pool_stay_awake(self);
+    return SLUICE_OK;
+}
+
+static sluice_status find_graph_pool(pool *self, CUstream stream, owner **found, failure *why) {
+    int status = 0;
+    uint64_t id = 0;
+    TRY(CUDA_STATUS(why, cuStreamGetCaptureInfo, stream, &status, &id));
+    for (*found = self->owners; *found; *found = (*found)->next) {
+        if ((*found)->graphs.has_captured && (*found)->graphs.capture_id == id)
+            return SLUICE_OK;
+    }
+    collect_dead_graphs(self);
+    const announcement *announced = NULL;
+    TRY(find_announcement(self, id, &announced, why));
+    *found = announced ? announced->graph_pool : NULL;
+    if (!*found)
+        TRY(make_automatic_pool(self, found, why));
+    TRY(watch_graph(*found, stream, why));
+    start_capture(self, *found, id);
+    (*found)->graphs.may_be_capturing = !announced;
+    self->has_unannounced_captures |= !announced;
+    return SLUICE_OK;
+}
+
+static sluice_status find_lane(pool *self, graph_use *graphs, CUstream stream, timeline **found,
+                               failure *why) {
+    uint64_t thread = thread_of_stream(stream);
+    size_t place = 0;
+    for (; place < graphs->lanes.count; place++) {
+        const lane *each = &graphs->lanes.items[place];
+        if (!each->stream || (each->stream == stream && each->thread == thread))
+            break;
+    }
+    if (place == graphs->lanes.count) {
+        if (!ARRAY_RESERVE(&graphs->lanes, 1))
+            return FAIL_HOST_MEMORY(why);
+        TRY(streams_add_lane(&self->streams, &graphs->lanes.items[place].timeline, why));
+        graphs->lanes.count++;
+    }
+    graphs->lanes.items[place].stream = stream;
+    graphs->lanes.items[place].thread = thread;
+    *found = graphs->lanes.items[place].timeline;
+    return SLUICE_OK;
+}
+
+static sluice_status identify_attached(const pool *self, caller *who, failure *why) {
+    sluice_status status = timeline_capture_state(who->line, &who->state, why);
+    if (who->state == CAPTURE_ELSEWHERE) /* it is not touched unless it has to wait */
+        who->state = NOT_CAPTURING;
+    if (status == SLUICE_OK && who->state != NOT_CAPTURING && !self->streams.captures_announced)
+        return FAIL(
+            why, SLUICE_INVALID_STATE,
+            "stream %p is attached and capturing a graph, but the capture was not announced: "
+            "call sluice_begin_capture first",
+            (void *)who->line->stream);
+    return status;
+}
+
+sluice_status identify_caller(pool *self, const driver_scope *scope, CUstream stream, caller *who,
+                              failure *why) {
+    *who = (caller){.line = streams_attached(&self->streams, stream)};
+    if (who->line)
+        TRY(identify_attached(self, who, why));
+    else
+        TRY(streams_identify(&self->streams, scope, stream, &who->line, &who->state, why));
+    if (LIKELY(who->state == NOT_CAPTURING)) {
+        note_capture_ended(self, stream);
+        return SLUICE_OK;
+    }
+    if (who->state == CAPTURE_ELSEWHERE)
+        return streams_refuse_state(stream, who->state, why);
+
+    if (!who->line)
+        TRY(streams_before_capture(&self->streams, stream, &who->line, why));
+    who->before_capture = who->line;
+    if (who->state == CAPTURE_RUINED)
+        return SLUICE_OK;
+    TRY(find_graph_pool(self, stream, &who->graph_pool, why));
+    return find_lane(self, &who->graph_pool->graphs, stream, &who->line, why);
+}
+
+sluice_status stamp_caller(const caller *who, stamp *queued, failure *why) {
+    *queued = timeline_open(who->line);
+    if (who->state != NOT_CAPTURING || who->line->attachments)
+        return SLUICE_OK;
+    return timeline_fence(who->line, why);
+}
+
+bool cover_work_before_capture(const pool *self, const caller *who, block *live) {
+    if (!who->graph_pool)
+        return true;
+    timeline *before = who->before_capture;
+    stamp earlier = timeline_open(before);
+    if (owner_of(region_of(self, live)) != who->graph_pool) {
+        timeline_want(before, earlier);
+        return record_work(live, before, earlier);
+    }
+    if (is_lane_of(who->graph_pool, live->stamp) &&
+        live->stamp == timeline_open(streams_timeline_of(&self->streams, live->stamp)))
+        return true; /* it was allocated in this capture */
+    /* The pool as a whole waits for that work, so that the block can serve the capture again. */
+    timeline_want(before, earlier);
+    return stamp_set_insert(&who->graph_pool->graphs.eager_work, earlier);
+}

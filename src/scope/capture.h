@@ -1,0 +1,37 @@
+/* What a call on a capturing stream means. For holders of the pool's lock.
+ *
+ * A capture is tied to a graph pool, an owner that is frozen while any of its graphs lives. Each
+ * stream of the capture gets one of the pool's lanes, and from there on the call is an ordinary one
+ * on that timeline: a free serves its own lane at once, and everybody once the graphs have died. */
+#ifndef SLUICE_SCOPE_CAPTURE_H
+#define SLUICE_SCOPE_CAPTURE_H
+
+#include "pool/state.h"
+
+/* The stream that a call names. */
+typedef struct caller {
+    capture_state state;
+    timeline *line;    /* its timeline; if CAPTURING, its lane; if ruined, as `before_capture` */
+    owner *graph_pool; /* if CAPTURING */
+    timeline *before_capture; /* if in a capture: its open epoch covers the stream's earlier work */
+} caller;
+
+sluice_status identify_caller(pool *self, const driver_scope *scope, CUstream stream, caller *who,
+                              failure *why);
+
+/* The stamp of all that the caller has queued. An unattached stream may be gone by the time anybody
+ * looks again, so it is fenced now. */
+sluice_status stamp_caller(const caller *who, stamp *queued, failure *why);
+
+/* For a block that is freed or recorded in a capture: sees to it that the stream's work on it from
+ * before the capture is waited for too. False if host memory ran out. */
+bool cover_work_before_capture(const pool *self, const caller *who, block *live);
+
+/* The captures in which the stream took part are over. */
+void note_capture_ended(pool *self, CUstream stream);
+
+bool is_lane_of(const owner *graph_pool, stamp point);
+
+sluice_status refuse_if_announced(const pool *self, const owner *graph_pool, failure *why);
+
+#endif

@@ -1,0 +1,208 @@
+/* Saving a graph pool's layout, and rolling back to it. */
+#include "pool/context.h"
+#include "pool/explain.h"
+#include "pool/hit.h"
+#include "pool/live.h"
+#include "pool/occupy.h"
+#include "pool/owner.h"
+#include "pool/plan.h"
+#include "scope/capture.h"
+#include "scope/graph_pool.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef ARRAY(sluice_saved_block) layout;
+
+static uint64_t start_of(const sluice_saved_block *saved) {
+    return (uintptr_t)saved->ptr;
+}
+
+static uint64_t end_of(const sluice_saved_block *saved) {
+    return start_of(saved) + round_up(saved->size, BLOCK_ALIGNMENT);
+}
+
+static int compare_addresses(const void *left, const void *right) {
+    return (start_of(left) > start_of(right)) - (start_of(left) < start_of(right));
+}
+
+static void sort(layout *blocks) {
+    if (blocks->count > 1)
+        qsort(blocks->items, blocks->count, sizeof *blocks->items, compare_addresses);
+}
+
+/* A graph pool's blocks are never cached or lent. */
+static sluice_status list_live(const pool *self, const owner *home, layout *live, failure *why) {
+    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
+        for (const block *item = owner_of(each) == home ? each->lowest : NULL; item;
+             item = block_above(&self->store, item)) {
+            if (item->state != BLOCK_TAKEN)
+                continue;
+            if (!ARRAY_RESERVE(live, 1))
+                return FAIL_HOST_MEMORY(why);
+            live->items[live->count++] =
+                (sluice_saved_block){(void *)(uintptr_t)item->start, item->requested};
+        }
+    }
+    sort(live);
+    return SLUICE_OK;
+}
+
+sluice_status graph_pool_save(pool *self, sluice_graph_pool handle, sluice_saved_block *blocks,
+                              size_t capacity, size_t *count, failure *why) {
+    layout live = {0};
+    owner *home = NULL;
+    lock_acquire(&self->lock);
+    sluice_status status = graph_pool_find(self, handle, &home, why);
+    if (status == SLUICE_OK)
+        status = list_live(self, home, &live, why);
+    lock_release(&self->lock);
+    *count = status == SLUICE_OK ? live.count : 0;
+    if (capacity && *count)
+        memcpy(blocks, live.items, min_u64(capacity, *count) * sizeof *blocks);
+    free(live.items);
+    return status;
+}
+
+typedef struct rollback {
+    pool *pool;
+    owner *home;
+    layout saved, live;
+    stamp_set *work; /* all that is on the pool's memory outside its graphs */
+} rollback;
+
+static bool has(const layout *blocks, const sluice_saved_block *wanted) {
+    const sluice_saved_block *found = blocks->count ? bsearch(wanted, blocks->items, blocks->count,
+                                                              sizeof *wanted, compare_addresses)
+                                                    : NULL;
+    return found && found->size == wanted->size;
+}
+
+/* The pool's region that has memory behind all of the block, or NULL. */
+static region *region_under(const rollback *self, const sluice_saved_block *saved) {
+    for (region *each = next_region(self->pool, NULL); each; each = next_region(self->pool, each)) {
+        if (owner_of(each) != self->home || start_of(saved) < each->table.start ||
+            start_of(saved) >= region_end(each) || saved->size > region_end(each) - start_of(saved))
+            continue;
+        bool is_backed = !region_has_pages(each) ||
+                         !page_table_missing(&each->table, start_of(saved), end_of(saved));
+        return is_backed ? each : NULL;
+    }
+    return NULL;
+}
+
+static sluice_status check_saved(const rollback *self, failure *why) {
+    for (size_t i = 0; i < self->saved.count; i++) {
+        const sluice_saved_block *each = &self->saved.items[i];
+        if (each->size == 0 || start_of(each) % BLOCK_ALIGNMENT || !region_under(self, each))
+            return FAIL(
+                why, SLUICE_INVALID_ARGUMENT,
+                "the saved block of %zu bytes at %p does not lie on the graph pool's memory",
+                each->size, each->ptr);
+        if (i > 0 && end_of(each - 1) > start_of(each))
+            return FAIL(why, SLUICE_INVALID_ARGUMENT, "the saved blocks at %p and %p overlap",
+                        each[-1].ptr, each->ptr);
+    }
+    return SLUICE_OK;
+}
+
+static bool gather_work_on_live(rollback *self, const block *live) {
+    bool added = !live->stamp || stamp_set_insert(&self->work, live->stamp);
+    for (uint32_t i = 0; added && live->stamps && i < live->stamps->count; i++)
+        added = stamp_set_insert(&self->work, recorded_stamp(self->pool, live->stamps->stamps[i]));
+    return added;
+}
+
+static bool gather_work(rollback *self) {
+    const pool *whole = self->pool;
+    bool added = true;
+    for (const region *each = next_region(whole, NULL); each; each = next_region(whole, each)) {
+        for (const block *item = owner_of(each) == self->home ? each->lowest : NULL; item && added;
+             item = block_above(&whole->store, item)) {
+            if (item->state != BLOCK_TAKEN)
+                added = add_work_on(whole, item, item->start, block_end(item), &self->work);
+            else if (!has(&self->saved,
+                          &(sluice_saved_block){(void *)(uintptr_t)item->start, item->requested}))
+                added = gather_work_on_live(self, item);
+        }
+    }
+    const stamp_set *eager = self->home->graphs.eager_work;
+    for (uint32_t i = 0; added && eager && i < eager->count; i++)
+        added = !streams_can_wait_for(&whole->streams, eager->stamps[i]) ||
+                stamp_set_insert(&self->work, eager->stamps[i]);
+    for (uint32_t i = 0; added && self->work && i < self->work->count; i++) {
+        stamp *point = &self->work->stamps[i];
+        *point = is_lane_of(self->home, *point) ? 0 : *point;
+    }
+    return added;
+}
+
+/* Nothing in here can fail. The saved blocks are sorted, so each is looked for from the last. */
+static void rearrange(const rollback *self, timeline *line, stamp last_work) {
+    pool *whole = self->pool;
+    timeline_want(line, last_work);
+    for (size_t i = 0; i < self->live.count; i++) {
+        if (!has(&self->saved, &self->live.items[i]))
+            discard_live(whole, find_live(whole, start_of(&self->live.items[i])), last_work);
+    }
+    block *near = NULL;
+    for (size_t i = 0; i < self->saved.count; i++) {
+        const sluice_saved_block *each = &self->saved.items[i];
+        if (has(&self->live, each))
+            continue;
+        region *home = region_under(self, each);
+        near = near && region_of(whole, near) == home ? near : home->lowest;
+        (void)region_touch(home, start_of(each), end_of(each));
+        near = heap_take_range(&home->arena->heap, near, start_of(each), end_of(each));
+        near->stamp = last_work;
+        request wanted = {self->home->account, home->arena, line, .requested = each->size};
+        if (wanted.account->number) /* these bytes were within its limit when they were saved */
+            atomic_fetch_add(&wanted.account->in_use, each->size);
+        hand_out(whole, &wanted, near);
+    }
+}
+
+static sluice_status roll_back(rollback *self, const driver_scope *scope, CUstream stream,
+                               failure *why) {
+    pool *whole = self->pool;
+    TRY(refuse_if_announced(whole, self->home, why));
+    TRY(refuse_if_paused(&(request){.account = self->home->account}, why));
+    sort(&self->saved);
+    TRY(check_saved(self, why));
+    TRY(list_live(whole, self->home, &self->live, why));
+
+    caller who;
+    TRY(identify_caller(whole, scope, stream, &who, why));
+    TRY(streams_refuse_state(stream, who.state, why));
+    if (!gather_work(self) || !block_store_reserve(&whole->store, 2 * self->saved.count) ||
+        !heap_prepare(&self->home->small.heap, who.line->number) ||
+        !heap_prepare(&self->home->large.heap, who.line->number))
+        return FAIL_HOST_MEMORY(why);
+    stamp last_work = 0;
+    TRY(take_over_work(whole, who.line, self->work, &last_work, why));
+    TRY(stamp_caller(&who, &last_work, why));
+    rearrange(self, who.line, last_work);
+    return SLUICE_OK;
+}
+
+sluice_status graph_pool_restore(pool *self, sluice_graph_pool handle,
+                                 const sluice_saved_block *blocks, size_t count, CUstream stream,
+                                 failure *why) {
+    driver_scope scope;
+    TRY(pool_lock_and_enter(self, &scope, why));
+    rollback job = {.pool = self};
+    sluice_status status = graph_pool_find(self, handle, &job.home, why);
+    if (status == SLUICE_OK && count > self->store.capacity)
+        status =
+            FAIL(why, SLUICE_INVALID_ARGUMENT, "%zu blocks are more than the card can hold", count);
+    if (status == SLUICE_OK && !ARRAY_RESERVE(&job.saved, count))
+        status = FAIL_HOST_MEMORY(why);
+    for (size_t i = 0; status == SLUICE_OK && i < count; i++)
+        job.saved.items[job.saved.count++] = blocks[i];
+    if (status == SLUICE_OK)
+        status = roll_back(&job, &scope, canonical_stream(stream), why);
+    free(job.saved.items);
+    free(job.live.items);
+    stamp_set_release(job.work);
+    return pool_leave_and_unlock(self, &scope, status);
+}

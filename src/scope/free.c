@@ -1,0 +1,83 @@
+/* Freeing a block, recording a stream on it, and describing it. */
+#include "pool/context.h"
+#include "pool/live.h"
+#include "pool/owner.h"
+#include "pool/trim.h"
+#include "scope/calls.h"
+#include "scope/capture.h"
+
+/* `queued` is the stamp of all that `line` has queued. False if host memory ran out. */
+typedef bool block_action(pool *self, block_id *link, timeline *line, stamp queued);
+
+static bool record_on_live(pool *self, block_id *link, timeline *line, stamp queued) {
+    if (!line->attachments)
+        timeline_want(line, queued); /* it may be one that could not be fenced */
+    return record_work(&self->store.blocks[*link], line, queued);
+}
+
+static sluice_status act_in_scope(pool *self, block_action *action, uint64_t address,
+                                  CUstream stream, const driver_scope *scope, failure *why) {
+    block_id *link = find_live_link(self, address);
+    if (!link)
+        return SLUICE_INVALID_POINTER; /* a reset has taken it */
+    caller who;
+    stamp queued = 0;
+    TRY(identify_caller(self, scope, stream, &who, why));
+    TRY(stamp_caller(&who, &queued, why));
+    if (!cover_work_before_capture(self, &who, &self->store.blocks[*link]) ||
+        !action(self, link, who.line, queued))
+        return FAIL_HOST_MEMORY(why);
+    if (self->over_limit)
+        trim_toward_limit(self);
+    return SLUICE_OK;
+}
+
+__attribute__((noinline)) static sluice_status
+act_with_driver(pool *self, block_action *action, uint64_t address, CUstream stream, failure *why) {
+    driver_scope scope;
+    TRY(pool_enter_driver(self, &scope, why));
+    sluice_status status = act_in_scope(self, action, address, stream, &scope, why);
+    driver_leave(&scope);
+    return status;
+}
+
+static inline sluice_status act(pool *self, block_action *action, uint64_t address, CUstream stream,
+                                failure *why) {
+    block_id *link = find_live_link(self, address);
+    if (UNLIKELY(!link))
+        return SLUICE_INVALID_POINTER;
+    timeline *line = streams_attached(&self->streams, stream);
+    if (UNLIKELY(!line || self->streams.captures_announced))
+        return act_with_driver(self, action, address, stream, why);
+    return LIKELY(action(self, link, line, timeline_open(line))) ? SLUICE_OK
+                                                                 : FAIL_HOST_MEMORY(why);
+}
+
+bool scope_free_to_cache(pool *self, uint64_t address, CUstream stream) {
+    stream = canonical_stream(stream);
+    cache *own = cache_of(self, streams_guess_attached(&self->streams, stream));
+    return own && cache_free(own, stream, address);
+}
+
+sluice_status scope_free(pool *self, uint64_t address, CUstream stream, failure *why) {
+    lock_acquire(&self->lock);
+    sluice_status status = act(self, free_live, address, canonical_stream(stream), why);
+    lock_release(&self->lock);
+    return status;
+}
+
+sluice_status scope_record_stream(pool *self, uint64_t address, CUstream stream, failure *why) {
+    lock_acquire(&self->lock);
+    sluice_status status = act(self, record_on_live, address, canonical_stream(stream), why);
+    lock_release(&self->lock);
+    return status;
+}
+
+sluice_status scope_block_info(pool *self, uint64_t address, sluice_block_info *info) {
+    lock_acquire(&self->lock);
+    const block *live = find_live(self, address);
+    if (live)
+        describe_live(self, live, info);
+    lock_release(&self->lock);
+    return live ? SLUICE_OK : SLUICE_INVALID_POINTER;
+}

@@ -1,0 +1,144 @@
+#include "scope/graph_pool.h"
+
+#include "pool/context.h"
+#include "pool/owner.h"
+#include "pool/settle.h"
+#include "scope/capture.h"
+#include "scope/tags.h"
+
+#include <inttypes.h>
+
+sluice_status graph_pool_refuse_handle(sluice_graph_pool handle, failure *why) {
+    return FAIL(why, SLUICE_INVALID_ARGUMENT,
+                "%" PRIu64 " is not a graph pool of this device, or it has been released", handle);
+}
+
+sluice_status graph_pool_find(const pool *self, sluice_graph_pool handle, owner **found,
+                              failure *why) {
+    for (*found = self->owners; handle && *found; *found = (*found)->next) {
+        if ((*found)->graphs.handle == handle)
+            return SLUICE_OK;
+    }
+    return graph_pool_refuse_handle(handle, why);
+}
+
+static sluice_status create(pool *self, sluice_graph_pool *handle, failure *why) {
+    account *payer = NULL;
+    TRY(tag_thread_account(self, &payer, why));
+    owner *made = owner_create(self, payer);
+    if (!made)
+        return FAIL_HOST_MEMORY(why);
+    *handle = made->graphs.handle =
+        ++self->graph_pools_made * MAX_DEVICES + (uint64_t)self->pages.card.ordinal;
+    return SLUICE_OK;
+}
+
+sluice_status graph_pool_create(pool *self, sluice_graph_pool *handle, failure *why) {
+    lock_acquire(&self->lock);
+    sluice_status status = create(self, handle, why);
+    lock_release(&self->lock);
+    return status;
+}
+
+/* With no word from the driver, only a wait for the whole context proves the replays finished. */
+static sluice_status outlive_unwatched_graphs(pool *self, owner *home, failure *why) {
+    bool capturing = false;
+    TRY(may_be_capturing(self, &capturing, why));
+    if (capturing)
+        return FAIL(why, SLUICE_INVALID_STATE,
+                    "on a driver before 11.3, a graph pool cannot be released during a capture");
+    home->users++;
+    sluice_status status = wait_for_context(self, why);
+    home->users--;
+    if (status == SLUICE_OK && home->graphs.lives_with_handle) {
+        home->graphs.lives_with_handle = false;
+        atomic_fetch_add(&home->graphs.deaths, 1);
+    }
+    return status;
+}
+
+static sluice_status release(pool *self, sluice_graph_pool handle, failure *why) {
+    owner *home = NULL;
+    TRY(graph_pool_find(self, handle, &home, why));
+    TRY(refuse_if_announced(self, home, why));
+    if (home->graphs.lives_with_handle)
+        TRY(outlive_unwatched_graphs(self, home, why));
+    home->graphs.handle = 0;
+    home->ended = true;
+    collect_dead_graphs(self);
+    collect_ended_owners(self);
+    pool_stay_awake(self);
+    return SLUICE_OK;
+}
+
+sluice_status graph_pool_release(pool *self, sluice_graph_pool handle, failure *why) {
+    driver_scope scope;
+    TRY(pool_lock_and_enter(self, &scope, why));
+    return pool_leave_and_unlock(self, &scope, release(self, handle, why));
+}
+
+static announcement *find_announcement(const pool *self, CUstream stream) {
+    for (size_t i = 0; i < self->announcements.count; i++) {
+        announcement *each = &self->announcements.items[i];
+        if (each->stream == stream && each->thread == thread_of_stream(stream))
+            return each;
+    }
+    return NULL;
+}
+
+static sluice_status announce(pool *self, const driver_scope *scope, CUstream stream,
+                              sluice_graph_pool handle, failure *why) {
+    announcement added = {.stream = stream, .thread = thread_of_stream(stream)};
+    if (stream == CU_STREAM_LEGACY)
+        return FAIL(why, SLUICE_INVALID_ARGUMENT, "the legacy default stream cannot be captured");
+    if (find_announcement(self, stream))
+        return FAIL(why, SLUICE_INVALID_STATE, "a capture on stream %p is already announced",
+                    (void *)stream);
+    if (handle) {
+        TRY(graph_pool_find(self, handle, &added.graph_pool, why));
+        TRY(refuse_if_announced(self, added.graph_pool, why));
+    }
+    if (!ARRAY_RESERVE(&self->announcements, 1))
+        return FAIL_HOST_MEMORY(why);
+
+    /* Naming the stream now makes it known, so that its work before the capture can be fenced
+     * after. */
+    timeline *line = streams_attached(&self->streams, stream);
+    TRY(line ? streams_refuse_capture(line, why)
+             : streams_identify_outside_capture(&self->streams, scope, stream, &line, why));
+    drain_caches(self, true);
+    TRY(streams_fence_attached(&self->streams, why));
+    self->announcements.items[self->announcements.count++] = added;
+    self->streams.captures_announced++;
+    return SLUICE_OK;
+}
+
+sluice_status announce_capture(pool *self, CUstream stream, sluice_graph_pool handle,
+                               failure *why) {
+    driver_scope scope;
+    TRY(pool_lock_and_enter(self, &scope, why));
+    return pool_leave_and_unlock(self, &scope,
+                                 announce(self, &scope, canonical_stream(stream), handle, why));
+}
+
+static sluice_status end_announced(pool *self, const driver_scope *scope, announcement *ended,
+                                   failure *why) {
+    timeline *line = streams_attached(&self->streams, ended->stream);
+    TRY(line ? streams_refuse_capture(line, why)
+             : streams_identify_outside_capture(&self->streams, scope, ended->stream, &line, why));
+    *ended = self->announcements.items[--self->announcements.count];
+    self->streams.captures_announced--;
+    return SLUICE_OK;
+}
+
+sluice_status end_announced_capture(pool *self, CUstream stream, failure *why) {
+    stream = canonical_stream(stream);
+    driver_scope scope;
+    TRY(pool_lock_and_enter(self, &scope, why));
+    announcement *ended = find_announcement(self, stream);
+    sluice_status status = ended ? end_announced(self, &scope, ended, why) : SLUICE_OK;
+    if (status == SLUICE_OK)
+        note_capture_ended(self, stream);
+    pool_stay_awake(self);
+    return pool_leave_and_unlock(self, &scope, status);
+}

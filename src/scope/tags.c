@@ -1,0 +1,240 @@
+#include "scope/tags.h"
+
+#include "pool/live.h"
+#include "pool/owner.h"
+#include "pool/region.h"
+#include "pool/settle.h"
+#include "pool/stats.h"
+#include "pool/trim.h"
+#include "scope/backup.h"
+#include "scope/transition.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Until some thread sets a tag, none needs to look at its own. */
+static atomic_bool tags_are_used;
+
+static _Thread_local struct {
+    char name[SLUICE_MAX_TAG_LENGTH + 1];
+    /* What the name was last found to mean. */
+    const pool *pool;
+    account *account;
+    uint64_t generation;
+} chosen;
+
+sluice_status tag_check_name(const char *name, failure *why) {
+    if (!name || !*name)
+        return FAIL(why, SLUICE_INVALID_ARGUMENT, "the tag is %s", name ? "empty" : "NULL");
+    if (strnlen(name, SLUICE_MAX_TAG_LENGTH + 1) > SLUICE_MAX_TAG_LENGTH)
+        return FAIL(why, SLUICE_INVALID_ARGUMENT, "the tag is longer than %d bytes",
+                    SLUICE_MAX_TAG_LENGTH);
+    return SLUICE_OK;
+}
+
+void tag_set(const char *name) {
+    if (name && !atomic_load(&tags_are_used))
+        atomic_store(&tags_are_used, true);
+    name = name ? name : "";
+    if (strcmp(name, chosen.name) == 0)
+        return;
+    memmove(chosen.name, name, strlen(name) + 1);
+    chosen.pool = NULL;
+}
+
+const char *tag_get(void) {
+    return chosen.name[0] ? chosen.name : NULL;
+}
+
+static inline bool has_tag(void) {
+    return atomic_load_explicit(&tags_are_used, memory_order_relaxed) && chosen.name[0];
+}
+
+account *tag_guess_account(pool *self, uint64_t *generation) {
+    *generation = 0;
+    if (LIKELY(!has_tag()))
+        return &self->untagged;
+    *generation = chosen.generation;
+    return chosen.pool == self ? chosen.account : NULL;
+}
+
+/* With "" it finds an account that waits for a tag. */
+account *tag_find_account(const pool *self, const char *name) {
+    for (unsigned number = 1; number < self->account_count; number++) {
+        if (strcmp(self->accounts[number]->name, name) == 0)
+            return self->accounts[number];
+    }
+    return NULL;
+}
+
+static sluice_status add_account(pool *self, account **added, failure *why) {
+    if (self->account_count == MAX_ACCOUNTS)
+        return FAIL(why, SLUICE_UNSUPPORTED,
+                    "device %d already has %d tags; end the unused ones with sluice_end_tag",
+                    self->pages.card.ordinal, MAX_ACCOUNTS - 1);
+    *added = calloc_lines(sizeof **added);
+    if (!*added)
+        return FAIL_HOST_MEMORY(why);
+    (*added)->number = self->account_count++;
+    self->accounts[(*added)->number] = *added;
+    return SLUICE_OK;
+}
+
+static sluice_status open_account(pool *self, const char *name, account **opened, failure *why) {
+    *opened = tag_find_account(self, name);
+    if (!*opened) {
+        *opened = tag_find_account(self, "");
+        if (!*opened)
+            TRY(add_account(self, opened, why));
+        (void)snprintf((*opened)->name, sizeof(*opened)->name, "%s", name);
+        (*opened)->paused = self->untagged.paused; /* only a pause of everything pauses that */
+    }
+    (*opened)->ended = false;
+    return SLUICE_OK;
+}
+
+__attribute__((noinline)) static sluice_status look_up_thread_account(pool *self, failure *why) {
+    account *opened = NULL;
+    TRY(open_account(self, chosen.name, &opened, why));
+    if (!opened->home)
+        opened->home = self->one_arena ? self->untagged.home : owner_create(self, opened);
+    if (!opened->home)
+        return FAIL_HOST_MEMORY(why);
+    opened->home->ended = false;
+    opened->home->small.is_cached = opened->home->large.is_cached = true;
+    chosen.pool = self;
+    chosen.account = opened;
+    chosen.generation = atomic_load(&opened->generation);
+    return SLUICE_OK;
+}
+
+sluice_status tag_thread_account(pool *self, account **found, failure *why) {
+    *found = &self->untagged;
+    if (LIKELY(!has_tag()))
+        return SLUICE_OK;
+    const account *guess = chosen.pool == self ? chosen.account : NULL;
+    if (UNLIKELY(!guess || atomic_load(&guess->generation) != chosen.generation || !guess->home ||
+                 guess->ended || guess->home->ended))
+        TRY(look_up_thread_account(self, why));
+    *found = chosen.account;
+    return SLUICE_OK;
+}
+
+sluice_status tag_set_limit(pool *self, const char *name, uint64_t limit, failure *why) {
+    lock_acquire(&self->lock);
+    account *opened = NULL;
+    sluice_status status = open_account(self, name, &opened, why);
+    if (status == SLUICE_OK)
+        atomic_store(&opened->limit, limit);
+    lock_release(&self->lock);
+    return status;
+}
+
+sluice_status tags_report(pool *self, tag_report **reports, size_t *count, failure *why) {
+    lock_acquire(&self->lock);
+    sluice_stats *by_account = calloc(self->account_count, sizeof *by_account);
+    *reports = by_account ? calloc(self->account_count, sizeof **reports) : NULL;
+    *count = 0;
+    if (*reports)
+        read_account_stats(self, by_account);
+    for (unsigned number = 0; *reports && number < self->account_count; number++) {
+        const account *each = self->accounts[number];
+        if (number && !each->name[0])
+            continue;
+        tag_report *report = &(*reports)[(*count)++];
+        *report = (tag_report){.stats = by_account[number], .paused = each->paused};
+        memcpy(report->name, each->name, sizeof report->name);
+    }
+    lock_release(&self->lock);
+    free(by_account);
+    return *reports ? SLUICE_OK : FAIL_HOST_MEMORY(why);
+}
+
+sluice_status tag_get_stats(pool *self, const char *name, sluice_stats *stats, failure *why) {
+    tag_report *reports = NULL;
+    size_t count = 0;
+    TRY(tags_report(self, &reports, &count, why));
+    for (size_t i = 0; i < count; i++) {
+        if (strcmp(reports[i].name, name) == 0)
+            *stats = reports[i].stats;
+    }
+    free(reports);
+    return SLUICE_OK;
+}
+
+static bool list_live_blocks(pool *self, const account *payer, block_list *list) {
+    bool has_memory = true;
+    lock_caches(self);
+    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
+        for (const block *item = each->lowest; item; item = block_above(&self->store, item)) {
+            if (!block_is_live(item) || item->account != payer->number)
+                continue;
+            has_memory = has_memory && ARRAY_RESERVE(list, 1);
+            if (has_memory)
+                describe_live(self, item, &list->items[list->count++]);
+        }
+    }
+    unlock_caches(self);
+    return has_memory;
+}
+
+static bool is_tags_region(const region *home, const void *payer) {
+    return owner_of(home)->account == payer || owner_of(home) == owner_of(home)->pool->shared;
+}
+
+static bool is_tags_finished_page(const pool *self, const free_run *run, size_t slot,
+                                  const void *payer) {
+    (void)self, (void)slot;
+    return run->readiness == READY_FINISHED && is_tags_region(run->region, payer);
+}
+
+/* Whether a wait could make more of the tag's memory free. */
+static bool has_pending_memory(const pool *self, const void *payer) {
+    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
+        if (!is_tags_region(each, payer) || owner_is_frozen(owner_of(each)))
+            continue;
+        for (const block *item = each->lowest; item; item = block_above(&self->store, item)) {
+            if (block_readiness(self, item, 0) == READY_AFTER_WAIT)
+                return true;
+        }
+    }
+    return false;
+}
+
+static sluice_status give_back(pool *self, account *ended, failure *why) {
+    release_rule rule = {.floor = self->pages.budget.reserved,
+                         .depth = SURVEY_THOROUGH,
+                         .wants_page = is_tags_finished_page,
+                         .wants_segment = is_tags_region,
+                         .is_worth_waiting = has_pending_memory,
+                         .context = ended};
+    TRY(may_be_capturing(self, &rule.spare_segments, why));
+    uint64_t released = 0;
+    TRY(trim_and_wait(self, &rule, WAIT_FOR_EVER, &released, why));
+    TRY(release_empty_reservations(self, false, why));
+    if (!rule.spare_segments)
+        release_host_chunks(self, ended->number);
+    return SLUICE_OK;
+}
+
+static sluice_status end_account(pool *self, account *ended, block_list *still_live, failure *why) {
+    ended->ended = true;
+    drain_caches(self, true);
+    owner *home = ended->home;
+    if (home && home->account == ended) {
+        home->ended = true;
+        if (home->paused && atomic_load(&ended->in_use) == 0)
+            backup_drop(self, home);
+    }
+    TRY(give_back(self, ended, why));
+    return list_live_blocks(self, ended, still_live) ? SLUICE_OK : FAIL_HOST_MEMORY(why);
+}
+
+sluice_status tag_end(pool *self, const char *name, block_list *still_live, failure *why) {
+    driver_scope scope;
+    TRY(transition_begin(self, &scope, why));
+    account *found = tag_find_account(self, name);
+    return transition_end(self, &scope,
+                          found ? end_account(self, found, still_live, why) : SLUICE_OK);
+}

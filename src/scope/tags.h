@@ -1,0 +1,42 @@
+/* Tags: each thread's choice of one, and their accounts on a device. The calls on a pool take its
+ * lock themselves, except where they say that the caller holds it. */
+#ifndef SLUICE_SCOPE_TAGS_H
+#define SLUICE_SCOPE_TAGS_H
+
+#include "base/array.h"
+#include "pool/account.h"
+#include "pool/pool.h"
+
+sluice_status tag_check_name(const char *name, failure *why);
+
+/* `name` has been checked, or is NULL. */
+void tag_set(const char *name);
+const char *tag_get(void);
+
+/* The account that the thread last used on this pool, and its generation then; or NULL. No lock. */
+account *tag_guess_account(pool *self, uint64_t *generation);
+
+/* For holders of the lock: the account of the thread's tag, with a home, made if need be. */
+sluice_status tag_thread_account(pool *self, account **found, failure *why);
+
+/* For holders of the lock: a tag's account, or NULL. */
+account *tag_find_account(const pool *self, const char *name);
+
+sluice_status tag_set_limit(pool *self, const char *name, uint64_t limit, failure *why);
+sluice_status tag_get_stats(pool *self, const char *name, sluice_stats *stats, failure *why);
+
+typedef struct tag_report {
+    char name[SLUICE_MAX_TAG_LENGTH + 1]; /* "" for the memory under no tag, which comes first */
+    sluice_stats stats;
+    bool paused;
+} tag_report;
+
+/* The caller frees *reports. */
+sluice_status tags_report(pool *self, tag_report **reports, size_t *count, failure *why);
+
+typedef ARRAY(sluice_block_info) block_list;
+
+/* Adds the blocks that are still live to `still_live`. */
+sluice_status tag_end(pool *self, const char *name, block_list *still_live, failure *why);
+
+#endif
