@@ -29,24 +29,42 @@ static void start_member(json_writer *json, const char *key) {
         (void)fputc(',', json->out);
     json->has_members = true;
     start_line(json);
-    write_string(json->out, key);
-    (void)fputs(": ", json->out);
+    if (key != NULL) {
+        write_string(json->out, key);
+        (void)fputs(": ", json->out);
+    }
 }
 
-void json_begin_object(json_writer *json, const char *key) {
-    if (key != NULL)
+static void begin(json_writer *json, const char *key, char bracket) {
+    if (json->depth > 0)
         start_member(json, key);
-    (void)fputc('{', json->out);
+    (void)fputc(bracket, json->out);
     json->depth++;
     json->has_members = false;
 }
 
-void json_end_object(json_writer *json) {
+static void end(json_writer *json, char bracket) {
     json->depth--;
     if (json->has_members)
         start_line(json);
-    (void)fputs(json->depth > 0 ? "}" : "}\n", json->out);
+    (void)fprintf(json->out, "%c%s", bracket, json->depth > 0 ? "" : "\n");
     json->has_members = true;
+}
+
+void json_begin_object(json_writer *json, const char *key) {
+    begin(json, key, '{');
+}
+
+void json_end_object(json_writer *json) {
+    end(json, '}');
+}
+
+void json_begin_array(json_writer *json, const char *key) {
+    begin(json, key, '[');
+}
+
+void json_end_array(json_writer *json) {
+    end(json, ']');
 }
 
 void json_string(json_writer *json, const char *key, const char *value) {

@@ -10,12 +10,14 @@
 typedef struct json_writer {
     FILE *out;
     int depth;
-    bool has_members; /* the innermost open object has */
+    bool has_members; /* the innermost open object or array has */
 } json_writer;
 
-/* `key` is NULL for the outermost object, whose end also ends the line. */
+/* `key` is NULL for an array's item, and for the outermost object, whose end also ends the line. */
 void json_begin_object(json_writer *json, const char *key);
 void json_end_object(json_writer *json);
+void json_begin_array(json_writer *json, const char *key);
+void json_end_array(json_writer *json);
 
 /* Any bytes are safe: controls are escaped, and what is not UTF-8 becomes U+FFFD. */
 void json_string(json_writer *json, const char *key, const char *value);

@@ -1,6 +1,7 @@
 /* The sluice program: finds the command and runs it. */
 #include "base/text.h"
 #include "config.h"
+#include "monitor/monitor.h"
 #include "options.h"
 #include "replay/replay.h"
 
@@ -17,6 +18,9 @@ typedef struct command {
 static const command commands[] = {
     {"replay", "Run an allocation trace through Sluice, on the GPU or a simulated card.",
      replay_command},
+    {"top", "List the processes that use Sluice, by card and tag.", top_command},
+    {"trim", "Make a running process give its free pages back.", trim_command},
+    {"limit", "Change a running process's limit.", limit_command},
     {"config", "Show the settings in effect, and where each came from.", config_command},
 };
 

@@ -24,6 +24,11 @@ void complain(const char *command, const char *format, ...) {
     va_end(arguments);
 }
 
+static bool takes(const command_syntax *syntax, const setting *row) {
+    return row != NULL &&
+           (syntax->only_setting == NULL || strcmp(row->key, syntax->only_setting) == 0);
+}
+
 static void print_help(const command_syntax *syntax) {
     printf("Usage: sluice %s%s%s [FLAGS] [SETTINGS]\n\n%s\n\nFlags:\n", syntax->name,
            syntax->operand ? " " : "", syntax->operand ? syntax->operand : "", syntax->summary);
@@ -32,12 +37,13 @@ static void print_help(const command_syntax *syntax) {
                own->value_name ? own->value_name : "", own->meaning);
     puts("\nSettings, which override those in SLUICE=\"key=value,key=value\":");
     for (const setting *row = settings_table; row->key != NULL; row++)
-        printf("  --%s %s: %s (default %s)\n      %s\n", row->key,
-               setting_is_switch(row) ? "[VALUE]" : "VALUE", row->values, row->default_text,
-               row->meaning);
-    printf("\nA size has a unit, as in 512MiB or 1.5GB. A share is written 50%% or 0.5.\n"
-           "\nExample:\n  %s\n",
-           syntax->example);
+        if (takes(syntax, row))
+            printf("  --%s %s: %s (default %s)\n      %s\n", row->key,
+                   setting_is_switch(row) ? "[VALUE]" : "VALUE", row->values, row->default_text,
+                   row->meaning);
+    if (syntax->only_setting == NULL)
+        puts("\nA size has a unit, as in 512MiB or 1.5GB. A share is written 50% or 0.5.");
+    printf("\nExample:\n  %s\n", syntax->example);
 }
 
 static bool asks_for_help(int argc, char **argv) {
@@ -101,7 +107,8 @@ static sluice_status refuse_flag(const parser *state, span typed, span name, fai
     for (const flag *own = state->syntax->flags; own->name && count <= MAX_OWN_FLAGS; own++)
         names[count++] = own->name;
     for (const setting *row = settings_table; row->key != NULL; row++)
-        names[count++] = row->key;
+        if (takes(state->syntax, row))
+            names[count++] = row->key;
     const char *nearest = span_nearest(name, names);
     if (nearest != NULL)
         return FAIL(why, SLUICE_INVALID_ARGUMENT, "unknown flag %s; did you mean '--%s'?",
@@ -121,7 +128,8 @@ static sluice_status read_flag(parser *state, const char *argument, failure *why
         if (span_is(name, own->name))
             return read_own_flag(state, own, value, why);
     const setting *row = setting_find(name);
-    return row ? read_setting(state, row, value, why) : refuse_flag(state, typed, name, why);
+    return takes(state->syntax, row) ? read_setting(state, row, value, why)
+                                     : refuse_flag(state, typed, name, why);
 }
 
 static sluice_status read_operand(parser *state, const char *argument, failure *why) {
@@ -130,7 +138,7 @@ static sluice_status read_operand(parser *state, const char *argument, failure *
         return SLUICE_OK;
     }
     const setting *row = setting_find((span){argument, strcspn(argument, "=")});
-    if (row != NULL)
+    if (takes(state->syntax, row))
         return FAIL(why, SLUICE_INVALID_ARGUMENT, "unexpected argument %s; did you mean '--%s'?",
                     text_quote(argument).text, row->key);
     return FAIL(why, SLUICE_INVALID_ARGUMENT, "unexpected argument %s; see 'sluice %s --help'",

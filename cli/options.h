@@ -22,11 +22,12 @@ typedef struct flag {
 } flag;
 
 typedef struct command_syntax {
-    const char *name;    /* such as "replay" */
-    const char *operand; /* the name of its one required operand, such as "TRACE", or NULL */
-    const char *summary; /* for --help; may have several lines */
-    const char *example; /* a whole command line, for --help */
-    const flag *flags;   /* ends with a row of zeros */
+    const char *name;         /* such as "replay" */
+    const char *operand;      /* the name of its one required operand, such as "TRACE", or NULL */
+    const char *summary;      /* for --help; may have several lines */
+    const char *example;      /* a whole command line, for --help */
+    const flag *flags;        /* ends with a row of zeros */
+    const char *only_setting; /* the one key that it takes as a flag, or NULL for all */
 } command_syntax;
 
 typedef struct options {

@@ -3,6 +3,7 @@
 
 #include "api/report.h"
 #include "heap/block.h"
+#include "observe/control.h"
 #include "process/address_hints.h"
 
 #include <inttypes.h>
@@ -10,7 +11,7 @@
 #define LARGEST_ALIGNMENT GIB
 
 __attribute__((noinline)) sluice_status start_device(int device, pool **started, failure *why) {
-    return process_start_pool(device, NULL, started, why);
+    return process_start_pool(device, &control_service, started, why);
 }
 
 sluice_status allocate_block(void **ptr, order wish, int device, failure *why) {

@@ -223,3 +223,21 @@ quoted_text span_quote(span text) {
 quoted_text text_quote(const char *text) {
     return span_quote(span_of(text));
 }
+
+escaped_name text_escape(const char *name) {
+    escaped_name escaped = {""};
+    char *end = escaped.text;
+    for (span rest = {name, strnlen(name, sizeof escaped.text / 4)}; rest.length > 0;) {
+        character next = span_first_character(rest);
+        if (next.code == '\\')
+            *end++ = '\\';
+        for (size_t i = 0; i < next.length; i++) {
+            if (next.printable)
+                *end++ = rest.start[i];
+            else
+                end += snprintf(end, sizeof "\\xff", "\\x%02x", (unsigned char)rest.start[i]);
+        }
+        rest = span_after(rest, next.length);
+    }
+    return escaped;
+}

@@ -58,4 +58,12 @@ typedef struct quoted_text {
 quoted_text text_quote(const char *text);
 quoted_text span_quote(span text);
 
+/* A name of up to 255 bytes, whole and printable. Different names stay different: a backslash is
+ * doubled, and each byte of what is not printable becomes \xNN. */
+typedef struct escaped_name {
+    char text[4 * 255 + 1];
+} escaped_name;
+
+escaped_name text_escape(const char *name);
+
 #endif

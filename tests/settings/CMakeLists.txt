@@ -1,4 +1,4 @@
-foreach(subject settings size text)
+foreach(subject settings size text wire)
   add_executable(test_${subject}_parsing test_${subject}.c)
   target_link_libraries(test_${subject}_parsing PRIVATE sluice_base)
   add_test(NAME settings.${subject} COMMAND test_${subject}_parsing)

@@ -1,0 +1,15 @@
+/* Ways to write what the processes have answered. */
+#ifndef SLUICE_CLI_MONITOR_SHOW_H
+#define SLUICE_CLI_MONITOR_SHOW_H
+
+#include "peers.h"
+
+#include <stdio.h>
+
+/* For people: one table for each card. */
+void show_table(FILE *out, const peer_list *peers);
+
+/* Prometheus's text format. */
+void show_metrics(FILE *out, const peer_list *peers);
+
+#endif

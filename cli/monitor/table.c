@@ -1,0 +1,88 @@
+#include "show.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { COMMAND_WIDTH = 12 };
+
+/* The tag comes last, since it may have any width. */
+#define ROW_FORMAT "%*s %-*s %3s %11s %11s %11s %11s  %s\n"
+
+/* Only ASCII, whose width is known, and cut to fit. */
+static short_text command_text(const char *command) {
+    short_text result = {""};
+    span rest = span_of(command);
+    for (size_t i = 0; i < COMMAND_WIDTH && rest.length > 0; i++) {
+        character next = span_first_character(rest);
+        result.text[i] = (char)(next.printable && next.length == 1 ? next.code : '?');
+        rest = span_after(rest, next.length);
+    }
+    if (rest.length > 0)
+        result.text[COMMAND_WIDTH - 1] = '+';
+    return result;
+}
+
+static short_text size_or_dash(uint64_t bytes) {
+    return bytes > 0 ? size_text(bytes) : (short_text){"-"};
+}
+
+static void show_row(FILE *out, int id_width, const peer *owner, const wire_row *row) {
+    char device[16];
+    (void)snprintf(device, sizeof device, "%" PRIu32, row->device);
+    char tag[sizeof(escaped_name)];
+    (void)snprintf(tag, sizeof tag, "%s", row_is_tag(row) ? "(none)" : "(all)");
+    if (row_is_tag(row) && row->tag[0] != '\0')
+        (void)snprintf(tag, sizeof tag, "%s", text_escape(row->tag).text);
+    bool has_tag = row_is_tag(row);
+    (void)fprintf(out, ROW_FORMAT, id_width, has_tag ? "" : owner->id.text, COMMAND_WIDTH,
+                  has_tag ? "" : command_text(owner->header.command).text, has_tag ? "" : device,
+                  size_text(row->in_use).text, size_text(row->held).text,
+                  size_or_dash(row->limit).text, size_or_dash(row->paused).text, tag);
+}
+
+/* With no named tag on a device, its untagged row would only repeat the total. */
+static bool is_repetition(const peer *owner, size_t at) {
+    const wire_row *row = &owner->rows[at];
+    return row_is_tag(row) && row->tag[0] == '\0' &&
+           (at + 1 == owner->row_count || !row_is_tag(row + 1));
+}
+
+static void show_card(FILE *out, int id_width, const peer_list *peers, const wire_row *card) {
+    (void)fprintf(out, "%s: %s total, %s free\n", row_uuid(card).text,
+                  size_text(card->card_total).text,
+                  card->flags & WIRE_ROW_HAS_CARD_FREE ? size_text(card->card_free).text
+                                                       : "an unknown amount");
+    (void)fprintf(out, ROW_FORMAT, id_width, "PID", COMMAND_WIDTH, "COMMAND", "DEV", "IN USE",
+                  "HELD", "LIMIT", "PAUSED", "TAG");
+    for (size_t i = 0; i < peers->all.count; i++) {
+        const peer *each = &peers->all.items[i];
+        for (size_t j = 0; j < each->row_count; j++)
+            if (memcmp(each->rows[j].uuid, card->uuid, sizeof card->uuid) == 0 &&
+                !is_repetition(each, j))
+                show_row(out, id_width, each, &each->rows[j]);
+    }
+}
+
+static void show_notes(FILE *out, const peer *each) {
+    if (each->state == PEER_FAILED)
+        (void)fprintf(out, "Process %s: %s\n", each->id.text, each->error);
+    else if (each->header.omitted_tags > 0)
+        (void)fprintf(out, "Process %s: %" PRIu64 " more tags are not shown\n", each->id.text,
+                      each->header.omitted_tags);
+}
+
+void show_table(FILE *out, const peer_list *peers) {
+    if (peers->all.count == 0)
+        (void)fputs("No process is using Sluice.\n", out);
+    uint64_t id_width = strlen("PID");
+    for (size_t i = 0; i < peers->all.count; i++)
+        id_width = max_u64(id_width, strlen(peers->all.items[i].id.text));
+    for (const wire_row *card = peers_next_card(peers, NULL); card != NULL;) {
+        show_card(out, (int)id_width, peers, card);
+        card = peers_next_card(peers, card);
+        if (card != NULL)
+            (void)fputc('\n', out);
+    }
+    for (size_t i = 0; i < peers->all.count; i++)
+        show_notes(out, &peers->all.items[i]);
+}

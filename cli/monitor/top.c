@@ -1,0 +1,151 @@
+#include "ask.h"
+#include "json.h"
+#include "live.h"
+#include "monitor.h"
+#include "options.h"
+#include "show.h"
+
+#include <stdlib.h>
+
+typedef void show_function(FILE *out, const peer_list *peers);
+
+static void integer_or_null(json_writer *json, const char *key, bool known, uint64_t value) {
+    if (known)
+        json_integer(json, key, value);
+    else
+        json_null(json, key);
+}
+
+static void write_counters(json_writer *json, const wire_row *row) {
+    json_integer(json, "in_use", row->in_use);
+    json_integer(json, "held", row->held);
+    integer_or_null(json, "limit", row->limit > 0, row->limit);
+    json_integer(json, "paused", row->paused);
+    json_integer(json, "allocations", row->allocations);
+    json_integer(json, "failures", row->failures);
+}
+
+/* Writes a device and its tags, and returns the row after them. */
+static size_t write_device(json_writer *json, const peer *owner, size_t at) {
+    const wire_row *row = &owner->rows[at];
+    json_begin_object(json, NULL);
+    json_integer(json, "device", row->device);
+    json_string(json, "gpu", row_uuid(row).text);
+    json_integer(json, "card_total", row->card_total);
+    integer_or_null(json, "card_free", (row->flags & WIRE_ROW_HAS_CARD_FREE) != 0, row->card_free);
+    write_counters(json, row);
+    json_begin_array(json, "tags");
+    for (at++; at < owner->row_count && row_is_tag(&owner->rows[at]); at++) {
+        json_begin_object(json, NULL);
+        if (owner->rows[at].tag[0] != '\0')
+            json_string(json, "tag", owner->rows[at].tag);
+        else
+            json_null(json, "tag");
+        write_counters(json, &owner->rows[at]);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_end_object(json);
+    return at;
+}
+
+static void write_process(json_writer *json, const peer *each) {
+    json_begin_object(json, NULL);
+    json_integer(json, "pid", (uint64_t)each->pid);
+    json_string(json, "id", each->id.text);
+    if (each->state == PEER_ANSWERED) {
+        json_string(json, "command", each->header.command);
+        json_null(json, "error");
+    } else {
+        json_null(json, "command");
+        json_string(json, "error", each->error);
+    }
+    json_integer(json, "omitted_tags",
+                 each->state == PEER_ANSWERED ? each->header.omitted_tags : 0);
+    json_begin_array(json, "devices");
+    for (size_t at = 0; at < each->row_count;)
+        at = write_device(json, each, at);
+    json_end_array(json);
+    json_end_object(json);
+}
+
+static void show_json(FILE *out, const peer_list *peers) {
+    json_writer json = {.out = out};
+    json_begin_object(&json, NULL);
+    json_begin_array(&json, "processes");
+    for (size_t i = 0; i < peers->all.count; i++)
+        write_process(&json, &peers->all.items[i]);
+    json_end_array(&json);
+    json_end_object(&json);
+}
+
+static sluice_status show_once(const control_choice *control, show_function *show, FILE *out,
+                               failure *why) {
+    const question report = {.request = WIRE_VERSION "report\n", .seconds = 2};
+    peer_list peers;
+    sluice_status status = peers_find(&peers, control, why);
+    if (status == SLUICE_OK)
+        status = ask(&peers, &report, why);
+    if (status == SLUICE_OK)
+        show(out, &peers);
+    peers_free(&peers);
+    return status;
+}
+
+static sluice_status draw_frame(const control_choice *control, failure *why) {
+    char *text = NULL;
+    size_t length = 0;
+    FILE *frame = open_memstream(&text, &length);
+    if (frame == NULL)
+        return FAIL_HOST_MEMORY(why);
+    sluice_status status = show_once(control, show_table, frame, why);
+    if (fclose(frame) != 0)
+        status = FAIL_HOST_MEMORY(why);
+    if (status == SLUICE_OK)
+        live_draw((span){text, length});
+    free(text);
+    return status;
+}
+
+static sluice_status show_live(const control_choice *control, failure *why) {
+    live_begin();
+    sluice_status status = draw_frame(control, why);
+    while (status == SLUICE_OK && live_wait())
+        status = draw_frame(control, why);
+    live_end();
+    return status;
+}
+
+int top_command(int argc, char **argv) {
+    bool as_json = false;
+    bool as_metrics = false;
+    const flag flags[] = {
+        {.name = "json", .meaning = "Print JSON once, with sizes in bytes.", .given = &as_json},
+        {.name = "prometheus", .meaning = "Print Prometheus metrics once.", .given = &as_metrics},
+        {0}};
+    const command_syntax syntax = {
+        .name = "top",
+        .summary = "Lists your processes that use Sluice, by card and tag; root sees everyone's.\n"
+                   "The view is live on a terminal, and is printed once when piped.",
+        .example = "sluice top --prometheus --control /run/sluice",
+        .flags = flags,
+        .only_setting = "control"};
+    options parsed;
+    int exit_status = EXIT_SUCCESS;
+    if (!options_parse(&syntax, argc, argv, &parsed, &exit_status))
+        return exit_status;
+    if (as_json && as_metrics) {
+        complain("top", "choose one of --json and --prometheus");
+        return EXIT_USAGE;
+    }
+    show_function *show = as_json ? show_json : show_table;
+    if (as_metrics)
+        show = show_metrics;
+    const control_choice *control = &parsed.values.control;
+    failure why;
+    bool is_live = show == show_table && live_is_possible();
+    if ((is_live ? show_live(control, &why) : show_once(control, show, stdout, &why)) == SLUICE_OK)
+        return EXIT_SUCCESS;
+    complain("top", "%s", why.message);
+    return EXIT_USAGE;
+}

@@ -1,0 +1,51 @@
+/* What the control socket carries: one request, a line of text, and then one reply, a header and
+ * its rows. It is internal; any change to it takes a new WIRE_VERSION. */
+#ifndef SLUICE_BASE_WIRE_H
+#define SLUICE_BASE_WIRE_H
+
+#include "base/failure.h"
+#include "base/text.h"
+
+/* Every request and reply starts with this. Later versions keep its length. */
+#define WIRE_VERSION "sluice1 "
+
+enum {
+    WIRE_VERSION_LENGTH = sizeof WIRE_VERSION - 1,
+    WIRE_MAX_REQUEST = 4096, /* bytes, with the line end */
+    WIRE_MAX_ROWS = 16384
+};
+
+typedef enum wire_verb { WIRE_INCOMPLETE, WIRE_REPORT, WIRE_TRIM, WIRE_LIMIT } wire_verb;
+
+typedef struct wire_request {
+    wire_verb verb;
+    span limit; /* of WIRE_LIMIT: the setting's value, which is safe inside double quotes */
+} wire_request;
+
+/* Reads the bytes received so far: "sluice1 report\n", "sluice1 trim\n" or "sluice1 limit 1GiB\n".
+ * It depends on nothing else, and `request` points into them. */
+sluice_status wire_parse_request(span bytes, wire_request *request, failure *why);
+
+typedef struct wire_header {
+    char version[WIRE_VERSION_LENGTH];
+    uint32_t status; /* a sluice_status */
+    uint32_t row_count;
+    uint64_t omitted_tags; /* those past WIRE_MAX_ROWS */
+    char command[64];
+    char message[FAILURE_MESSAGE_SIZE]; /* of a failure */
+} wire_header;
+
+enum {
+    WIRE_ROW_TAG = 1, /* of one tag, or with an empty name of what is under none; else a device */
+    WIRE_ROW_HAS_CARD_FREE = 2
+};
+
+typedef struct wire_row {
+    uint32_t device, flags;
+    uint8_t uuid[16];
+    uint64_t in_use, held, limit, paused, pending, allocations, failures;
+    uint64_t card_total, card_free, released; /* only in a device's row */
+    char tag[256];
+} wire_row;
+
+#endif

@@ -1,0 +1,121 @@
+#include "observe/answer.h"
+
+#include "scope/tags.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+_Static_assert(sizeof((wire_row *)NULL)->tag > SLUICE_MAX_TAG_LENGTH, "a row holds any tag");
+
+sluice_status answer_trim(trim_tally *tally, bool *pending, failure *why) {
+    sluice_status status = SLUICE_OK;
+    *pending = false;
+    pool *home = NULL;
+    for (size_t i = 0; (home = process_pool_in_use(i)) != NULL; i++) {
+        uint64_t released = 0;
+        failure cause;
+        /* One broken device must not keep the others' memory. */
+        if (pool_trim(home, (trim_order){0}, &released, &cause) != SLUICE_OK)
+            status =
+                FAIL(why, cause.status, "device %d: %s", pool_card(home)->ordinal, cause.message);
+        tally->released[pool_card(home)->ordinal] += released;
+        sluice_stats stats = {0};
+        pool_get_stats(home, &stats);
+        *pending |= stats.pending > 0;
+    }
+    return status;
+}
+
+sluice_status answer_limit(span value, failure *why) {
+    char text[WIRE_MAX_REQUEST + sizeof "limit=\"\""];
+    (void)snprintf(text, sizeof text, "limit=\"%.*s\"", (int)value.length, value.start);
+    return process_configure(text, why);
+}
+
+static wire_row row_of(const card *gpu, const sluice_stats *stats) {
+    wire_row row = {.device = (uint32_t)gpu->ordinal,
+                    .in_use = stats->in_use,
+                    .held = stats->held,
+                    .limit = stats->limit,
+                    .paused = stats->paused,
+                    .pending = stats->pending,
+                    .allocations = stats->allocations,
+                    .failures = stats->failures};
+    memcpy(row.uuid, gpu->uuid.bytes, sizeof row.uuid);
+    return row;
+}
+
+static sluice_status add_row(reply_bytes *reply, wire_header *header, const wire_row *row,
+                             failure *why) {
+    if (!ARRAY_RESERVE(reply, sizeof *row))
+        return FAIL_HOST_MEMORY(why);
+    memcpy(reply->items + reply->count, row, sizeof *row);
+    reply->count += sizeof *row;
+    header->row_count++;
+    return SLUICE_OK;
+}
+
+static wire_row device_row(pool *home, const trim_tally *tally) {
+    const card *gpu = pool_card(home);
+    sluice_stats stats = {0};
+    pool_get_stats(home, &stats);
+    wire_row row = row_of(gpu, &stats);
+    row.card_total = gpu->total;
+    row.released = tally->released[gpu->ordinal];
+    failure ignored; /* the counters are worth seeing even when the driver has stopped answering */
+    if (pool_card_free(home, &row.card_free, &ignored) == SLUICE_OK)
+        row.flags |= WIRE_ROW_HAS_CARD_FREE;
+    return row;
+}
+
+static sluice_status add_tags(reply_bytes *reply, wire_header *header, pool *home, failure *why) {
+    tag_report *tags = NULL;
+    size_t count = 0;
+    TRY(tags_report(home, &tags, &count, why));
+    size_t sent = min_u64(count, WIRE_MAX_ROWS - header->row_count);
+    header->omitted_tags += count - sent;
+    sluice_status status = SLUICE_OK;
+    for (size_t i = 0; i < sent && status == SLUICE_OK; i++) {
+        wire_row row = row_of(pool_card(home), &tags[i].stats);
+        row.flags = WIRE_ROW_TAG;
+        memcpy(row.tag, tags[i].name, strnlen(tags[i].name, SLUICE_MAX_TAG_LENGTH));
+        status = add_row(reply, header, &row, why);
+    }
+    free(tags);
+    return status;
+}
+
+static sluice_status add_rows(reply_bytes *reply, wire_header *header, const trim_tally *tally,
+                              bool with_tags, failure *why) {
+    pool *homes[MAX_DEVICES + 1]; /* read once, since exit empties the list */
+    size_t devices = 0;
+    for (; (homes[devices] = process_pool_in_use(devices)) != NULL; devices++) {
+        wire_row row = device_row(homes[devices], tally);
+        TRY(add_row(reply, header, &row, why));
+    }
+    for (size_t i = 0; i < devices && with_tags; i++)
+        TRY(add_tags(reply, header, homes[i], why));
+    return SLUICE_OK;
+}
+
+bool answer_reply(reply_bytes *reply, const trim_tally *tally, bool with_tags,
+                  const failure *refusal) {
+    wire_header header = {0};
+    if (!ARRAY_RESERVE(reply, sizeof header))
+        return false;
+    reply->count = sizeof header;
+    failure why;
+    if (!refusal && add_rows(reply, &header, tally, with_tags, &why) != SLUICE_OK)
+        refusal = &why;
+    if (refusal) {
+        header = (wire_header){.status = refusal->status};
+        (void)snprintf(header.message, sizeof header.message, "%s", refusal->message);
+        reply->count = sizeof header;
+    }
+    memcpy(header.version, WIRE_VERSION, sizeof header.version);
+    (void)snprintf(header.command, sizeof header.command, "%s", program_invocation_short_name);
+    memcpy(reply->items, &header, sizeof header);
+    return true;
+}

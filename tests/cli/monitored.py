@@ -1,0 +1,71 @@
+"""A program that uses libsluice: it evaluates each line of its input, and prints the result.
+
+Usage: monitored.py LIBRARY DRIVER
+"""
+
+import ctypes
+import json
+import os
+import select
+import sys
+from ctypes import byref, c_size_t, c_uint64, c_void_p
+
+lib = ctypes.CDLL(sys.argv[1])
+lib.sluice_last_error.restype = ctypes.c_char_p
+driver = ctypes.CDLL(sys.argv[2])
+
+
+def check(status):
+    assert status == 0, (status, lib.sluice_last_error())
+
+
+def alloc(size, tag=None, device=0):
+    """The block's address, or None if it is out of memory."""
+    check(lib.sluice_set_tag(tag))
+    block = c_void_p()
+    status = lib.sluice_alloc(byref(block), c_size_t(size), device, None)
+    if status != 1:
+        check(status)
+    return block.value
+
+
+def free(block):
+    check(lib.sluice_free(c_void_p(block), None))
+
+
+def enter_context():
+    context = c_void_p()
+    check(driver.cuDevicePrimaryCtxRetain(byref(context), 0))
+    check(driver.cuCtxSetCurrent(context))
+
+
+def card_free():
+    free_bytes, total = c_uint64(), c_uint64()
+    check(driver.cuMemGetInfo_v2(byref(free_bytes), byref(total)))
+    return free_bytes.value
+
+
+def fork():
+    """A child that lives until its input ends. Returns its pid."""
+    child = os.fork()
+    if child == 0:
+        os.close(1)
+        os.close(2)
+        poller = select.poll()
+        poller.register(0, 0)
+        poller.poll()
+        os._exit(0)
+    return child
+
+
+def fork_and_exit():
+    """Runs a child's exit handlers. Returns its wait status."""
+    child = os.fork()
+    if child == 0:
+        ctypes.CDLL(None).exit(0)
+    return os.waitpid(child, 0)[1]
+
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        print(json.dumps(eval(line)), flush=True)
