@@ -24,8 +24,8 @@ typedef struct lock {
     uint8_t rank;
 } lock;
 
-void lock_acquire_contended(lock *self);
-void lock_wake_sleepers(lock *self);
+__attribute__((cold, noinline)) void lock_acquire_contended(lock *self);
+__attribute__((cold, noinline)) void lock_wake_sleepers(lock *self);
 
 #ifdef SLUICE_CHECKED
 void lock_note_acquire(const lock *self);

@@ -31,6 +31,8 @@ static inline bool bins_are_empty(const bins *self) {
 
 /* The first bin from `bin` on that has a block, or NO_BIN. */
 static inline unsigned bins_first_from(const bins *self, unsigned bin) {
+    if (bins_are_empty(self))
+        return NO_BIN;
     unsigned word = bin / 64;
     uint64_t here = self->bins_in_use[word] >> (bin % 64);
     if (here)
@@ -63,8 +65,10 @@ static inline void bins_remove(bins *self, block_store *store, const block *item
         return;
     }
     self->newest[bin] = item->older;
-    self->bins_in_use[bin / 64] &= ~((uint64_t)(item->older == 0) << (bin % 64));
-    self->words_in_use &= ~((uint64_t)(self->bins_in_use[bin / 64] == 0) << (bin / 64));
+    if (item->older)
+        return;
+    self->bins_in_use[bin / 64] ^= (uint64_t)1 << (bin % 64);
+    self->words_in_use ^= (uint64_t)(self->bins_in_use[bin / 64] == 0) << (bin / 64);
 }
 
 /* Iteration, from the bin of `size` upward. */

@@ -78,7 +78,7 @@ typedef struct block_store {
 /* Reserves host addresses for up to `capacity` blocks; memory is taken as they are used. */
 bool block_store_init(block_store *store, uint64_t capacity);
 void block_store_destroy(block_store *store);
-bool block_store_grow(block_store *store, size_t count);
+__attribute__((cold, noinline)) bool block_store_grow(block_store *store, size_t count);
 
 /* Makes sure that the next `count` calls of block_new succeed. */
 static inline bool block_store_reserve(block_store *store, size_t count) {

@@ -22,7 +22,7 @@ typedef struct heap {
 bool heap_init(heap *self, block_store *store);
 void heap_destroy(heap *self);
 
-bool heap_add_bins(heap *self, unsigned timeline);
+__attribute__((cold, noinline)) bool heap_add_bins(heap *self, unsigned timeline);
 
 static inline bins *heap_bins(const heap *self, unsigned timeline) {
     return timeline < self->timeline_bound ? self->bins_of[timeline] : NULL;
@@ -47,7 +47,8 @@ block *heap_take_low(heap *self, block *from, uint64_t size);
 
 /* Takes [start, end), which begins in or above `first` and touches no taken block. The caller
  * answers for the work that was on it: the result's stamp is 0. Uses two spare blocks. */
-block *heap_take_range(heap *self, block *first, uint64_t start, uint64_t end);
+__attribute__((noinline)) block *heap_take_range(heap *self, block *first, uint64_t start,
+                                                 uint64_t end);
 
 /* Cuts a taken block in two at `address`, and returns the upper. Uses one spare block. */
 block *heap_split_taken(heap *self, block *taken, uint64_t address);

@@ -17,7 +17,7 @@ static inline size_t hash_address(uint64_t address, unsigned bits) {
 
 bool index_init(block_index *self);
 void index_destroy(block_index *self);
-void index_grow(block_index *self, block_store *store);
+__attribute__((cold, noinline)) void index_grow(block_index *self, block_store *store);
 
 static inline void index_insert(block_index *self, block_store *store, block *taken) {
     block_id *bucket = &self->buckets[hash_address(taken->start, self->bits)];

@@ -42,14 +42,16 @@ static inline size_t first_hint(CUstream stream) {
 /* The number of an attached stream's timeline, or 0. Without the lock it is only a guess. */
 static inline unsigned streams_guess_attached(const streams *self, CUstream stream) {
     const attached_hint *hint = &self->hints[first_hint(stream)];
+#pragma GCC unroll 4
     for (int probe = 0; probe < HINT_PROBES; probe++) {
-        if (atomic_load_explicit(&hint[probe].stream, memory_order_relaxed) == stream)
+        if (LIKELY(atomic_load_explicit(&hint[probe].stream, memory_order_relaxed) == stream))
             return atomic_load_explicit(&hint[probe].timeline, memory_order_relaxed);
     }
     return 0;
 }
 
-timeline *streams_search_attached(const streams *self, CUstream stream);
+__attribute__((cold, noinline)) timeline *streams_search_attached(const streams *self,
+                                                                  CUstream stream);
 
 /* The timeline of an attached stream, or NULL. No driver call. */
 static inline timeline *streams_attached(streams *self, CUstream stream) {

@@ -12,7 +12,9 @@ block *take_hit(pool *self, const request *wanted) {
     if (UNLIKELY(!found))
         return NULL;
     region *home = region_of(self, found);
-    uint64_t start = round_up(found->start, wanted->alignment);
+    uint64_t start = wanted->alignment == BLOCK_ALIGNMENT
+                         ? found->start
+                         : round_up(found->start, wanted->alignment);
     uint64_t end = start + wanted->size;
     if (UNLIKELY(end > home->frontier || !region_touch(home, start, end)))
         return NULL;

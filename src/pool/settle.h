@@ -5,7 +5,7 @@
 #include "pool/state.h"
 
 /* These move cached blocks to the heap, and say whether there were any. */
-bool drain_cache(pool *self, unsigned timeline_number, bool close);
+__attribute__((noinline)) bool drain_cache(pool *self, unsigned timeline_number, bool close);
 bool drain_caches(pool *self, bool close);
 
 /* Fences and polls the streams, and unmaps the vacated addresses that are done with. Dead graphs

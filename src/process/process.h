@@ -30,7 +30,7 @@ static inline pool *process_known_pool(int device) {
 }
 
 /* The same, but it fails if there is no such device. It makes no context. */
-sluice_status process_find_pool(int device, pool **found, failure *why);
+__attribute__((noinline)) sluice_status process_find_pool(int device, pool **found, failure *why);
 
 /* The device's pool, which is started if need be. The first also starts the background thread. */
 sluice_status process_start_pool(int device, const background_service *service, pool **started,
