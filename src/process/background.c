@@ -104,6 +104,10 @@ sluice_status background_start(const background_service *service, const settings
         atomic_store(&background.clock_is_owned, clock_listen(on_clock_step));
         error = pthread_create(&background.thread, NULL, run, NULL);
         pthread_sigmask(SIG_SETMASK, &callers, NULL);
+        if (error && service)
+            service->close(false);
+        if (error)
+            close(background.doorbell);
     }
     if (error)
         return FAIL(why, SLUICE_OUT_OF_HOST_MEMORY, "cannot start the background thread: %s",

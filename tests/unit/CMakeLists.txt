@@ -1,0 +1,5 @@
+# The parts of the library that need no driver, compiled in, since libsluice hides them.
+file(GLOB heap_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/heap/*.c)
+add_executable(test_heap test_heap.c ${heap_sources})
+target_link_libraries(test_heap PRIVATE sluice_base)
+add_test(NAME unit.heap COMMAND test_heap)
