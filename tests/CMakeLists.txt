@@ -1,6 +1,7 @@
 add_subdirectory(support)
 add_subdirectory(settings)
 add_subdirectory(sim)
+add_subdirectory(policy)
 add_subdirectory(pool)
 add_subdirectory(unit)
 
