@@ -114,9 +114,12 @@ static bool is_printable(const char *text) {
 
 static void take_header(peer *self) {
     const wire_header *header = &self->header;
-    if (header->row_count > WIRE_MAX_ROWS ||
-        !is_terminated(header->command, sizeof header->command) ||
-        !is_terminated(header->message, sizeof header->message)) {
+    if (header->row_count > WIRE_MAX_ROWS) {
+        fail(self, "its reply is malformed: more devices and tags than the limit of %d",
+             WIRE_MAX_ROWS);
+    } else if (!is_terminated(header->command, sizeof header->command) ||
+               !is_terminated(header->message, sizeof header->message) ||
+               (header->status != SLUICE_OK && header->message[0] == '\0')) {
         fail(self, "its reply is malformed");
     } else if (header->status != SLUICE_OK) {
         fail(self, "%s",
