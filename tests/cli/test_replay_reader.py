@@ -205,6 +205,13 @@ def test_a_bad_file_gives_its_cause(refuse, cause):
     assert cause in refuse(BAD_FILES[cause])
 
 
+def test_the_line_after_the_hundred_millionth_is_refused(refuse):
+    # Lines within quotes count too, and are the quickest to read.
+    lines = gzip.compress(b'"' + b"\n" * 49_999 + b'"\n')
+    log = gzip.compress(HEADER.encode() + b"\n" * 49_999) + lines * 1999 + gzip.compress(b"\n")
+    assert "line 100000001: the file is longer than the limit of 100000000 lines" in refuse(log)
+
+
 def test_input_at_the_limits_is_read(read):
     assert read("\n" * 999 + LOG + "," * 65536) == READING
 
