@@ -1,5 +1,6 @@
 add_subdirectory(support)
 add_subdirectory(settings)
+add_subdirectory(fuzz)
 add_subdirectory(sim)
 add_subdirectory(policy)
 add_subdirectory(pool)
