@@ -4,6 +4,7 @@ add_subdirectory(fuzz)
 add_subdirectory(sim)
 add_subdirectory(policy)
 add_subdirectory(pool)
+add_subdirectory(graphs)
 add_subdirectory(unit)
 
 # add_pytest(NAME ARGUMENT...)
