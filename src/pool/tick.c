@@ -20,9 +20,20 @@ typedef struct tick {
     bool any_free, any_due;
 } tick;
 
+/* An ended owner's pages go even from a reservation: they become spares, so that it can go too. */
+static bool may_go(const pool *whole, const region *home) {
+    return owner_of(home)->ended || whole->pages.budget.held > whole->pages.budget.reserved;
+}
+
 static bool is_due(const tick *self, const region *home, uint64_t free_since) {
     bool is_kept_for_reuse = !owner_of(home)->ended && owner_of(home) != self->pool->shared;
-    return !is_kept_for_reuse || (self->idle != IDLE_NEVER && self->now - free_since >= self->idle);
+    bool is_idle = self->idle != IDLE_NEVER && self->now - free_since >= self->idle;
+    return may_go(self->pool, home) && (!is_kept_for_reuse || is_idle);
+}
+
+static void note_free(tick *self, const region *home, uint64_t free_since) {
+    self->any_free |= may_go(self->pool, home);
+    self->any_due |= is_due(self, home, free_since);
 }
 
 /* A busy stream keeps renewing the stamp of the free block around an unused page, so the page
@@ -41,8 +52,7 @@ static void look_at_page(tick *self, const free_run *run, size_t slot) {
     else if (item->last_work == UNKNOWN_WORK && around->state == BLOCK_FREE &&
              block_end(around) >= slot_address(table, slot + 1))
         item->last_work = around->stamp;
-    self->any_free = true;
-    self->any_due |= is_due(self, run->region, item->free_since);
+    note_free(self, run->region, item->free_since);
 }
 
 static sluice_status look_around(tick *self, failure *why) {
@@ -59,8 +69,7 @@ static sluice_status look_around(tick *self, failure *why) {
             continue;
         each->free_since = each->touched ? self->now : each->free_since;
         each->touched = false;
-        self->any_free = true;
-        self->any_due |= is_due(self, each, each->free_since);
+        note_free(self, each, each->free_since);
     }
     return status;
 }
@@ -97,8 +106,21 @@ static sluice_status release_due(tick *self, uint64_t keep, uint64_t idle, failu
 
 static bool has_ended_owner(const pool *self) {
     for (const owner *each = self->owners; each; each = each->next) {
-        if (each->ended && (!owner_is_frozen(each) || each->graphs.eager_work))
+        if (each->ended && !owner_is_frozen(each))
             return true;
+    }
+    return false;
+}
+
+/* Whether a fence could thaw a graph pool whose graphs have all died. */
+static bool awaits_eager_work(const pool *self) {
+    for (const owner *each = self->owners; each; each = each->next) {
+        const stamp_set *work = each->graphs.alive ? NULL : each->graphs.eager_work;
+        for (uint32_t i = 0; work && i < work->count; i++) {
+            if (!streams_is_finished(&self->streams, work->stamps[i]) &&
+                streams_can_wait_for(&self->streams, work->stamps[i]))
+                return true;
+        }
     }
     return false;
 }
@@ -106,20 +128,21 @@ static bool has_ended_owner(const pool *self) {
 static sluice_status give_back(tick *self, failure *why) {
     pool *whole = self->pool;
     const budget *means = &whole->pages.budget;
+    if (awaits_eager_work(whole))
+        TRY(settle_pages(whole, why));
     TRY(look_around(self, why));
     uint64_t ceiling = NO_LIMIT;
     if (self->any_free)
         TRY(headroom_ceiling(whole, &ceiling, why));
     ceiling = min_u64(ceiling, means->limit);
-    bool has_ended = has_ended_owner(whole);
-    if (self->any_due || ceiling < means->held || whole->pages.vacated.count || has_ended ||
+    if (self->any_due || ceiling < means->held || whole->pages.vacated.count ||
         (whole->pages.spares && means->held > means->reserved))
         TRY(settle_pages(whole, why));
     if (ceiling < means->held)
         TRY(release_due(self, ceiling, 0, why));
-    if (self->any_due) /* an ended owner's reserved pages become spares, so that it can go */
-        TRY(release_due(self, has_ended ? 0 : means->reserved, self->idle, why));
-    if (has_ended)
+    if (self->any_due)
+        TRY(release_due(self, 0, self->idle, why));
+    if (has_ended_owner(whole))
         TRY(release_empty_reservations(whole, false, why));
     return SLUICE_OK;
 }
@@ -133,7 +156,7 @@ static bool could_give_back(const pool *self) {
     if (self->deterministic && !pool_has_vmm(self))
         has_reason = self->over_limit;
     return (has_reason && means->held > means->reserved) || self->pages.vacated.count ||
-           has_ended_owner(self);
+           has_ended_owner(self) || awaits_eager_work(self);
 }
 
 /* Returns whether something is left that a later tick could give back. */
@@ -148,7 +171,8 @@ static bool tick_with_driver(pool *self, uint64_t now, bool quiet) {
                                                                                : SURVEY_QUICK};
     sluice_status status = give_back(&this_one, &ignored);
     driver_leave(&scope);
-    return status != SLUICE_OK || this_one.any_free || self->pages.vacated.count;
+    return status != SLUICE_OK || this_one.any_free || self->pages.vacated.count ||
+           awaits_eager_work(self);
 }
 
 bool pool_tick(pool *self, uint64_t now) {
