@@ -5,6 +5,7 @@ add_subdirectory(sim)
 add_subdirectory(policy)
 add_subdirectory(pool)
 add_subdirectory(graphs)
+add_subdirectory(random)
 add_subdirectory(unit)
 
 # add_pytest(NAME ARGUMENT...)

@@ -2,6 +2,8 @@
 
 #include "support/harness.h"
 
+#include <string.h>
+
 #define SMALL_PAGE (2 * MIB)
 #define LARGEST_PAGE (16 * MIB)
 
@@ -10,9 +12,15 @@ uint64_t capacity(void) {
     return test->limit ? min_u64(test->limit, test->card) : test->card;
 }
 
+bool has_reservation(void) {
+    const char *settings = running()->test->settings;
+    return settings && (strstr(settings, "policy=fixed") || strstr(settings, "prealloc="));
+}
+
 uint64_t page_size_for(size_t size) {
     uint64_t page = SMALL_PAGE;
-    while (size >= MIB && page < LARGEST_PAGE && 2 * page <= capacity() / 1024)
+    bool is_large = size >= MIB || has_reservation();
+    while (is_large && page < LARGEST_PAGE && 2 * page <= capacity() / 1024)
         page *= 2;
     return page;
 }

@@ -7,6 +7,9 @@
 /* The smaller of the running test's card and limit. */
 uint64_t capacity(void);
 
+/* Whether the running test takes memory at first use. */
+bool has_reservation(void);
+
 /* The size of the pages that a block of `size` bytes lies on. */
 uint64_t page_size_for(size_t size);
 

@@ -18,6 +18,7 @@ static void *live;
 static _Atomic uint64_t live_count;
 static _Atomic uint64_t requested[MAX_DEVICES];
 static _Atomic uint32_t patterns_used;
+static uint64_t counter_interval = 1;
 
 uint64_t live_bytes(int device) {
     return requested[device];
@@ -66,9 +67,19 @@ static void forget(block b) {
     requested[b.home.device] -= b.size;
 }
 
+void check_counters_every(uint64_t times) {
+    CHECK_LE(1, times);
+    counter_interval = times;
+}
+
+static bool counters_are_due(void) {
+    static _Thread_local uint64_t times;
+    return ++times % counter_interval == 0;
+}
+
 static void check_counters_if_due(int device) {
     uint64_t count = live_count;
-    if (count < MANY_BLOCKS || count % MANY_BLOCKS == 0)
+    if ((count < MANY_BLOCKS || count % MANY_BLOCKS == 0) && counters_are_due())
         check_counters(device);
 }
 
@@ -82,39 +93,51 @@ static size_t usable_size(block b) {
     return info.usable;
 }
 
-static void fill(block b) {
+void block_write_again(block b) {
     CUcontext previous = card_enter(b.home.device);
     CUDA(cuMemsetD32Async, (address_of(b), b.pattern, b.usable / sizeof b.pattern, b.home.handle));
     card_leave(previous);
 }
 
-static sluice_status request(block *b, size_t alignment) {
+static sluice_status call_allocator(block *b, block_origin origin) {
     stream s = b->home;
+    if (origin.sharing)
+        return sluice_alloc_shared(&b->ptr, b->size, origin.sharing, s.device, s.handle);
+    if (origin.graph_pool)
+        return sluice_graph_pool_alloc(&b->ptr, b->size, origin.graph_pool, s.handle);
+    if (origin.alignment)
+        return sluice_alloc_aligned(&b->ptr, b->size, origin.alignment, s.device, s.handle);
+    return sluice_alloc(&b->ptr, b->size, s.device, s.handle);
+}
+
+static sluice_status request(block *b, block_origin origin) {
     b->ptr = b; /* a failure must clear it */
-    sluice_status status =
-        STEP(COUNTS_ITS_WAITS,
-             alignment ? sluice_alloc_aligned(&b->ptr, b->size, alignment, s.device, s.handle)
-                       : sluice_alloc(&b->ptr, b->size, s.device, s.handle));
+    sluice_status status = STEP(COUNTS_ITS_WAITS, call_allocator(b, origin));
     if (status != SLUICE_OK) {
         CHECK(b->ptr == NULL, "a failed allocation left %p", b->ptr);
-        check_counters(s.device);
+        if (counters_are_due())
+            check_counters(b->home.device);
     }
     return status;
 }
 
 sluice_status block_try_alloc(block *b, size_t size, size_t alignment, stream s) {
+    return block_try_alloc_from(b, size, (block_origin){.alignment = alignment}, s);
+}
+
+sluice_status block_try_alloc_from(block *b, size_t size, block_origin origin, stream s) {
     *b = (block){.size = size, .home = s};
-    sluice_status status = request(b, alignment);
+    sluice_status status = request(b, origin);
     if (is_injected_failure(status))
-        status = request(b, alignment);
+        status = request(b, origin);
     if (status != SLUICE_OK)
         return status;
     CHECK(b->ptr, "a successful allocation gave NULL");
-    CHECK_EQ(address_of(*b) % max_u64(alignment, DEFAULT_ALIGNMENT), 0);
+    CHECK_EQ(address_of(*b) % max_u64(origin.alignment, DEFAULT_ALIGNMENT), 0);
     b->usable = usable_size(*b);
     b->pattern = ++patterns_used * 0x9e3779b1U; /* odd, so no two are alike */
     remember(*b);
-    fill(*b);
+    block_write_again(*b);
     check_counters_if_due(s.device);
     return SLUICE_OK;
 }
@@ -140,17 +163,25 @@ void block_read(block b, stream s) {
     card_leave(previous);
 }
 
-void block_free(block b) {
-    block_read(b, b.home);
+static void release(block b, step_rule rule, bool is_readable) {
     forget(b);
-    step_rule rule = b.home.attached ? NEVER_CALLS_DRIVER : NEVER_WAITS;
     sluice_status status = STEP(rule, sluice_free(b.ptr, b.home.handle));
     if (is_injected_failure(status)) {
-        block_read(b, b.home);
+        if (is_readable)
+            block_read(b, b.home);
         status = sluice_free(b.ptr, b.home.handle);
     }
     CHECK_OK(status);
     check_counters_if_due(b.home.device);
+}
+
+void block_free(block b) {
+    block_read(b, b.home);
+    release(b, b.home.attached ? NEVER_CALLS_DRIVER : NEVER_WAITS, true);
+}
+
+void block_free_by_rule(block b, step_rule rule) {
+    release(b, rule, false);
 }
 
 void block_hand_over(block *b, stream s) {

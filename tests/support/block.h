@@ -5,6 +5,7 @@
 #define SLUICE_SUPPORT_BLOCK_H
 
 #include "sluice.h"
+#include "support/step.h"
 #include "support/stream.h"
 
 typedef struct block {
@@ -20,10 +21,25 @@ block block_alloc(size_t size, stream s);
 /* An alignment of 0 calls sluice_alloc. */
 sluice_status block_try_alloc(block *b, size_t size, size_t alignment, stream s);
 
+/* Chooses the call that allocates. At most one field is set. */
+typedef struct block_origin {
+    size_t alignment;
+    sluice_sharing sharing;
+    sluice_graph_pool graph_pool;
+} block_origin;
+
+sluice_status block_try_alloc_from(block *b, size_t size, block_origin origin, stream s);
+
+/* Writes its pattern again, on its stream. */
+void block_write_again(block b);
+
 /* Expects out-of-memory, with `words` in the message, and then the same again. */
 void block_does_not_fit(size_t size, stream s, const char *words);
 
 void block_free(block b);
+
+/* For a block that cannot be read, or a free that keeps another rule than usual. */
+void block_free_by_rule(block b, step_rule rule);
 
 /* Orders `s` behind the block's stream, and makes it the block's stream. */
 void block_hand_over(block *b, stream s);
@@ -37,6 +53,9 @@ void block_record(block b, stream s);
 
 /* Checks and frees every live block. All work must have finished. */
 void block_free_all(void);
+
+/* From now on, allocating and freeing read the counters only once in this many times. */
+void check_counters_every(uint64_t times);
 
 uint64_t live_bytes(int device);
 bool blocks_overlap(block a, block b);

@@ -17,6 +17,7 @@ typedef struct injection {
 } injection;
 
 static _Thread_local step_start start;
+static _Thread_local uint64_t steps_begun;
 
 /* Written only while one thread runs. */
 static injection injected;
@@ -39,7 +40,12 @@ sluice_stats stats_now(void) {
     return stats_of(running()->test->device);
 }
 
+uint64_t steps_of_this_thread(void) {
+    return steps_begun;
+}
+
 void step_begin(void) {
+    steps_begun++;
     start.context = current_context();
     if (!counts_are_exact())
         return;
@@ -99,14 +105,14 @@ void check_counters(int device) {
     sluice_stats stats = stats_of(device);
     /* A lowered limit leaves live blocks alone, so held may stay above it. */
     uint64_t ceiling = limit ? max_u64(limit, held_seen[device]) : UINT64_MAX;
-    CHECK_LE(stats.in_use, stats.held);
+    CHECK_LE(stats.in_use - stats.paused, stats.held);
     CHECK_LE(stats.held, ceiling);
     CHECK_LE(stats.held, stats.peak_held);
     if (threads_are_running())
         return;
     held_seen[device] = stats.held;
     CHECK_EQ(stats.in_use, live_bytes(device));
-    CHECK_LE(stats.in_use + stats.trapped, stats.held);
+    CHECK_LE(stats.in_use - stats.paused + stats.trapped, stats.held);
     if (running()->simulated)
         check_against_the_driver(device, stats.held, ceiling);
 }

@@ -1,0 +1,2 @@
+add_sluice_tests(random blocks.c choices.c graphs.c promise.c streams.c tags.c test_random.c
+                 ../pool/page_count.c)

@@ -1,0 +1,160 @@
+/* Actions that allocate, use, free and give back. */
+#include "model.h"
+
+#include "base/clock.h"
+
+#include <pthread.h>
+
+/* Taken before any lock of the harness. Guards the mailbox. */
+static pthread_mutex_t mailbox_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void count_as_live(item added) {
+    int device = added.block.home.device;
+    world.claimed[device] += most_pages_under(added.block.size);
+    world.tags[added.tag].bytes[device] += added.block.size;
+    world.tags[added.tag].blocks++;
+}
+
+void release(const worker *self, item freed, bool is_readable) {
+    block b = freed.block;
+    if (is_readable && !is_paused(freed.tag))
+        block_read(b, b.home);
+    block_free_by_rule(b, b.home.attached && !is_capturing(self) ? NEVER_CALLS_DRIVER : NEVER_WAITS);
+    world.claimed[b.home.device] -= most_pages_under(b.size);
+    world.tags[freed.tag].bytes[b.home.device] -= b.size;
+    world.tags[freed.tag].blocks--;
+}
+
+static void allocate(worker *self, size_t size, block_origin origin) {
+    item added = {.tag = self->tag, .shared = origin.sharing != 0};
+    stream s = any_stream(self, self->device);
+    sluice_status status = block_try_alloc_from(&added.block, size, origin, s);
+    if (is_paused(self->tag)) {
+        CHECK_FAILS(status, SLUICE_INVALID_STATE, "paused");
+    } else if (status == SLUICE_OK) {
+        count_as_live(added);
+        self->blocks.items[self->blocks.count++] = added;
+    } else {
+        CHECK_FAILS(status, SLUICE_OUT_OF_MEMORY, "");
+        judge_failed_request(self, size, origin, s);
+    }
+}
+
+void request(worker *self, size_t size, block_origin origin) {
+    if (self->blocks.count == MAX_BLOCKS || world.tags[self->tag].state == PERHAPS_PAUSED)
+        return;
+    _Atomic uint64_t *claimed = &world.claimed[self->device];
+    uint64_t claim = most_pages_under(size) + origin.alignment;
+    if (atomic_fetch_add(claimed, claim) + claim <= capacity() || !world.asks_only_for_what_fits)
+        allocate(self, size, origin);
+    *claimed -= claim;
+}
+
+void allocate_any(worker *self) {
+    size_t size = any_size(self);
+    size_t alignment = below(self, 8) ? 0 : (size_t)1 << below(self, floor_log2(32 * MIB) + 1);
+    request(self, size, (block_origin){.alignment = alignment});
+}
+
+void allocate_shared(worker *self) {
+    size_t size = any_size(self);
+    bool is_stable = running()->backend == VMM && below(self, 2);
+    request(self, size, (block_origin){.sharing = is_stable ? SLUICE_STABLE : SLUICE_SHAREABLE});
+}
+
+/* The hardest request that must succeed. It is freed at once, so that the card does not stay full.
+ */
+void allocate_all_that_fits(worker *self) {
+    if (threads_are_running() || running()->backend != VMM)
+        return;
+    uint64_t page = page_size_for(MIB);
+    uint64_t size = excess(capacity(), bytes_that_stay(self->device)) / page * page;
+    size_t count = self->blocks.count;
+    if (size)
+        request(self, size, (block_origin){0});
+    if (self->blocks.count > count)
+        release(self, take_item(&self->blocks, &self->blocks.items[count]), true);
+}
+
+void free_any(worker *self) {
+    item *chosen = any_item(self);
+    if (chosen)
+        release(self, take_item(&self->blocks, chosen), true);
+}
+
+void free_all(worker *self) {
+    while (self->blocks.count)
+        free_any(self);
+}
+
+void hand_over_any(worker *self) {
+    item *chosen = any_item(self);
+    if (chosen)
+        block_hand_over(&chosen->block, any_stream(self, chosen->block.home.device));
+}
+
+/* On either device. */
+void use_any(worker *self) {
+    const item *chosen = any_usable_item(self);
+    if (!chosen)
+        return;
+    stream s = any_stream(self, self->device);
+    if (!s.handle) /* to Sluice it means the legacy stream of the block's device */
+        s = world.shared_streams[chosen->block.home.device][SHARED_STREAMS - 1];
+    if (s.attached && below(self, 2)) {
+        block_record(chosen->block, s);
+        block_read(chosen->block, s);
+    } else {
+        block_use(chosen->block, s);
+    }
+}
+
+void use_the_per_thread_stream(worker *self) {
+    item *chosen = any_item(self);
+    if (!chosen)
+        return;
+    block *b = &chosen->block;
+    block_hand_over(b, (stream){.handle = CU_STREAM_PER_THREAD, .device = b->home.device});
+    release(self, take_item(&self->blocks, chosen), true);
+}
+
+/* A block whose tag may be paused stays with its worker. */
+void exchange_blocks(worker *self) {
+    item_list *mailbox = &world.mailbox;
+    pthread_mutex_lock(&mailbox_lock);
+    item *outgoing = any_item(self);
+    if (mailbox->count && self->blocks.count < MAX_BLOCKS && below(self, 3)) {
+        self->blocks.items[self->blocks.count++] = take_item(mailbox, &mailbox->items[0]);
+    } else if (outgoing && outgoing->tag < FIRST_PRIVATE_TAG && mailbox->count < MAX_BLOCKS) {
+        block *b = &outgoing->block;
+        block_hand_over(b, world.shared_streams[b->home.device][below(self, SHARED_STREAMS)]);
+        mailbox->items[mailbox->count++] = take_item(&self->blocks, outgoing);
+    }
+    pthread_mutex_unlock(&mailbox_lock);
+}
+
+void trim_some(worker *self) {
+    size_t keep = below(self, 2) ? 0 : below(self, capacity());
+    unsigned flags = below(self, 4) ? 0 : SLUICE_WAIT;
+    bool keeps_reservation = below(self, 16) != 0;
+    trim_on(self->device, keep, flags | (keeps_reservation ? SLUICE_KEEP_RESERVED : 0));
+}
+
+void let_time_pass(worker *self) {
+    sim()->sluice_sim_advance((1 + below(self, 250)) * MILLISECOND);
+    check_counters(self->device);
+}
+
+/* With no call made, every free page must go back. */
+void fall_idle(worker *self) {
+    if (threads_are_running())
+        return;
+    while (self->hold_count)
+        let_one_go(self);
+    sim()->sluice_sim_advance(1250 * MILLISECOND);
+    for (int device = 0; device < world.device_count; device++) {
+        check_counters(device);
+        if (running()->backend == VMM && !has_reservation())
+            CHECK_LE(stats_of(device).held, bytes_that_stay(device));
+    }
+}
