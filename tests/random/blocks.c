@@ -19,7 +19,8 @@ void release(const worker *self, item freed, bool is_readable) {
     block b = freed.block;
     if (is_readable && !is_paused(freed.tag))
         block_read(b, b.home);
-    block_free_by_rule(b, b.home.attached && !is_capturing(self) ? NEVER_CALLS_DRIVER : NEVER_WAITS);
+    block_free_by_rule(b,
+                       b.home.attached && !is_capturing(self) ? NEVER_CALLS_DRIVER : NEVER_WAITS);
     world.claimed[b.home.device] -= most_pages_under(b.size);
     world.tags[freed.tag].bytes[b.home.device] -= b.size;
     world.tags[freed.tag].blocks--;
@@ -101,7 +102,7 @@ void use_any(worker *self) {
     stream s = any_stream(self, self->device);
     if (!s.handle) /* to Sluice it means the legacy stream of the block's device */
         s = world.shared_streams[chosen->block.home.device][SHARED_STREAMS - 1];
-    if (s.attached && below(self, 2)) {
+    if (s.attached && s.device == chosen->block.home.device && below(self, 2)) {
         block_record(chosen->block, s);
         block_read(chosen->block, s);
     } else {

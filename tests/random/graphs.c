@@ -239,7 +239,8 @@ void destroy_a_graph(worker *self) {
 static void release_pool(family *kin) {
     while (kin->pool) {
         sluice_status status = STEP(MAY_WAIT, sluice_graph_pool_release(kin->pool));
-        if (status == SLUICE_INVALID_STATE && threads_are_running() && !world.driver_watches_graphs) {
+        if (status == SLUICE_INVALID_STATE && threads_are_running() &&
+            !world.driver_watches_graphs) {
             sched_yield();
             continue;
         }

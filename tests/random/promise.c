@@ -35,8 +35,9 @@ uint64_t bytes_that_stay(int device) {
 
 void judge_failed_request(worker *self, size_t size, block_origin origin, stream s) {
     bool promised = running()->backend == VMM && origin.sharing != SLUICE_SHAREABLE;
-    CHECK(!promised || !world.asks_only_for_what_fits, "%zu bytes aligned to %zu must fit: %s",
-          size, origin.alignment, sluice_last_error());
+    CHECK(!promised || !world.asks_only_for_what_fits,
+          "%zu bytes aligned to %zu, with sharing %d, must fit: %s", size, origin.alignment,
+          (int)origin.sharing, sluice_last_error());
     /* During a capture, what attached streams free cannot be fenced. */
     if (threads_are_running() || is_capturing(self))
         return;

@@ -8,7 +8,8 @@ const char *tag_name(unsigned tag) {
 
 static unsigned any_private_tag(worker *self) {
     bool is_alone = world.worker_count == 1;
-    return FIRST_PRIVATE_TAG + (unsigned)(is_alone ? below(self, 2) : (size_t)(self - world.workers));
+    return FIRST_PRIVATE_TAG +
+           (unsigned)(is_alone ? below(self, 2) : (size_t)(self - world.workers));
 }
 
 void change_tag(worker *self) {
@@ -85,6 +86,15 @@ static pause_state try_to_pause(worker *self, unsigned tag, unsigned flags, bool
     return PAUSED;
 }
 
+/* The simulator copies real bytes, which takes as long as thousands of other calls. */
+static bool can_afford_to_keep(worker *self, unsigned tag) {
+    uint64_t bytes = 0;
+    for (int device = 0; device < world.device_count; device++)
+        bytes += world.kept_for_graphs[device] +
+                 (tag == NO_TAG ? live_bytes(device) : world.tags[tag].bytes[device]);
+    return bytes <= 64 * MIB && below(self, 1 + (bytes / MIB)) == 0;
+}
+
 void pause_a_tag(worker *self) {
     unsigned tag = any_private_tag(self);
     tag_model *known = &world.tags[tag];
@@ -93,7 +103,9 @@ void pause_a_tag(worker *self) {
     bool must_refuse = has_shared_block(&self->blocks, tag);
     bool may_refuse =
         world.has_untold_capture || (threads_are_running() && world.features & GRAPHS);
-    bool discards = below(self, 3) == 0 && !must_refuse && !may_refuse;
+    bool discards = below(self, 4) == 0 || !can_afford_to_keep(self, tag);
+    if (discards && world.device_count > 1 && (must_refuse || may_refuse))
+        return; /* it would not be known which contents are gone */
     known->state = try_to_pause(self, tag, discards ? SLUICE_DISCARD : 0, must_refuse, may_refuse);
     known->discarded = discards && known->state == PAUSED;
     for (family *each = self->families; each < self->families + FAMILIES; each++)
@@ -130,7 +142,7 @@ void resume_own_tags(worker *self) {
 }
 
 void pause_everything(worker *self) {
-    if (world.worker_count > 1)
+    if (world.worker_count > 1 || !can_afford_to_keep(self, NO_TAG))
         return;
     for (unsigned tag = FIRST_PRIVATE_TAG; tag < TAG_COUNT; tag++)
         if (is_paused(tag))

@@ -3,8 +3,8 @@
  *
  *     random_tests VARIANT [FIRST_SEED [OPERATIONS [SEEDS [COUNTER_INTERVAL]]]]
  *
- * An operation is a call of Sluice that is not a query. With one thread a seed repeats exactly. With
- * more it repeats each thread's choices only as far as they do not depend on the others. */
+ * An operation is a call of Sluice that is not a query. With one thread a seed repeats exactly.
+ * With more it repeats each thread's choices only as far as they do not depend on the others. */
 #include "model.h"
 
 #include <inttypes.h>
@@ -53,7 +53,7 @@ static const struct action {
     {end_a_tag, 8, TAGS, false},
     {resume_a_tag, 32, TAGS, false},
     {pause_a_tag, 16, PAUSES, false},
-    {pause_everything, 2, PAUSES, false},
+    {pause_everything, 8, PAUSES, false},
     {allocate_shared, 32, SHARING, true},
     {let_time_pass, 6, CLOCK, true},
     {fall_idle, 1, CLOCK, false},
@@ -122,8 +122,8 @@ static void play_a_round(uint64_t *state) {
         be_rid_of_graphs();
     if (must_all_fit)
         empty_all_workers();
-    world.asks_only_for_what_fits = must_all_fit && world.claimed[0] <= capacity() &&
-                                    world.claimed[DEVICES - 1] <= capacity();
+    world.asks_only_for_what_fits =
+        must_all_fit && world.claimed[0] <= capacity() && world.claimed[DEVICES - 1] <= capacity();
     run_threads(work_for_a_round, world.workers, sizeof *world.workers, world.worker_count);
     world.asks_only_for_what_fits = false;
     for (int device = 0; device < world.device_count; device++)

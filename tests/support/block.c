@@ -19,6 +19,11 @@ static _Atomic uint64_t live_count;
 static _Atomic uint64_t requested[MAX_DEVICES];
 static _Atomic uint32_t patterns_used;
 static uint64_t counter_interval = 1;
+static atomic_bool used_classic_ipc;
+
+bool classic_ipc_was_used(void) {
+    return used_classic_ipc;
+}
 
 uint64_t live_bytes(int device) {
     return requested[device];
@@ -101,6 +106,8 @@ void block_write_again(block b) {
 
 static sluice_status call_allocator(block *b, block_origin origin) {
     stream s = b->home;
+    if (origin.sharing == SLUICE_SHAREABLE)
+        used_classic_ipc = true;
     if (origin.sharing)
         return sluice_alloc_shared(&b->ptr, b->size, origin.sharing, s.device, s.handle);
     if (origin.graph_pool)

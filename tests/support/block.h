@@ -57,6 +57,9 @@ void block_free_all(void);
 /* From now on, allocating and freeing read the counters only once in this many times. */
 void check_counters_every(uint64_t times);
 
+/* Whether the test has asked for a block for classic IPC. Giving one back waits for the GPU. */
+bool classic_ipc_was_used(void);
+
 uint64_t live_bytes(int device);
 bool blocks_overlap(block a, block b);
 void sort_by_address(block *blocks, size_t count);

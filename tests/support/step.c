@@ -131,7 +131,7 @@ void set_limit(uint64_t bytes) {
 uint64_t trim_on(int device, size_t keep, unsigned flags) {
     uint64_t held_before = stats_of(device).held;
     size_t released = SIZE_MAX;
-    step_rule rule = flags & SLUICE_WAIT ? MAY_WAIT : NEVER_WAITS;
+    step_rule rule = flags & SLUICE_WAIT || classic_ipc_was_used() ? MAY_WAIT : NEVER_WAITS;
     sluice_status status = STEP(rule, sluice_trim(device, keep, flags, &released));
     if (is_injected_failure(status)) {
         check_counters(device);
