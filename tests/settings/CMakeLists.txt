@@ -6,4 +6,4 @@ endforeach()
 
 add_executable(test_settings_docs test_docs.c)
 target_link_libraries(test_settings_docs PRIVATE sluice_base)
-add_test(NAME settings.docs COMMAND test_settings_docs ${PROJECT_SOURCE_DIR}/docs/settings.md)
+add_test(NAME settings.docs COMMAND test_settings_docs ${PROJECT_SOURCE_DIR}/docs/memory.md)

@@ -1,4 +1,4 @@
-/* Holds the table in docs/settings.md to the one in the code, row for row. */
+/* Holds the table in docs/memory.md to the one in the code, row for row. */
 #include "base/settings_table.h"
 #include "expect.h"
 
