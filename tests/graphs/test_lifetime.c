@@ -165,8 +165,7 @@ TEST(a_dead_graphs_memory_serves_the_next_request, .card = CARD, .backends = BOT
     graph g = graph_with_scratch(48 * MIB, s, 0);
     graph_replay(g, s);
     void *ptr = NULL;
-    CHECK_FAILS(sluice_alloc(&ptr, 48 * MIB, 0, s.handle), SLUICE_OUT_OF_MEMORY,
-                running()->backend == VMM ? "graph" : "");
+    CHECK_FAILS(sluice_alloc(&ptr, 48 * MIB, 0, s.handle), SLUICE_OUT_OF_MEMORY, "graph");
     graph_destroy(g);
     scratch(48 * MIB, s);
 }

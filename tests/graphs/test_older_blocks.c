@@ -210,3 +210,35 @@ TEST(a_capture_waits_on_the_host_for_the_only_memory, .card = CARD, .backends = 
         graph_destroy(g);
     }
 }
+
+TEST(an_older_block_returns_when_a_new_capturing_stream_is_named_again, .card = CARD,
+     .backends = VMM) {
+    stream loader = stream_create();
+    buffer older = buffer_alloc(40 * MIB, loader);
+    stream_finish(loader);
+    stream s = stream_create(); /* unattached, Sluice first meets it in the capture */
+    graph_destroy(graph_that_frees(older, s));
+    scratch(40 * MIB, s);
+}
+
+TEST(a_failure_names_the_capture_that_strands_an_older_block, .card = CARD, .backends = VMM,
+     .streams = UNATTACHED) {
+    stream s = stream_create();
+    graph_destroy(graph_that_frees(buffer_alloc(40 * MIB, s), s));
+    stream_destroy(s);
+    void *ptr = NULL;
+    CHECK_FAILS(sluice_alloc(&ptr, 40 * MIB, 0, NULL), SLUICE_OUT_OF_MEMORY, "capture");
+    CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
+    scratch(40 * MIB, stream_create());
+}
+
+TEST(thousands_of_graphs_free_older_blocks_on_throwaway_streams, .card = CARD, .backends = VMM) {
+    for (int i = 0; i < 2000; i++) {
+        stream s = stream_create();
+        graph g = graph_that_frees(buffer_alloc(KIB, s), s);
+        graph_replay(g, s);
+        graph_destroy(g);
+        stream_destroy(s);
+    }
+    CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
+}

@@ -1,0 +1,59 @@
+/* Graphs under `deterministic`. */
+#include "capturing.h"
+
+typedef struct run {
+    bool is_slow;
+    void *addresses[6];
+} run;
+
+static void place_around_a_graph(void *item) {
+    run *self = item;
+    stream s = stream_create();
+    stream other = stream_create();
+    sluice_graph_pool pool = pool_create();
+    if (self->is_slow)
+        hold(other);
+    buffer older = buffer_alloc(8 * MIB, s);
+    self->addresses[0] = scratch(8 * MIB, other).ptr;
+    buffer_free(buffer_alloc_from(pool, 8 * MIB, other), other);
+
+    capture c = capture_begin(s, pool);
+    self->addresses[1] = scratch(8 * MIB, s).ptr;
+    buffer_free(older, s);
+    self->addresses[2] = scratch(KIB, s).ptr;
+    graph g = capture_end(c);
+    self->addresses[3] = scratch(8 * MIB, s).ptr;
+    go_all();
+    graph_replay(g, s);
+    graph_destroy(g);
+    self->addresses[4] = scratch(16 * MIB, s).ptr;
+    self->addresses[5] = scratch(8 * MIB, other).ptr;
+    CHECK_OK(sluice_graph_pool_release(pool));
+}
+
+TEST(placement_around_a_capture_does_not_depend_on_timing, .card = 128 * MIB, .backends = BOTH,
+     .settings = "deterministic=true", .bare = true) {
+    run *runs = shared_memory(2 * sizeof *runs);
+    runs[1].is_slow = true;
+    CHECK(passes_in_child(place_around_a_graph, &runs[0]), "the quick run failed");
+    CHECK(passes_in_child(place_around_a_graph, &runs[1]), "the slow run failed");
+    for (size_t i = 0; i < COUNT_OF(runs->addresses); i++)
+        CHECK(runs[0].addresses[i] == runs[1].addresses[i], "block %zu: %p against %p", i,
+              runs[0].addresses[i], runs[1].addresses[i]);
+}
+
+TEST(deterministic_takes_a_graphs_memory_only_when_it_dies, .card = CARD, .backends = BOTH,
+     .settings = "deterministic=true") {
+    stream s = stream_create();
+    for (int round = 0; round < 3; round++) {
+        buffer older = buffer_alloc(16 * MIB, s);
+        capture c = capture_begin(s, 0);
+        buffer_free(older, s);
+        scratch(16 * MIB, s);
+        graph g = capture_end(c);
+        graph_replay_in_a_crowd(g, s);
+        graph_destroy(g);
+        scratch(CARD, s);
+        CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
+    }
+}
