@@ -1,6 +1,7 @@
 /* The public calls on blocks. */
 #include "api/blocks.h"
 
+#include "api/check.h"
 #include "api/report.h"
 #include "heap/block.h"
 #include "observe/control.h"
@@ -29,7 +30,8 @@ sluice_status allocate_block(void **ptr, order wish, int device, failure *why) {
     if (UNLIKELY(!home))
         TRY(start_device(device, &home, why));
     uint64_t address = 0;
-    TRY(scope_alloc(home, &wish, &address, why));
+    TRY(UNLIKELY(check_is_on()) ? check_alloc(home, wish, &address, why)
+                                : scope_alloc(home, &wish, &address, why));
     address_hint_set(address, device);
     *ptr = (void *)(uintptr_t)address;
     return SLUICE_OK;
@@ -64,9 +66,6 @@ sluice_status sluice_alloc_shared(void **ptr, size_t size, sluice_sharing kind, 
     return report(allocate_block(ptr, wish, device, &why), &why);
 }
 
-/* Gives SLUICE_INVALID_POINTER, and leaves `why` alone, if the block is not this pool's. */
-typedef sluice_status block_call(pool *home, uint64_t address, void *argument, failure *why);
-
 static sluice_status explain_pointer(uint64_t address, failure *why) {
     TRY(process_check_open(why));
     pool *each = NULL;
@@ -91,9 +90,8 @@ __attribute__((noinline)) static sluice_status ask_other_pools(block_call *call,
     return explain_pointer(address, why);
 }
 
-static inline sluice_status call_on_block(block_call *call, const void *ptr, void *argument,
-                                          failure *why) {
-    uint64_t address = (uintptr_t)ptr;
+static inline sluice_status ask_pools(block_call *call, uint64_t address, void *argument,
+                                      failure *why) {
     pool *likely = address_hint_pool(address);
     sluice_status status = likely ? call(likely, address, argument, why) : SLUICE_INVALID_POINTER;
     if (UNLIKELY(status == SLUICE_INVALID_POINTER))
@@ -104,6 +102,26 @@ static inline sluice_status call_on_block(block_call *call, const void *ptr, voi
 static inline sluice_status free_in(pool *home, uint64_t address, void *stream, failure *why) {
     return scope_free_to_cache(home, address, stream) ? SLUICE_OK
                                                       : scope_free(home, address, stream, why);
+}
+
+__attribute__((noinline)) static sluice_status
+call_on_checked_block(block_call *call, uint64_t address, void *argument, failure *why) {
+    checked_block item;
+    if (!check_table_find(address, &item))
+        return ask_pools(call, address, argument, why);
+    if (address != item.start)
+        return FAIL(why, SLUICE_INVALID_POINTER,
+                    "0x%" PRIx64 " is not a live block: it lies inside the block of %" PRIu64
+                    " bytes at 0x%" PRIx64 ", or its guards",
+                    address, item.size, item.start);
+    sluice_status status = call == free_in ? check_free(item, argument, why)
+                                           : call(item.home, item.base, argument, why);
+    return status == SLUICE_INVALID_POINTER ? explain_pointer(address, why) : status;
+}
+
+sluice_status call_on_block(block_call *call, const void *ptr, void *argument, failure *why) {
+    return UNLIKELY(check_is_on()) ? call_on_checked_block(call, (uintptr_t)ptr, argument, why)
+                                   : ask_pools(call, (uintptr_t)ptr, argument, why);
 }
 
 __attribute__((flatten)) sluice_status sluice_free(void *ptr, sluice_stream stream) {
@@ -126,11 +144,17 @@ static sluice_status describe_in(pool *home, uint64_t address, void *info, failu
     return scope_block_info(home, address, info);
 }
 
+sluice_status describe_block(const void *ptr, sluice_block_info *info, failure *why) {
+    TRY(call_on_block(describe_in, ptr, info, why));
+    check_translate_info(info);
+    return SLUICE_OK;
+}
+
 sluice_status sluice_get_block_info(const void *ptr, sluice_block_info *info) {
     failure why;
     sluice_block_info ours = {0};
     TRY(report(check_sized_struct(info, "sluice_block_info", &why), &why));
-    TRY(report(call_on_block(describe_in, ptr, &ours, &why), &why));
+    TRY(report(describe_block(ptr, &ours, &why), &why));
     fill_sized_struct(info, &ours, sizeof ours);
     return SLUICE_OK;
 }

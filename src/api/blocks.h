@@ -10,4 +10,12 @@ sluice_status start_device(int device, pool **started, failure *why);
 /* `wish` may have size 0, and any alignment. */
 sluice_status allocate_block(void **ptr, order wish, int device, failure *why);
 
+/* Gives SLUICE_INVALID_POINTER, and leaves `why` alone, if the block is not this pool's. */
+typedef sluice_status block_call(pool *home, uint64_t address, void *argument, failure *why);
+
+/* Makes the call on the pool that has the caller's block, with the address that the pool knows. */
+sluice_status call_on_block(block_call *call, const void *ptr, void *argument, failure *why);
+
+sluice_status describe_block(const void *ptr, sluice_block_info *info, failure *why);
+
 #endif

@@ -2,6 +2,7 @@
 #include "scope/tags.h"
 
 #include "api/blocks.h"
+#include "api/check.h"
 #include "api/report.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -79,6 +80,8 @@ static sluice_status end_tag(const char *tag, block_list *still_live, failure *w
     pool *each = NULL;
     for (size_t i = 0; (each = process_pool_in_use(i)); i++)
         TRY(tag_end(each, tag, still_live, why));
+    for (size_t i = 0; i < still_live->count; i++)
+        check_translate_info(&still_live->items[i]);
     return SLUICE_OK;
 }
 
@@ -114,10 +117,17 @@ static sluice_status act_on_every_device(const char *tag, pause_action action, f
 sluice_status sluice_pause(const char *tag, unsigned flags) {
     failure why;
     TRY(report(check_flags(flags, SLUICE_DISCARD, "sluice_pause", &why), &why));
-    return report(act_on_every_device(tag, flags ? PAUSE_AND_DISCARD : PAUSE, &why), &why);
+    sluice_status status = act_on_every_device(tag, flags ? PAUSE_AND_DISCARD : PAUSE, &why);
+    if (flags)
+        check_note_discard(tag, true);
+    return report(status, &why);
 }
 
 sluice_status sluice_resume(const char *tag) {
     failure why;
-    return report(act_on_every_device(tag, RESUME, &why), &why);
+    sluice_status status = act_on_every_device(tag, RESUME, &why);
+    if (status == SLUICE_DRIVER_ERROR) /* as when a reset has taken the saved contents */
+        check_note_discard(tag, false);
+    check_restore_guards();
+    return report(status, &why);
 }
