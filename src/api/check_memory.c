@@ -37,11 +37,11 @@ static sluice_status identify_stream(visit *self, failure *why) {
 static sluice_status pay_visit(visit *self, visit_step *step, failure *why) {
     TRY(pool_lock_and_enter(self->home, &self->scope, why));
     sluice_status status = SLUICE_OK;
-    if (self->item && !find_live(self->home, self->item->base))
+    if (!find_live(self->home, self->item->base))
         status = SLUICE_INVALID_POINTER;
     if (status == SLUICE_OK && self->stream)
         status = identify_stream(self, why);
-    if (status == SLUICE_OK && step)
+    if (status == SLUICE_OK)
         status = step(self, why);
     return pool_leave_and_unlock(self->home, &self->scope, status);
 }
@@ -109,9 +109,10 @@ static sluice_status write_block(visit *self, bool on_callers_stream, unsigned c
 
 sluice_status check_is_capturing(pool *home, CUstream stream, bool *is_capturing, failure *why) {
     visit call = {home, .stream = canonical_stream(stream)};
-    TRY(pay_visit(&call, NULL, why));
+    TRY(pool_lock_and_enter(home, &call.scope, why));
+    sluice_status status = identify_stream(&call, why);
     *is_capturing = !call.line;
-    return SLUICE_OK;
+    return pool_leave_and_unlock(home, &call.scope, status);
 }
 
 static sluice_status fill_new(visit *self, failure *why) {

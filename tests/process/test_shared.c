@@ -15,14 +15,14 @@ typedef struct ipc_block {
 static void open_every_round(int socket) {
     card_start();
     stream s = {0};
-    for (unsigned char round = 0; round < ROUNDS; round++) {
+    for (int round = 0; round < ROUNDS; round++) {
         ipc_block sent;
         receive_data(socket, &sent, sizeof sent);
         CUdeviceptr segment = 0;
         CUDA(cuIpcOpenMemHandle_v2, (&segment, sent.handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
         char *ptr = (char *)(uintptr_t)(segment + sent.offset);
-        expect_bytes(ptr + IPC_SIZE - KIB, KIB, round, s);
-        write_bytes(ptr, KIB, round + ROUNDS, s);
+        expect_bytes(ptr + IPC_SIZE - KIB, KIB, (unsigned char)round, s);
+        write_bytes(ptr, KIB, (unsigned char)(round + ROUNDS), s);
         CUDA(cuIpcCloseMemHandle, (segment));
         send_turn(socket);
     }
@@ -45,16 +45,16 @@ TEST(a_child_opens_blocks_by_classic_ipc, ON_BOTH, .gpu = VMM | PLAIN, .streams 
     stream s = stream_create();
     bool is_plain = running()->backend == PLAIN;
     uint64_t first_held = 0;
-    for (unsigned char round = 0; round < ROUNDS; round++) {
+    for (int round = 0; round < ROUNDS; round++) {
         char *ptr = is_plain ? alloc(IPC_SIZE, s) : alloc_shared(IPC_SIZE, SLUICE_SHAREABLE, s);
         first_held = round ? first_held : stats_now().held;
         CHECK_EQ(stats_now().in_use, IPC_SIZE);
-        write_bytes(ptr, IPC_SIZE, round, s);
+        write_bytes(ptr, IPC_SIZE, (unsigned char)round, s);
         ipc_block named = name_for_ipc(ptr);
         CHECK(is_plain || named.offset == 0, "a shareable block does not start its segment");
         send_data(reader.socket, &named, sizeof named);
         await_turn(reader.socket);
-        expect_bytes(ptr, KIB, round + ROUNDS, s);
+        expect_bytes(ptr, KIB, (unsigned char)(round + ROUNDS), s);
         release(ptr, s);
         stream_finish(s);
     }
