@@ -122,6 +122,10 @@ void card_check_words(int device, const void *words, uint64_t count, uint32_t ex
     CHECK(status == SLUICE_OK, "%s", why.message);
 }
 
+uint64_t card_wrong_words_so_far(int device) {
+    return *devices[device].wrong_words;
+}
+
 void card_finish(void) {
     for (int device = 0; device < MAX_DEVICES; device++) {
         if (!card_is_used(device))

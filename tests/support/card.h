@@ -40,6 +40,9 @@ void *card_pinned_memory(size_t size);
 void card_check_words(int device, const void *words, uint64_t count, uint32_t expected,
                       CUstream handle);
 
+/* How many have differed so far, in work that has finished. */
+uint64_t card_wrong_words_so_far(int device);
+
 /* Waits for all work on the used devices, and checks that no word was found to differ. */
 void card_finish(void);
 

@@ -10,6 +10,8 @@ typedef struct step_start {
 } step_start;
 
 typedef struct injection {
+    const char *call; /* NULL for any */
+    uint64_t calls_before_step;
     uint64_t calls_left; /* 0 unless it is still to come */
     int error;
     bool happened;
@@ -51,16 +53,21 @@ void step_begin(void) {
         return;
     start.driver_calls = sim()->sluice_sim_calls(NULL);
     start.blocked_waits = sim()->sluice_sim_blocked_waits();
-    if (injected.calls_left)
-        sim()->sluice_sim_fail(NULL, injected.calls_left, injected.error);
+    injected.in_last_step = false;
+    if (!injected.calls_left)
+        return;
+    injected.calls_before_step = sim()->sluice_sim_calls(injected.call);
+    sim()->sluice_sim_fail(injected.call, injected.calls_left, injected.error);
 }
 
 /* Disarms the simulator, so that the harness's own driver calls are neither counted nor failed. */
-static void pause_injection(uint64_t calls_made) {
-    injected.in_last_step = injected.calls_left && sim()->sluice_sim_failure_fired();
-    injected.happened |= injected.in_last_step;
-    if (injected.calls_left)
-        sim()->sluice_sim_fail(NULL, 0, 0);
+static void pause_injection(void) {
+    if (!injected.calls_left)
+        return;
+    if (sim()->sluice_sim_failure_fired())
+        note_injected_failure();
+    sim()->sluice_sim_fail(NULL, 0, 0);
+    uint64_t calls_made = sim()->sluice_sim_calls(injected.call) - injected.calls_before_step;
     injected.calls_left = excess(injected.calls_left, calls_made);
 }
 
@@ -85,7 +92,7 @@ static void check_rule(step_rule rule, uint64_t calls_made) {
 sluice_status step_end(step_rule rule, sluice_status status) {
     if (counts_are_exact()) {
         uint64_t calls_made = sim()->sluice_sim_calls(NULL) - start.driver_calls;
-        pause_injection(calls_made);
+        pause_injection();
         check_rule(rule, calls_made);
     }
     CHECK(current_context() == start.context, "the call changed the current context");
@@ -150,7 +157,15 @@ uint64_t trim(unsigned flags) {
 }
 
 void inject_failure(uint64_t nth, int error) {
-    injected = (injection){.calls_left = nth, .error = error};
+    inject_failure_of(NULL, nth, error);
+}
+
+void inject_failure_of(const char *call, uint64_t nth, int error) {
+    injected = (injection){.call = call, .calls_left = nth, .error = error};
+}
+
+void note_injected_failure(void) {
+    injected.happened = injected.in_last_step = true;
 }
 
 bool withdraw_failure(void) {
@@ -162,5 +177,6 @@ bool withdraw_failure(void) {
 bool is_injected_failure(sluice_status status) {
     return injected.in_last_step &&
            (status == SLUICE_DRIVER_ERROR || status == SLUICE_NO_DRIVER ||
-            status == SLUICE_OUT_OF_MEMORY || status == SLUICE_UNSUPPORTED);
+            status == SLUICE_OUT_OF_MEMORY || status == SLUICE_UNSUPPORTED ||
+            status == SLUICE_OUT_OF_HOST_MEMORY);
 }

@@ -43,6 +43,12 @@ uint64_t trim_on(int device, size_t keep, unsigned flags);
  * again if it failed for that reason. */
 void inject_failure(uint64_t nth, int error);
 
+/* The same, counting only the calls of one driver function. */
+void inject_failure_of(const char *call, uint64_t nth, int error);
+
+/* Tells the harness that the test has made something else fail in the present step. */
+void note_injected_failure(void);
+
 /* Whether the failure has happened. If it has not, it no longer will. */
 bool withdraw_failure(void);
 
