@@ -4,6 +4,10 @@
 #   make demo         replay a real trace with 5% of memory to spare, on a GPU or a simulated card
 #   make test         run the tests; those that need a GPU are skipped without one
 #   make gpu-test     run only those, and count a skip as a failure
+#   make gpu-stress   run eight threads with real kernels for SECONDS, on a GPU
+#   make soak         run OPERATIONS random calls on a simulated card, in JOBS processes
+#   make mutants      take safeguards out of a copy of the library, and see a test fail for each
+#   make coverage     measure the line coverage of src/
 #   make bench        compare Sluice with other allocators, on a GPU
 #   make bench-least  find the least memory that each of them needs
 #   make lint         check format, clang-tidy, Python and the layers
@@ -14,10 +18,13 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+OPERATIONS ?= 10000000
+SECONDS = 120
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all configure product demo test-tools test gpu-test bench bench-least lint install clean
+.PHONY: gpu-stress soak mutants coverage
 
 all: configure
 	cmake --build "$(BUILD)" --parallel $(JOBS)
@@ -45,6 +52,24 @@ test: test-tools all
 gpu-test: all
 	@scripts/setup pytest
 	scripts/gpu-test "$(BUILD)"
+
+gpu-stress: configure
+	cmake --build "$(BUILD)" --parallel $(JOBS) --target stress_tests
+	"$(BUILD)/bin/stress_tests" no_word_is_wrong.vmm.mixed.gpu $(SECONDS)
+
+soak: configure
+	@scripts/setup python
+	cmake --build "$(BUILD)" --parallel $(JOBS) --target random_tests
+	python3 scripts/soak.py "$(BUILD)/bin/random_tests" --operations $(OPERATIONS) --jobs $(JOBS) \
+		$(if $(SEED),--seed $(SEED))
+
+mutants:
+	@scripts/setup build python
+	python3 scripts/mutants.py --jobs $(JOBS)
+
+coverage: test-tools
+	@scripts/setup build python
+	python3 scripts/line_coverage.py "$(BUILD)-coverage" --jobs $(JOBS)
 
 bench: all
 	@scripts/setup python

@@ -1,0 +1,154 @@
+"""Takes one safeguard at a time out of a copy of the library, and requires that a test fails."""
+
+import argparse
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple, Optional
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class Mutant(NamedTuple):
+    lacks: str
+    path: str
+    original: str
+    replacement: str
+    suite: str  # whose tests are tried
+
+
+MUTANTS = [
+    Mutant(
+        "the wait for the fence before an unmap",
+        "src/pages/pages.c",
+        "if (!is_finished(context, old.last_work))",
+        "if (false)",
+        "pool",
+    ),
+    Mutant(
+        "the cross-stream wait",
+        "src/order/streams.c",
+        "return timeline_wait_for(waiter, other, point, why);",
+        "return SLUICE_OK;",
+        "pool",
+    ),
+    Mutant(
+        "the stream identity check",
+        "src/order/streams.c",
+        "line->identity == who->identity &&",
+        "",
+        "pool",
+    ),
+    Mutant(
+        "the rollback of a fill that fails halfway",
+        "src/pages/pages.c",
+        "pages_roll_back_fill(self, fillings, mapped);",
+        ";",
+        "failures",
+    ),
+    Mutant(
+        "the rollback of a fill whose wait fails",
+        "src/pool/occupy.c",
+        "pages_roll_back_fill(&self->pages, fillings, count);",
+        "",
+        "failures",
+    ),
+    Mutant(
+        "the freeing of a page's record when the driver refuses the page",
+        "src/pages/pages.c",
+        "free(fresh);",
+        "",
+        "failures",
+    ),
+    Mutant(
+        "the history that a moved page's leftover inherits",
+        "src/pool/occupy.c",
+        "heap_split_taken(home, taken, place->end), inherited)",
+        "heap_split_taken(home, taken, place->end), 0)",
+        "random",
+    ),
+    Mutant(
+        "the freezing of a graph's pages",
+        "src/pool/state.h",
+        "self->paused || self->graphs.alive ||",
+        "self->paused ||",
+        "random",
+    ),
+]
+
+
+class Copy(NamedTuple):
+    source: Path
+    build: Path
+    jobs: str
+
+    def make(self, *targets: str) -> None:
+        run_quietly("cmake", "--build", str(self.build), "-j", self.jobs, "--target", *targets)
+
+    def first_failure(self, pattern: str) -> Optional[str]:
+        command = ["ctest", "-LE", "gpu", "-R", pattern, "--no-tests=error", "--stop-on-failure"]
+        result = subprocess.run(
+            command, cwd=self.build, capture_output=True, text=True, check=False
+        )
+        failed = re.search(r"The following tests FAILED:\s+\d+ - (\S+)", result.stdout)
+        if result.returncode and not failed:
+            sys.exit(f"mutants: ctest could not run {pattern}:\n{result.stderr}")
+        return failed[1] if failed else None
+
+
+def run_quietly(*command: str) -> None:
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode:
+        sys.exit(f"{result.stdout}{result.stderr}mutants: this failed: {' '.join(command)}")
+
+
+def mutated(mutant: Mutant) -> str:
+    text = (ROOT / mutant.path).read_text(encoding="utf-8")
+    if text.count(mutant.original) != 1:
+        sys.exit(f"mutants: {mutant.path} no longer has exactly one `{mutant.original}`")
+    return text.replace(mutant.original, mutant.replacement)
+
+
+def is_caught(copy: Copy, mutant: Mutant, text: str) -> bool:
+    path = copy.source / mutant.path
+    library = (copy.build / "lib/libsluice.so").resolve()
+    intact = path.read_bytes()
+    path.write_text(text, encoding="utf-8")
+    copy.make("sluice")
+    test = copy.first_failure(f"^{mutant.suite}[.]")
+    path.write_bytes(intact)
+    shutil.copyfile(copy.build / "intact.so", library)
+    if not test:
+        verdict = f"NOT CAUGHT by any of the {mutant.suite} tests"
+    elif copy.first_failure(f"^{re.escape(test)}$"):
+        test, verdict = None, f"NOT PROVED, since {test} fails anyway"
+    else:
+        verdict = f"caught by {test}"
+    print(f"without {mutant.lacks}: {verdict}", flush=True)
+    return test is not None
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--jobs", type=int, default=1)
+    jobs = parser.parse_args().jobs
+    texts = [mutated(mutant) for mutant in MUTANTS]
+    with tempfile.TemporaryDirectory(prefix="sluice-mutants-") as folder:
+        copy = Copy(Path(folder, "source"), Path(folder, "build"), str(jobs))
+        shutil.copytree(
+            ROOT, copy.source, symlinks=True, ignore=shutil.ignore_patterns(".*", "build*")
+        )
+        run_quietly(
+            "cmake", "-S", str(copy.source), "-B", str(copy.build), "-DCMAKE_BUILD_TYPE=Debug"
+        )
+        copy.make(*sorted({f"{mutant.suite}_tests" for mutant in MUTANTS}))
+        shutil.copyfile(copy.build / "lib/libsluice.so", copy.build / "intact.so")
+        caught = [is_caught(copy, mutant, text) for mutant, text in zip(MUTANTS, texts)]
+    return int(not all(caught))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
