@@ -12,8 +12,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 OPERATIONS_PER_SEED = 30_000
+OPERATIONS_PER_COSTLY_SEED = 3_000
 COUNTER_INTERVAL = 16
 PATIENCE_SECONDS = 300
+
+
+def length_for(variant: str) -> int:
+    """On a large card one request can map a thousand pages."""
+    is_costly = ".vmm." in variant and ("large_card" in variant or "headroom" in variant)
+    return OPERATIONS_PER_COSTLY_SEED if is_costly else OPERATIONS_PER_SEED
 
 
 @dataclass
@@ -30,9 +37,9 @@ class Soak:
             with self.lock:
                 if self.failed or self.unassigned <= 0:
                     return
-                length = min(OPERATIONS_PER_SEED, self.unassigned)
-                self.unassigned -= length
                 seed, variant = next(self.runs)
+                length = min(length_for(variant), self.unassigned)
+                self.unassigned -= length
             self.run(variant, seed, length)
 
     def run(self, variant: str, seed: int, length: int) -> None:
@@ -65,6 +72,8 @@ def main() -> int:
     listing = subprocess.check_output([arguments.program, "--list"], text=True)
     variants = itertools.cycle(line.split()[0] for line in listing.splitlines())
     soak = Soak(arguments.program, enumerate(variants, arguments.seed), arguments.operations)
+    # The simulator makes and frees many small records.
+    os.environ.setdefault("GLIBC_TUNABLES", "glibc.malloc.tcache_count=1024")
     print(f"seeds from {arguments.seed}", flush=True)
     with ThreadPoolExecutor(arguments.jobs) as threads:
         for job in [threads.submit(soak.work) for _ in range(arguments.jobs)]:

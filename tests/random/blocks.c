@@ -26,9 +26,8 @@ void release(const worker *self, item freed, bool is_readable) {
     world.tags[freed.tag].blocks--;
 }
 
-static void allocate(worker *self, size_t size, block_origin origin) {
+static void allocate(worker *self, size_t size, block_origin origin, stream s) {
     item added = {.tag = self->tag, .shared = origin.sharing != 0};
-    stream s = any_stream(self, self->device);
     sluice_status status = block_try_alloc_from(&added.block, size, origin, s);
     if (is_paused(self->tag)) {
         CHECK_FAILS(status, SLUICE_INVALID_STATE, "paused");
@@ -41,14 +40,21 @@ static void allocate(worker *self, size_t size, block_origin origin) {
     }
 }
 
-void request(worker *self, size_t size, block_origin origin) {
-    if (self->blocks.count == MAX_BLOCKS || world.tags[self->tag].state == PERHAPS_PAUSED)
-        return;
+/* Returns whether it got a block. */
+static bool request_on(worker *self, size_t size, block_origin origin, stream s) {
+    size_t count = self->blocks.count;
+    if (count == MAX_BLOCKS || world.tags[self->tag].state == PERHAPS_PAUSED)
+        return false;
     _Atomic uint64_t *claimed = &world.claimed[self->device];
     uint64_t claim = most_pages_under(size) + origin.alignment;
     if (atomic_fetch_add(claimed, claim) + claim <= capacity() || !world.asks_only_for_what_fits)
-        allocate(self, size, origin);
+        allocate(self, size, origin, s);
     *claimed -= claim;
+    return self->blocks.count > count;
+}
+
+void request(worker *self, size_t size, block_origin origin) {
+    request_on(self, size, origin, any_stream(self, self->device));
 }
 
 void allocate_any(worker *self) {
@@ -86,6 +92,20 @@ void free_any(worker *self) {
 void free_all(worker *self) {
     while (self->blocks.count)
         free_any(self);
+}
+
+/* Random sizes seldom repeat, so only this makes blocks pass through the streams' caches. */
+void repeat_small_sizes(worker *self) {
+    size_t kept = self->blocks.count;
+    size_t size = (size_t)512 << below(self, 4);
+    stream s = any_stream(self, self->device);
+    for (uint64_t left = below(self, 48); left > 0 || self->blocks.count > kept; left -= left > 0) {
+        size_t count = self->blocks.count;
+        if (count > kept && (!left || below(self, 2)))
+            release(self, take_item(&self->blocks, &self->blocks.items[count - 1]), true);
+        else if (!request_on(self, size - below(self, 2), (block_origin){0}, s))
+            left = 0;
+    }
 }
 
 void hand_over_any(worker *self) {

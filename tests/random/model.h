@@ -128,6 +128,7 @@ void allocate_shared(worker *self);
 void allocate_all_that_fits(worker *self);
 void free_any(worker *self);
 void free_all(worker *self);
+void repeat_small_sizes(worker *self);
 void hand_over_any(worker *self);
 void use_any(worker *self);
 void use_the_per_thread_stream(worker *self);

@@ -92,7 +92,7 @@ static bool can_afford_to_keep(worker *self, unsigned tag) {
     for (int device = 0; device < world.device_count; device++)
         bytes += world.kept_for_graphs[device] +
                  (tag == NO_TAG ? live_bytes(device) : world.tags[tag].bytes[device]);
-    return bytes <= 64 * MIB && below(self, 1 + (bytes / MIB)) == 0;
+    return bytes <= 64 * MIB && below(self, 2 + (2 * bytes / MIB)) == 0;
 }
 
 void pause_a_tag(worker *self) {

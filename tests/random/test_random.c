@@ -11,7 +11,12 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { ROUND_LENGTH = 600, DEFAULT_OPERATIONS = 10 * ROUND_LENGTH, FEW_SEEDS = 2, MANY_SEEDS = 12 };
+enum {
+    ROUND_LENGTH = 1000,
+    DEFAULT_OPERATIONS = 10 * ROUND_LENGTH,
+    FEW_SEEDS = 2,
+    MANY_SEEDS = 12
+};
 
 typedef struct plan {
     uint64_t seed;
@@ -35,6 +40,7 @@ static const struct action {
     {hold_any, 80, 0, true},
     {hand_over_any, 64, 0, true},
     {exchange_blocks, 64, 0, true},
+    {repeat_small_sizes, 64, 0, true},
     {let_one_go, 56, 0, true},
     {replace_a_stream, 32, 0, false},
     {trim_some, 24, 0, true},
