@@ -48,11 +48,12 @@ sluice_status sluice_alloc_aligned(void **ptr, size_t size, size_t alignment, in
 
 /* Frees a block once the work now queued on `stream` is done, without waiting for it. Work on any
  * other stream, the allocating one included, must be ordered before that point by the caller, or
- * be declared with sluice_record_stream. Freeing NULL succeeds. */
+ * be declared with sluice_record_stream. Freeing NULL succeeds. With check=true it waits, and a
+ * block whose guard was overwritten is freed with SLUICE_CORRUPTION. */
 sluice_status sluice_free(void *ptr, sluice_stream stream);
 
-/* Declares that a block is also used on `stream`. For an attached stream this covers all work
- * queued until the block is freed; for any other stream, the work queued so far. */
+/* Declares that a block is also used on `stream`. For a stream attached to the block's device this
+ * covers all work queued until the block is freed; for any other stream, the work queued so far. */
 sluice_status sluice_record_stream(void *ptr, sluice_stream stream);
 
 /* Any stream is safe without set-up, at the cost of a few driver calls each time. Attaching one is
@@ -68,7 +69,8 @@ sluice_status sluice_detach_stream(int device, sluice_stream stream);
 #define SLUICE_KEEP_RESERVED 2U /* keep what `fixed` or `prealloc` took, as an empty_cache must */
 
 /* Gives free pages back to the driver until at most `keep` bytes are held, or none is left to
- * give. `released` may be NULL. */
+ * give. `released` may be NULL. The driver waits for the GPU whenever memory of the
+ * plain back end, or of a shareable block, goes back. */
 sluice_status sluice_trim(int device, size_t keep, unsigned flags, size_t *released);
 
 /* Set `size` to sizeof(sluice_stats) before the call. Amounts are bytes. */
@@ -148,7 +150,8 @@ sluice_status sluice_end_tag(const char *tag, sluice_block_callback still_live, 
 
 /* Waits for all queued work, then gives the physical memory of a tag, or with NULL of everything,
  * to the driver. Pointers stay valid and may be freed, but no work may use them, and allocating
- * under a paused tag fails. It is refused during a capture, and over shared or exported blocks. */
+ * under a paused tag fails. It covers the devices that are in use. It is refused during a capture,
+ * and over shared or exported blocks. */
 sluice_status sluice_pause(const char *tag, unsigned flags);
 
 /* Brings back a tag, or with NULL all that is paused, at the same addresses. If that does not fit
@@ -192,7 +195,8 @@ sluice_status sluice_graph_pool_restore(sluice_graph_pool graph_pool,
 
 /* Call before a capture begins on `stream`, and after it has ended. Its allocations, on the streams
  * that join it too, come from `graph_pool`, or with 0 from a pool of its own. A pool serves one
- * capture at a time. Ending a capture that was not announced tells Sluice that it is over. */
+ * capture at a time; under `deterministic`, this call waits for its pending frees. Ending a capture
+ * that was not announced tells Sluice that it is over. */
 sluice_status sluice_begin_capture(int device, sluice_stream stream, sluice_graph_pool graph_pool);
 sluice_status sluice_end_capture(int device, sluice_stream stream);
 

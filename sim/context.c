@@ -54,10 +54,6 @@ bool context_reaches(int device, int peer) {
     return contexts[device].reaches >> peer & 1U;
 }
 
-bool context_is_poisoned(int device) {
-    return contexts[device].poisoned;
-}
-
 void context_poison(int device) {
     contexts[device].poisoned = true;
 }
@@ -107,14 +103,14 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 CUresult cuCtxGetDevice(CUdevice *device) {
     ENTER(cuCtxGetDevice);
     REQUIRE(device, CUDA_ERROR_INVALID_VALUE);
-    return find_active(NULL, device);
+    return find_in_any_state(current, device);
 }
 
 CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
     ENTER(cuCtxGetId);
     REQUIRE(id, CUDA_ERROR_INVALID_VALUE);
     int device = 0;
-    TRY(find_active(context, &device));
+    TRY(context_find(context, &device));
     *id = contexts[device].id;
     return CUDA_SUCCESS;
 }

@@ -17,7 +17,6 @@ uint64_t context_id(int device);
 /* Whether it has enabled access to the peer's segments. */
 bool context_reaches(int device, int peer);
 
-bool context_is_poisoned(int device);
 void context_poison(int device);
 /* Leaves it inactive, until it is retained again. */
 void context_end(int device);

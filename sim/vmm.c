@@ -100,7 +100,6 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
     REQUIRE(handle && is_granular(size) && flags == 0, CUDA_ERROR_INVALID_VALUE);
     TRY(check_properties(prop));
     REQUIRE(!prop->requestedHandleTypes || !machine()->refuses_export, CUDA_ERROR_NOT_SUPPORTED);
-    REQUIRE(!context_is_poisoned(prop->location.id), CUDA_ERROR_ILLEGAL_ADDRESS);
     TRY(device_charge(prop->location.id, size));
     Physical *physical = physical_create(prop->location.id, size, size);
     physical->exportable = prop->requestedHandleTypes != 0;

@@ -10,10 +10,16 @@ enum { LARGEST_SIZED_STRUCT = 4096 };
 
 static _Thread_local failure last_failure;
 
-void report_failure(const failure *why) {
+sluice_status report_failure(sluice_status status, const failure *why) {
+    failure closed; /* an exit can close the driver in the middle of a call */
+    if (process_check_open(&closed) != SLUICE_OK) {
+        why = &closed;
+        status = closed.status;
+    }
     /* Logged first, since the callback's own calls may fail. */
     log_message(SLUICE_LOG_INFO, "%s", why->message);
     last_failure = *why;
+    return status;
 }
 
 const char *sluice_last_error(void) {

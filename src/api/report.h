@@ -6,13 +6,12 @@
 #include "base/failure.h"
 #include "process/process.h"
 
-__attribute__((cold)) void report_failure(const failure *why);
+__attribute__((cold, noinline)) sluice_status report_failure(sluice_status status,
+                                                             const failure *why);
 
 /* Ends a public call: a failure becomes the thread's last error, and is logged. */
 static inline sluice_status report(sluice_status status, const failure *why) {
-    if (UNLIKELY(status != SLUICE_OK))
-        report_failure(why);
-    return status;
+    return LIKELY(status == SLUICE_OK) ? SLUICE_OK : report_failure(status, why);
 }
 
 /* The same for a call that destructors make. At exit and in a forked child the memory is as good as

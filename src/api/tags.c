@@ -102,16 +102,13 @@ typedef enum pause_action { PAUSE, PAUSE_AND_DISCARD, RESUME } pause_action;
 static sluice_status act_on_every_device(const char *tag, pause_action action, failure *why) {
     if (tag)
         TRY(tag_check_name(tag, why));
-    TRY(process_check_open(why));
-    bool known = !tag;
-    pool *each = NULL;
-    for (size_t i = 0; (each = process_pool_in_use(i)); i++)
-        TRY(action == RESUME ? scope_resume(each, tag, &known, why)
-                             : scope_pause(each, tag, action == PAUSE, &known, why));
-    if (!known)
-        return FAIL(why, SLUICE_INVALID_ARGUMENT, "nothing has been allocated under tag %s",
-                    text_quote(tag).text);
-    return SLUICE_OK;
+    pool *pools[MAX_DEVICES + 1];
+    size_t count = 0;
+    for (; process_pool_in_use(count); count++)
+        pools[count] = process_pool_in_use(count);
+    TRY(process_check_open(why)); /* an exit empties that list */
+    return action == RESUME ? scope_resume(pools, count, tag, why)
+                            : scope_pause(pools, count, tag, action == PAUSE, why);
 }
 
 sluice_status sluice_pause(const char *tag, unsigned flags) {

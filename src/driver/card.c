@@ -1,5 +1,6 @@
 #include "driver/card.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 
 static CUmemAllocationProp properties(const card *self) {
@@ -37,15 +38,25 @@ CUresult card_grant_access(const card *self, uint64_t address, uint64_t size) {
     return CUDA(cuMemSetAccess, address, size, access, self->peer_count + 1);
 }
 
+/* By device: whether its peers have been let at its segments. A peer that is reset loses that. */
+static atomic_bool shares_segments[MAX_DEVICES];
+
+static sluice_status reach_segments_of(CUcontext other, failure *why) {
+    CUresult result = CUDA(cuCtxEnablePeerAccess, other, 0);
+    if (result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED ||
+        result == CUDA_ERROR_CONTEXT_IS_DESTROYED)
+        return SLUICE_OK;
+    return driver_status(result, "cuCtxEnablePeerAccess", why);
+}
+
 sluice_status card_let_peers_reach_segments(const card *self, failure *why) {
+    atomic_store(&shares_segments[self->ordinal], true);
     for (const peer *other = self->peers; other < self->peers + self->peer_count; other++) {
         driver_scope scope;
         TRY(driver_enter(&scope, other->context, why));
-        CUresult result = CUDA(cuCtxEnablePeerAccess, self->context, 0);
+        sluice_status status = reach_segments_of(self->context, why);
         driver_leave(&scope);
-        if (result != CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED &&
-            result != CUDA_ERROR_CONTEXT_IS_DESTROYED)
-            TRY(driver_status(result, "cuCtxEnablePeerAccess", why));
+        TRY(status);
     }
     return SLUICE_OK;
 }
@@ -76,6 +87,10 @@ sluice_status card_was_reset(const card *self, bool *was_reset, failure *why) {
 sluice_status card_revive(card *self, failure *why) {
     CUcontext same = NULL; /* a primary context keeps its handle */
     TRY(CUDA_STATUS(why, cuDevicePrimaryCtxRetain, &same, self->device));
+    for (const peer *other = self->peers; other < self->peers + self->peer_count; other++) {
+        if (atomic_load(&shares_segments[other->ordinal]))
+            TRY(reach_segments_of(other->context, why));
+    }
     return note_context(self, why);
 }
 

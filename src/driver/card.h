@@ -8,6 +8,7 @@
 enum { MAX_DEVICES = SETTINGS_MAX_DEVICES };
 
 typedef struct peer {
+    int ordinal;
     CUdevice device;
     CUcontext context;
 } peer;

@@ -39,7 +39,11 @@ typedef struct block {
             block_id newer, older; /* free: its bin. Waiting: the waiting list. */
         };
         struct {
-            block_id next_in_index, next_in_cache; /* taken */
+            block_id next_in_index; /* taken */
+            union {
+                block_id next_in_cache; /* cached */
+                uint32_t allocated_on;  /* live: a timeline */
+            };
         };
     };
     uint32_t region;

@@ -102,7 +102,7 @@ static sluice_status find_replaceable(streams *self, CUcontext context, timeline
                                       failure *why) {
     unsigned unattached = 0;
     for (unsigned number = 1; number <= self->count; number++)
-        unattached += !self->timelines[number]->attachments;
+        unattached += self->timelines[number]->stream && !self->timelines[number]->attachments;
     *old = NULL;
     bool is_full = self->count == MAX_TIMELINES - 1;
     if (!is_full &&
@@ -139,10 +139,12 @@ static sluice_status add_timeline(streams *self, timeline **added, failure *why)
     return SLUICE_OK;
 }
 
-static sluice_status admit(streams *self, timeline *who, timeline **admitted, failure *why) {
+static sluice_status admit(streams *self, timeline *who, bool may_wait, timeline **admitted,
+                           failure *why) {
     if (!who->context)
         TRY(CUDA_STATUS(why, cuStreamGetCtx, who->stream, &who->context));
-    TRY(find_replaceable(self, who->context, admitted, why));
+    if (may_wait)
+        TRY(find_replaceable(self, who->context, admitted, why));
     if (!*admitted)
         TRY(add_timeline(self, admitted, why));
     TRY(timeline_hand_over(*admitted, who->stream, who->context,
@@ -155,14 +157,15 @@ sluice_status streams_identify(streams *self, const driver_scope *scope, CUstrea
                                timeline **found, capture_state *state, failure *why) {
     timeline who = {.stream = stream};
     TRY(describe(self, scope, &who, state, why));
-    if (*state != NOT_CAPTURING)
+    if (*state == CAPTURING || *state == CAPTURE_RUINED)
         return SLUICE_OK;
     timeline *line = find_known(self, &who);
     if (!line)
-        TRY(admit(self, &who, &line, why));
+        TRY(admit(self, &who, *state == NOT_CAPTURING, &line, why));
     else if (!line->identity) /* the handle may mean a new stream by now */
         TRY(timeline_wait_for(line, line, line->fenced, why));
-    else if (line->wanted > line->fenced) /* it was capturing when it was last named */
+    else if (line->wanted > line->fenced &&
+             *state == NOT_CAPTURING) /* it was capturing when it was last named */
         TRY(timeline_fence(line, why));
     line->last_used = ++self->uses;
     *found = line;
@@ -241,7 +244,7 @@ void streams_detach(streams *self, timeline *attached) {
 
 /* An attached stream should not be capturing unannounced, but if it is, its capture is spared. */
 static sluice_status fence_from_outside(const streams *self, timeline *line, failure *why) {
-    if (!line->attachments || self->captures_announced)
+    if (!timeline_is_reachable(line) || self->captures_announced)
         return SLUICE_OK;
     capture_state state = NOT_CAPTURING;
     TRY(timeline_capture_state(line, &state, why));
@@ -259,8 +262,11 @@ sluice_status streams_fence_and_poll(streams *self, failure *why) {
 }
 
 sluice_status streams_fence_attached(streams *self, failure *why) {
-    for (unsigned number = 1; number <= self->count; number++)
-        TRY(fence_from_outside(self, self->timelines[number], why));
+    for (unsigned number = 1; number <= self->count; number++) {
+        timeline *line = self->timelines[number];
+        if (line->attachments || line->wanted > line->fenced)
+            TRY(fence_from_outside(self, line, why));
+    }
     return SLUICE_OK;
 }
 
@@ -273,4 +279,14 @@ sluice_status streams_order_behind(streams *self, const timeline *waiter, stamp 
         return FAIL(why, SLUICE_INVALID_STATE,
                     "the memory is still in use by a graph, or by a stream that is capturing one");
     return timeline_wait_for(waiter, other, point, why);
+}
+
+bool streams_have_unfenceable_work(const streams *self) {
+    for (unsigned number = 1; number <= self->count; number++) {
+        const timeline *line = self->timelines[number];
+        if (line->wanted > line->fenced && !timeline_is_reachable(line) &&
+            (line->stream || line == self->unknown))
+            return true;
+    }
+    return false;
 }

@@ -63,7 +63,7 @@ static inline timeline *streams_attached(streams *self, CUstream stream) {
     return found;
 }
 
-/* The timeline of a stream that is not attached. *found is set only if it is NOT_CAPTURING. */
+/* The timeline of a stream that is not attached. *found is not set if it is itself in a capture. */
 sluice_status streams_identify(streams *self, const driver_scope *scope, CUstream stream,
                                timeline **found, capture_state *state, failure *why);
 
@@ -97,7 +97,7 @@ static inline bool streams_is_finished(const streams *self, stamp point) {
 /* Whether a fence covers the stamp, or can be made to from outside a call on its stream. */
 static inline bool streams_can_wait_for(const streams *self, stamp point) {
     const timeline *line = streams_timeline_of(self, point);
-    return point <= line->fenced || (line->attachments && !self->captures_announced);
+    return point <= line->fenced || (timeline_is_reachable(line) && !self->captures_announced);
 }
 
 /* These fail with a clear message if the stream is capturing. */
@@ -113,5 +113,8 @@ sluice_status streams_fence_attached(streams *self, failure *why);
 /* Makes `waiter` wait, on the GPU, for another timeline's stamp. */
 sluice_status streams_order_behind(streams *self, const timeline *waiter, stamp point,
                                    failure *why);
+
+/* Whether freed memory waits for work that an unattached stream queued before a capture. */
+bool streams_have_unfenceable_work(const streams *self);
 
 #endif

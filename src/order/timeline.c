@@ -52,8 +52,38 @@ void timeline_declare_finished(timeline *self, stamp point) {
 
 void timeline_forget_context(timeline *self) {
     timeline_declare_finished(self, timeline_end_epoch(self));
+    timeline_forget_events(self);
+}
+
+void timeline_forget_events(timeline *self) {
     for (fence *old = self->fences; old < self->fences + MAX_FENCES; old++)
         old->event = NULL;
+}
+
+static bool means_context_is_gone(CUresult result) {
+    return result == CUDA_ERROR_CONTEXT_IS_DESTROYED || result == CUDA_ERROR_INVALID_CONTEXT ||
+           result == CUDA_ERROR_INVALID_HANDLE;
+}
+
+/* Another context can be reset or destroyed unannounced, and takes its events with it. */
+static sluice_status check_foreign_context(timeline *self, failure *why) {
+    if (!self->foreign_context)
+        return SLUICE_OK;
+    unsigned long long id = self->context_id;
+    CUresult result = CUDA(cuCtxGetId, self->context, &id);
+    if (id != self->context_id || means_context_is_gone(result))
+        timeline_forget_context(self);
+    self->context_id = id;
+    if (result == CUDA_ERROR_NOT_FOUND || means_context_is_gone(result))
+        return SLUICE_OK;
+    return driver_status(result, "cuCtxGetId", why);
+}
+
+sluice_status timeline_lane_event(timeline *lane, CUevent *event, failure *why) {
+    if (!lane->fences[0].event)
+        TRY(CUDA_STATUS(why, cuEventCreate, &lane->fences[0].event, CU_EVENT_DISABLE_TIMING));
+    *event = lane->fences[0].event;
+    return SLUICE_OK;
 }
 
 static sluice_status record(timeline *self, fence *into, failure *why) {
@@ -68,6 +98,7 @@ static sluice_status record(timeline *self, fence *into, failure *why) {
 }
 
 sluice_status timeline_fence(timeline *self, failure *why) {
+    TRY(check_foreign_context(self, why));
     if (self->fence_count == MAX_FENCES)
         TRY(timeline_poll(self, why));
     unsigned rank = self->fence_count < MAX_FENCES ? self->fence_count : MAX_FENCES - 1;
@@ -84,6 +115,10 @@ static sluice_status try_to_pass(timeline *self, unsigned rank, bool *passed, fa
     const fence *asked = &self->fences[ring_index(self, rank)];
     CUresult result = CUDA(cuEventQuery, asked->event);
     *passed = result == CUDA_SUCCESS;
+    if (self->foreign_context && means_context_is_gone(result)) { /* on a driver with no ids */
+        timeline_forget_context(self);
+        return SLUICE_OK;
+    }
     if (!*passed)
         return result == CUDA_ERROR_NOT_READY ? SLUICE_OK
                                               : driver_status(result, "cuEventQuery", why);
@@ -94,6 +129,8 @@ static sluice_status try_to_pass(timeline *self, unsigned rank, bool *passed, fa
 
 sluice_status timeline_poll(timeline *self, failure *why) {
     bool passed = false;
+    if (self->fence_count > 0)
+        TRY(check_foreign_context(self, why));
     if (self->fence_count > 0)
         TRY(try_to_pass(self, self->fence_count - 1, &passed, why));
     for (passed = true; passed && self->fence_count > 1;)
@@ -119,6 +156,12 @@ sluice_status timeline_hand_over(timeline *self, CUstream stream, CUcontext cont
                                  bool foreign_context, failure *why) {
     CHECK(self->attachments == 0);
     timeline heir = {.stream = stream, .context = context, .foreign_context = foreign_context};
+    TRY(check_foreign_context(self, why));
+    if (foreign_context) {
+        CUresult result = CUDA(cuCtxGetId, context, &heir.context_id);
+        if (result != CUDA_ERROR_NOT_FOUND)
+            TRY(driver_status(result, "cuCtxGetId", why));
+    }
     TRY(timeline_wait_for(&heir, self, self->fenced, why));
     if (context != self->context) {
         CHECK(self->fence_count == 0);
@@ -130,6 +173,7 @@ sluice_status timeline_hand_over(timeline *self, CUstream stream, CUcontext cont
     }
     self->stream = stream;
     self->context = context;
+    self->context_id = heir.context_id;
     self->foreign_context = foreign_context;
     return SLUICE_OK;
 }

@@ -36,9 +36,10 @@ typedef struct timeline {
 
     CUstream stream; /* NULL for a lane */
     CUcontext context;
-    bool foreign_context; /* not the device's primary one */
-    uint64_t identity;    /* tells apart the streams that share a handle, or 0 if nothing does */
-    unsigned users; /* calls that have let go of the lock, and need it to stay this stream's */
+    unsigned long long context_id; /* if foreign, and the driver has ids */
+    bool foreign_context;          /* not the device's primary one */
+    uint64_t identity; /* tells apart the streams that share a handle, or 0 if nothing does */
+    unsigned users;    /* calls that have let go of the lock, and need it to stay this stream's */
 
     fence fences[MAX_FENCES]; /* a ring of the unfinished ones; the events are kept for reuse */
     unsigned oldest_fence, fence_count;
@@ -73,6 +74,15 @@ void timeline_declare_finished(timeline *self, stamp point);
 
 /* After a reset of its context: all its work is over, and its events are gone. */
 void timeline_forget_context(timeline *self);
+void timeline_forget_events(timeline *self);
+
+/* Whether its stream is sure to be alive, and to be this one, outside a call that names it. */
+static inline bool timeline_is_reachable(const timeline *self) {
+    return self->attachments || (self->stream == CU_STREAM_LEGACY && !self->foreign_context);
+}
+
+/* A lane has no fences, and lends one event to its capture. */
+sluice_status timeline_lane_event(timeline *lane, CUevent *event, failure *why);
 
 /* Closes the open epoch. The stream must be alive and not capturing. */
 sluice_status timeline_fence(timeline *self, failure *why);

@@ -76,6 +76,7 @@ uint64_t cache_alloc(cache *self, CUstream stream, uint64_t requested, account *
         *stack = item->next_in_cache;
         self->bytes -= item->size;
         item->cached = false;
+        item->allocated_on = item->lender;
         block_set_request(item, requested, payer->number);
         address = item->start;
         remember(self, item);

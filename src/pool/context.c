@@ -10,20 +10,23 @@ static void forget_streams(pool *self) {
     for (unsigned number = 1; number <= self->streams.count; number++) {
         timeline *line = self->streams.timelines[number];
         drain_cache(self, number, true);
-        if (line->foreign_context ||
-            (!line->stream && line != self->streams.unknown && line->users))
-            continue; /* another context's, or the lane of a graph, whose death will be told */
-        timeline_forget_context(line);
+        if (line->foreign_context)
+            continue;
+        if (!line->stream && line != self->streams.unknown && line->users)
+            timeline_forget_events(line); /* a lane still ends with its graphs */
+        else
+            timeline_forget_context(line);
         if (line->attachments && line->stream != CU_STREAM_LEGACY)
             streams_detach(&self->streams, line);
     }
 }
 
 /* Mapped memory outlives a reset, but the driver has freed what came from cuMemAlloc. */
-static void forget_segments(pool *self) {
+static void forget_segments(pool *self, bool on_loan) {
     for (size_t id = 0; id < self->regions.count; id++) {
         region *each = self->regions.items[id];
-        if (!each || region_has_pages(each) || each->segment.has_handle)
+        if (!each || region_has_pages(each) || each->segment.has_handle ||
+            (each->loan != NULL) != on_loan)
             continue;
         for (block *item = each->lowest; item;) {
             if (item->state != BLOCK_TAKEN) {
@@ -53,9 +56,12 @@ static sluice_status recover_from_reset(pool *self, failure *why) {
     if (LIKELY(!was_reset))
         return SLUICE_OK;
     forget_streams(self);
-    forget_segments(self);
+    forget_segments(self, true);
+    forget_segments(self, false);
+    self->reservation_is_owed |= self->one_arena;
     forget_host_chunks(self);
-    self->announcements.count = self->streams.captures_announced = 0;
+    for (; self->announcements.count; self->streams.captures_announced--)
+        self->announcements.items[--self->announcements.count].timeline->users--;
     return card_revive(&self->pages.card, why);
 }
 
@@ -93,10 +99,12 @@ sluice_status wait_for_context(pool *self, failure *why) {
             line->users++;
         }
     }
+    self->context_waiters++;
     lock_release(&self->lock);
     lock_check_none_held();
     sluice_status status = driver_status(CUDA(cuCtxSynchronize, ), "cuCtxSynchronize", why);
     lock_acquire(&self->lock);
+    self->context_waiters--;
     for (unsigned number = 1; number <= count; number++) {
         timeline *line = self->streams.timelines[number];
         line->users -= ended[number] != 0;

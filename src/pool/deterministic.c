@@ -1,6 +1,7 @@
 #include "pool/deterministic.h"
 
 #include "pool/occupy.h"
+#include "pool/settle.h"
 
 static bool is_below_frontier(spot place) {
     return place.region && place.end <= place.region->frontier;
@@ -38,7 +39,7 @@ static sluice_status take_over_bins(pool *self, const request *wanted, stamp lat
     if (!stamp_set_insert(&work, latest))
         return FAIL_HOST_MEMORY(why);
     stamp covering = 0;
-    sluice_status status = take_over_work(self, wanted->timeline, work, &covering, why);
+    sluice_status status = take_over_work(self, wanted, work, &covering, why);
     stamp_set_release(work);
     while (status == SLUICE_OK && !bins_are_empty(theirs))
         heap_restamp(home, bins_first(theirs, &self->store, 0), covering);
@@ -57,7 +58,7 @@ static sluice_status take_over_waiting(pool *self, const request *wanted, block 
                                        failure *why) {
     heap *home = &wanted->arena->heap;
     stamp covering = 0;
-    TRY(take_over_work(self, wanted->timeline, oldest->stamps, &covering, why));
+    TRY(take_over_work(self, wanted, oldest->stamps, &covering, why));
     heap_restamp(home, oldest, covering);
     return SLUICE_OK;
 }
@@ -71,13 +72,8 @@ static void move_frontier(const pool *self, spot place) {
 }
 
 sluice_status spot_deterministic(pool *self, request *wanted, spot *found, failure *why) {
-    heap *home = &wanted->arena->heap;
-    if (!is_below_frontier(spot_from_bins(self, wanted))) {
-        for (unsigned number = 1; number < home->timeline_bound; number++) {
-            if (number != wanted->timeline->number)
-                heap_share(home, number, 0); /* only what was never used */
-        }
-    }
+    if (!is_below_frontier(spot_from_bins(self, wanted)))
+        share_never_used(&wanted->arena->heap, wanted->timeline->number);
     while (!is_below_frontier(spot_from_bins(self, wanted))) {
         stamp other = oldest_other(self, wanted);
         block *waiting = other ? NULL : oldest_waiting(self, wanted);

@@ -53,9 +53,16 @@ static const char *cause_of(const pool *self, const request *wanted, const sluic
         return "it and the live blocks would not fit on the card";
     if (needed > available)
         return "memory held outside Sluice leaves too little of the card";
-    if (!pool_has_vmm(self))
+    if (wanted->arena->owner == self->shared && self->one_arena)
+        return "a shared block needs a segment of its own, and the reserved one leaves no room; "
+               "set "
+               "policy=dynamic, with prealloc below the limit";
+    if (streams_have_unfenceable_work(&self->streams) && now->pending &&
+        !keeps_memory_for_graphs(self))
+        return "blocks freed in a capture that was not announced wait for a trim with SLUICE_WAIT";
+    if (!pool_has_vmm(self) && !keeps_memory_for_graphs(self))
         return "free bytes are trapped beside live blocks, and the plain back end cannot move them";
-    if (needed + now->trapped > min_u64(limit, available))
+    if (pool_has_vmm(self) && needed + now->trapped > min_u64(limit, available))
         return "free bytes are trapped on pages that also hold live blocks";
     if (keeps_memory_for_graphs(self))
         return "free memory is kept for CUDA graphs that are still alive";
@@ -96,9 +103,11 @@ static void explain_inside(const block *item, uint64_t address, failure *why) {
 
 bool pool_explain_address(pool *self, uint64_t address, failure *why) {
     lock_acquire(&self->lock);
-    const region *home = next_region(self, NULL);
-    while (home && (address < home->table.start || address >= region_end(home)))
-        home = next_region(self, home);
+    const region *home = NULL;
+    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
+        if (address >= each->table.start && address < region_end(each) && (!home || each->loan))
+            home = each;
+    }
     if (home) {
         const block *item = home->lowest;
         while (block_end(item) <= address)

@@ -8,7 +8,7 @@ block *take_hit(pool *self, const request *wanted) {
     if (UNLIKELY(self->over_limit || !heap_prepare(from, number) ||
                  !block_store_reserve(&self->store, 2)))
         return NULL;
-    block *found = heap_find(from, number, request_padded_size(wanted));
+    block *found = find_for(wanted);
     if (UNLIKELY(!found))
         return NULL;
     region *home = region_of(self, found);
@@ -28,6 +28,7 @@ block *take_hit(pool *self, const request *wanted) {
 
 void hand_out(pool *self, const request *wanted, block *taken) {
     block_set_request(taken, wanted->requested, wanted->account->number);
+    taken->allocated_on = wanted->timeline->number;
     index_insert(&self->index, &self->store, taken);
 
     const cache *own = cache_of(self, wanted->timeline->number);

@@ -4,6 +4,16 @@
 
 #include "pool/state.h"
 
+/* A free block in which the request fits once it is aligned, or NULL. */
+static inline block *find_for(const request *wanted) {
+    const heap *from = &wanted->arena->heap;
+    block *found = heap_find(from, wanted->timeline->number, wanted->size);
+    if (wanted->alignment == BLOCK_ALIGNMENT || !found ||
+        round_up(found->start, wanted->alignment) + wanted->size <= block_end(found))
+        return found;
+    return heap_find(from, wanted->timeline->number, request_padded_size(wanted));
+}
+
 /* NULL on a miss. */
 block *take_hit(pool *self, const request *wanted);
 

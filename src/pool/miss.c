@@ -3,9 +3,9 @@
 #include "pool/deterministic.h"
 #include "pool/explain.h"
 #include "pool/occupy.h"
-#include "pool/owner.h"
 #include "pool/plan.h"
 #include "pool/region.h"
+#include "pool/reservation.h"
 #include "pool/settle.h"
 #include "pool/trim.h"
 
@@ -24,20 +24,15 @@ typedef struct attempt {
 
 typedef sluice_status step(attempt *self);
 
-static bool is_captured(const request *wanted) {
-    return !wanted->timeline->stream;
-}
-
-/* A graph may run at any time on any stream, so a capture takes only finished pages. */
 static sluice_status take(attempt *self, spot place, readiness hardest_page) {
     return occupy(self->pool, self->wanted, place,
-                  is_captured(self->wanted) ? READY_FINISHED : hardest_page, &self->taken,
+                  self->wanted->cannot_wait ? READY_FINISHED : hardest_page, &self->taken,
                   self->why);
 }
 
 static sluice_status take_best(attempt *self, spot_search rules) {
-    if (is_captured(self->wanted) && rules.hardest == READY_AFTER_WAIT)
-        return SLUICE_OK; /* a capture cannot wait for work outside it */
+    if (self->wanted->cannot_wait && rules.hardest == READY_AFTER_WAIT)
+        return SLUICE_OK;
     return take(self, spot_best(self->pool, self->wanted, rules), rules.hardest);
 }
 
@@ -81,9 +76,10 @@ static sluice_status recycle_addresses(attempt *self) {
     pool *whole = self->pool;
     uint64_t released = 0;
     release_rule all_pages = {
-        .floor = whole->pages.budget.reserved, .depth = SURVEY_THOROUGH, .spare_segments = true};
+        .floor = whole->pages.budget.reserved, .depth = SURVEY_THOROUGH, .avoid_stall = true};
     TRY(trim_by(whole, &all_pages, &released, self->why));
     TRY(release_empty_reservations(whole, true, self->why));
+    TRY(refuse_if_paused(self->wanted, self->why));
     return take_usual_spot(self);
 }
 
@@ -100,6 +96,15 @@ static sluice_status judge_tightest_spot(attempt *self) {
 }
 
 static sluice_status judge_new_segment(attempt *self) {
+    pool *whole = self->pool;
+    if (!self->fits_once_finished && borrows_its_regions(whole, self->wanted->arena)) {
+        request loan = *self->wanted;
+        loan.arena = &whole->untagged.home->large;
+        loan.size = region_least_segment(whole, self->wanted);
+        self->fits_once_finished =
+            spot_best(whole, &loan, (spot_search){READY_AFTER_WAIT, .fewest_missing = false})
+                .region != NULL;
+    }
     return self->fits_once_finished ? SLUICE_OK : judge(self, (spot){0});
 }
 
@@ -111,8 +116,9 @@ static bool is_no_page(const pool *self, const free_run *run, size_t slot, const
 static sluice_status release_by(attempt *self, release_rule rule) {
     pool *whole = self->pool;
     uint64_t released = 0;
-    TRY(may_be_capturing(whole, &rule.spare_segments, self->why));
+    uint64_t stalls = whole->stalling_frees;
     TRY(trim_by(whole, &rule, &released, self->why));
+    whole->host_waits += whole->stalling_frees != stalls;
     self->made_room = released > 0;
     return SLUICE_OK;
 }
@@ -122,10 +128,10 @@ static sluice_status release_empty_segments(attempt *self) {
     pool *whole = self->pool;
     if (!self->fits_once_finished || (pool_has_vmm(whole) && !whole->shared))
         return SLUICE_OK;
-    uint64_t floor = pool_has_vmm(whole) ? whole->pages.budget.reserved : 0;
-    TRY(release_by(self, (release_rule){.floor = floor, .wants_page = is_no_page}));
-    whole->host_waits += self->made_room;
-    return SLUICE_OK;
+    const budget *means = &whole->pages.budget;
+    bool keeps_reservation = pool_has_vmm(whole) || borrows_its_regions(whole, self->wanted->arena);
+    return release_by(self, (release_rule){.floor = keeps_reservation ? means->reserved : 0,
+                                           .wants_page = is_no_page});
 }
 
 static bool is_shared(const region *empty, const void *shared_owner) {
@@ -136,6 +142,8 @@ static bool is_shared(const region *empty, const void *shared_owner) {
 static sluice_status take_new_segment(attempt *self) {
     pool *whole = self->pool;
     TRY(release_by(self, (release_rule){.floor = whole->pages.budget.reserved,
+                                        .avoid_stall = pool_has_vmm(whole) &&
+                                                       self->wanted->arena->kind == ARENA_STABLE,
                                         .wants_page = is_no_page,
                                         .wants_segment = is_shared,
                                         .context = whole->shared}));
@@ -223,7 +231,7 @@ static step *const shared_steps[] = {
 /* clang-format on */
 
 static step *const *steps_for(const pool *self, const request *wanted) {
-    bool deterministic = self->deterministic && !is_captured(wanted);
+    bool deterministic = self->deterministic && !wanted->cannot_wait;
     if (wanted->arena->kind == ARENA_PAGED)
         return deterministic ? deterministic_paged_steps : paged_steps;
     if (wanted->arena->kind == ARENA_SEGMENTS)
@@ -250,6 +258,20 @@ static bool is_anything_under_way(const pool *self) {
     return self->segments_leaving > 0;
 }
 
+/* Another thread's pause has frozen pages that it is about to give up. */
+static bool is_pause_under_way(const pool *self) {
+    for (unsigned number = 0; self->in_transition && number < self->account_count; number++) {
+        if (self->accounts[number]->paused)
+            return !pthread_equal(self->transition_thread, pthread_self());
+    }
+    return false;
+}
+
+static void nap(pool *self, host_wait *wait) {
+    self->host_waits += !wait->nap;
+    host_wait_nap(self, wait, "an allocation");
+}
+
 /* Tries the steps again and again, as long as only unfinished work stands in the way. The last of
  * it may finish in the middle of an attempt, so one with nothing under way is not yet the end. */
 static sluice_status run_steps_until_settled(attempt *self, host_wait *wait) {
@@ -261,13 +283,15 @@ static sluice_status run_steps_until_settled(attempt *self, host_wait *wait) {
             return SLUICE_OK;
         if (self->made_room)
             continue;
+        if (is_pause_under_way(self->pool)) {
+            nap(self->pool, wait);
+            continue;
+        }
         quiet_attempts = is_anything_under_way(self->pool) ? 0 : quiet_attempts + 1;
         if (!self->fits_once_finished || quiet_attempts > QUIET_RETRIES)
             return explain_out_of_memory(self->pool, self->wanted, self->has_addresses, self->why);
-        if (quiet_attempts == 0) {
-            self->pool->host_waits += !wait->nap;
-            host_wait_nap(self->pool, wait, "an allocation");
-        }
+        if (quiet_attempts == 0)
+            nap(self->pool, wait);
     }
 }
 
@@ -276,12 +300,6 @@ sluice_status serve_miss(pool *self, request *wanted, block **taken, failure *wh
         return FAIL_HOST_MEMORY(why);
     if (wanted->size > self->pages.budget.limit)
         return explain_out_of_memory(self, wanted, true, why);
-
-    /* Nobody else may fence it now, and waiting for its own frees may be the only way. */
-    timeline *own = wanted->timeline;
-    if (self->streams.captures_announced && own->attachments && own->wanted > own->fenced &&
-        own->stream != CU_STREAM_LEGACY)
-        TRY(timeline_fence(own, why));
 
     attempt latest = {self, wanted, .why = why};
     host_wait wait = {0};

@@ -3,19 +3,19 @@
 #include "pool/hit.h"
 #include "pool/plan.h"
 
-sluice_status take_over_work(pool *self, timeline *own, const stamp_set *work, stamp *covering,
-                             failure *why) {
+sluice_status take_over_work(pool *self, const request *wanted, const stamp_set *work,
+                             stamp *covering, failure *why) {
+    timeline *own = wanted->timeline;
     *covering = 0;
     bool waits = false;
     for (uint32_t i = 0; work && i < work->count; i++) {
-        if (!work->stamps[i])
-            continue;
-        if (stamp_timeline(work->stamps[i]) == own->number) {
-            *covering = work->stamps[i];
-        } else if (own->stream) { /* a capture takes only what has finished, so needs no wait */
-            if (!waits && self->streams.captures_announced)
-                TRY(streams_refuse_capture(own, why));
-            TRY(streams_order_behind(&self->streams, own, work->stamps[i], why));
+        stamp point = work->stamps[i];
+        if (stamp_timeline(point) == own->number) {
+            *covering = point;
+        } else if (wanted->cannot_wait) {
+            CHECK(streams_is_finished(&self->streams, point));
+        } else if (point) {
+            TRY(streams_order_behind(&self->streams, own, point, why));
             waits = true;
         }
     }
@@ -86,7 +86,7 @@ static sluice_status carry_out(pool *self, request *wanted, const spot *place, p
     TRY(status);
 
     stamp inherited = 0;
-    status = take_over_work(self, wanted->timeline, made->work, &inherited, why);
+    status = take_over_work(self, wanted, made->work, &inherited, why);
     if (status != SLUICE_OK) {
         pages_roll_back_fill(&self->pages, fillings, count);
         return status;

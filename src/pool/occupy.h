@@ -12,7 +12,7 @@ sluice_status occupy(pool *self, request *wanted, spot place, readiness hardest,
 
 /* Orders the requester's stream behind all of `work`, which may be NULL, and gives the one stamp of
  * its own timeline that now stands for it, or 0. */
-sluice_status take_over_work(pool *self, timeline *own, const stamp_set *work, stamp *covering,
-                             failure *why);
+sluice_status take_over_work(pool *self, const request *wanted, const stamp_set *work,
+                             stamp *covering, failure *why);
 
 #endif

@@ -68,6 +68,20 @@ void owner_destroy(pool *self, owner *empty) {
     free_owner(empty);
 }
 
+void owner_end_pause(pool *self, owner *paused) {
+    for (region *each = next_region(self, NULL); each; each = next_region(self, each)) {
+        if (owner_of(each) == paused) {
+            free(each->saved);
+            each->saved = NULL;
+        }
+    }
+    for (host_chunk *chunk = self->host_chunks; chunk; chunk = chunk->next) {
+        if (chunk->user == paused)
+            chunk->user = NULL;
+    }
+    paused->paused = paused->saved = paused->contents_lost = false;
+}
+
 /* The last replay has finished, so everything that waited for these lanes is free for all. */
 static void finish_lanes(pool *self, graph_use *graphs) {
     for (const lane *each = graphs->lanes.items; graphs->lanes.count;
@@ -78,7 +92,6 @@ static void finish_lanes(pool *self, graph_use *graphs) {
         for (arena *any = self->arenas; any; any = any->next)
             heap_share(&any->heap, line->number, line->finished);
     }
-    graphs->may_be_capturing = graphs->has_captured = false;
 }
 
 static void forget_finished_eager_work(const pool *self, graph_use *graphs) {
@@ -93,12 +106,13 @@ static void forget_finished_eager_work(const pool *self, graph_use *graphs) {
 void collect_dead_graphs(pool *self) {
     for (owner *each = self->owners; each; each = each->next) {
         graph_use *graphs = &each->graphs;
-        if (graphs->alive && atomic_load(&graphs->deaths)) {
+        if (graphs->alive && atomic_load(&graphs->deaths))
             graphs->alive -= atomic_exchange(&graphs->deaths, 0);
-            if (!graphs->alive)
-                finish_lanes(self, graphs);
-        }
         forget_finished_eager_work(self, graphs);
+        if (!graphs->alive)
+            graphs->may_be_capturing = graphs->has_captured = false;
+        if (!graphs->alive && !graphs->eager_work)
+            finish_lanes(self, graphs);
     }
 }
 
@@ -118,12 +132,15 @@ void collect_ended_owners(pool *self) {
         return; /* it keeps pointers to them while it waits */
     for (owner *each = self->owners, *next; each; each = next) {
         next = each->next;
+        if (each->paused && each->ended && !each->graphs.alive && each->account->ended &&
+            atomic_load(&each->account->in_use) == 0)
+            owner_end_pause(self, each); /* there is nothing left to resume */
         if (each->ended && !has_regions(each) && !each->users && !owner_is_frozen(each))
             owner_destroy(self, each);
     }
     for (unsigned number = 1; number < self->account_count; number++) {
         account *each = self->accounts[number];
-        if (each->ended && !each->owners && atomic_load(&each->in_use) == 0)
+        if (each->ended && !each->owners && !each->users && atomic_load(&each->in_use) == 0)
             forget_tag(each);
     }
 }

@@ -10,6 +10,9 @@ owner *owner_create(pool *self, account *counted_under);
 /* It must have no region. */
 void owner_destroy(pool *self, owner *empty);
 
+/* Forgets what was saved of it. */
+void owner_end_pause(pool *self, owner *paused);
+
 /* Takes note of the graphs that have died. It makes no driver call. */
 void collect_dead_graphs(pool *self);
 

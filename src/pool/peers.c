@@ -39,7 +39,7 @@ static sluice_status add_peer(pool *self, const card *other, failure *why) {
         return SLUICE_OK;
     driver_scope scope;
     TRY(pool_enter_driver(self, &scope, why));
-    gpu->peers[gpu->peer_count++] = (peer){other->device, other->context};
+    gpu->peers[gpu->peer_count++] = (peer){other->ordinal, other->device, other->context};
     sluice_status status = grant_all(self, why);
     gpu->peer_count -= status != SLUICE_OK;
     driver_leave(&scope);

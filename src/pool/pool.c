@@ -2,7 +2,7 @@
 #include "pool/context.h"
 #include "pool/owner.h"
 #include "pool/region.h"
-#include "pool/trim.h"
+#include "pool/reservation.h"
 
 #include <stdlib.h>
 
@@ -30,30 +30,6 @@ static void round_reservation(pool *self) {
     uint64_t unit = pool_has_vmm(self) ? self->large_page : self->pages.card.granularity;
     budget *means = &self->pages.budget;
     means->reserved = min_u64(round_up(means->reserved, unit), means->limit / unit * unit);
-}
-
-static sluice_status take_reservation(pool *self, failure *why) {
-    const budget *means = &self->pages.budget;
-    uint64_t held = means->held;
-    uint64_t card_free = 0;
-    TRY(card_free_memory(&card_free, why));
-    sluice_status status = SLUICE_OUT_OF_MEMORY;
-    if (means->reserved - held <= card_free)
-        status = pool_has_vmm(self)
-                     ? pages_add_spares(&self->pages, means->reserved, self->large_page, why)
-                     : region_add_reservation(self, means->reserved - held, why);
-    if (status == SLUICE_OK)
-        return SLUICE_OK;
-    failure ignored;
-    (void)pages_release_spares(&self->pages, held, &ignored);
-    if (status != SLUICE_OUT_OF_MEMORY)
-        return status;
-    return FAIL(why, SLUICE_OUT_OF_MEMORY,
-                "out of memory on device %d: %s needs %s, but Sluice holds %s and the card has %s "
-                "free of %s",
-                self->pages.card.ordinal, means->fixed ? "the fixed policy" : "prealloc",
-                size_text(means->reserved).text, size_text(held).text, size_text(card_free).text,
-                size_text(self->pages.card.total).text);
 }
 
 static sluice_status grow_reservation(pool *self, failure *why) {

@@ -1,5 +1,7 @@
 #include "pool/region.h"
 
+#include "pool/reservation.h"
+
 #include <stdlib.h>
 
 static bool reserve_place(pool *self) {
@@ -64,6 +66,11 @@ static sluice_status give_segment(pool *self, region *fresh, uint64_t size, fail
 
 static sluice_status give_segment_for(pool *self, region *fresh, request *wanted, failure *why) {
     uint64_t least = region_least_segment(self, wanted);
+    fresh->loan = borrows_its_regions(self, fresh->arena) ? borrow_block(self, least) : NULL;
+    if (fresh->loan) {
+        fresh->table = (page_table){.start = fresh->loan->start, .size = least};
+        return SLUICE_OK;
+    }
     uint64_t usual = fresh->arena->kind == ARENA_SEGMENTS ? fresh->arena->page_size : 0;
     for (;;) {
         uint64_t card_free = 0;
@@ -145,6 +152,7 @@ sluice_status region_release_segment(pool *self, region *empty, failure *why) {
     owner *home = owner_of(empty);
     withdraw(self, empty);
     self->segments_leaving++;
+    self->stalling_frees += !empty->segment.has_handle;
     home->users++;
     lock_release(&self->lock);
     sluice_status status = segment_destroy(&empty->segment, why);
@@ -163,6 +171,9 @@ sluice_status region_release_segment(pool *self, region *empty, failure *why) {
 
 void region_forget_segment(pool *self, region *empty) {
     withdraw(self, empty);
-    self->pages.budget.held -= empty->table.size;
+    if (empty->loan)
+        heap_free(heap_of(self, empty->loan), empty->loan, 0);
+    else
+        self->pages.budget.held -= empty->table.size;
     free(empty);
 }

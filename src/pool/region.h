@@ -25,7 +25,7 @@ sluice_status release_empty_reservations(pool *self, bool all, failure *why);
 /* Gives back an empty, finished segment. This lets go of the lock. */
 sluice_status region_release_segment(pool *self, region *empty, failure *why);
 
-/* For an empty segment that the driver has already freed. */
+/* For an empty segment that is not the driver's to free: it has done so, or it is on loan. */
 void region_forget_segment(pool *self, region *empty);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "pool/owner.h"
+#include "pool/reservation.h"
 
 #include <stdlib.h>
 
@@ -38,6 +39,7 @@ static bool is_finished(const void *known_streams, stamp point) {
 sluice_status settle_pages(pool *self, failure *why) {
     TRY(streams_fence_and_poll(&self->streams, why));
     collect_dead_graphs(self);
+    return_empty_loans(self);
     TRY(pages_unmap_vacated(&self->pages, is_finished, &self->streams, why));
     return pages_release_spares(&self->pages, self->pages.budget.reserved, why);
 }
@@ -58,22 +60,41 @@ static void return_if_ready(pool *self, heap *home, block *waiting) {
         heap_restamp(home, waiting, last_work);
 }
 
+static void return_waiting_blocks(pool *self, heap *blocks) {
+    for (block_id id = blocks->newest_waiting; id;) {
+        block *waiting = &self->store.blocks[id];
+        id = waiting->older;
+        return_if_ready(self, blocks, waiting);
+    }
+}
+
+void share_finished(pool *self, heap *blocks, unsigned except) {
+    return_waiting_blocks(self, blocks);
+    for (unsigned number = 1; number < blocks->timeline_bound; number++) {
+        if (number != except)
+            heap_share(blocks, number, self->streams.timelines[number]->finished);
+    }
+}
+
+void share_never_used(heap *blocks, unsigned except) {
+    for (unsigned number = 1; number < blocks->timeline_bound; number++) {
+        if (number != except)
+            heap_share(blocks, number, 0);
+    }
+}
+
+/* The requester's own blocks stay as they are, so one stream's addresses never depend on timing. */
 sluice_status settle_for(pool *self, const request *wanted, failure *why) {
     TRY(settle_pages(self, why));
-    for (arena *each = self->arenas; each && !self->deterministic; each = each->next) {
-        for (block_id id = each->heap.newest_waiting; id;) {
-            block *waiting = &self->store.blocks[id];
-            id = waiting->older;
-            return_if_ready(self, &each->heap, waiting);
-        }
+    if (self->deterministic) {
+        share_never_used(&wanted->arena->heap, wanted->timeline->number);
+        return SLUICE_OK;
     }
-    /* The requester's own blocks stay as they are: one stream's addresses never depend on timing.
-     */
-    for (unsigned number = 1; number <= self->streams.count; number++) {
-        stamp finished = self->deterministic ? 0 : self->streams.timelines[number]->finished;
-        if (number != wanted->timeline->number)
-            heap_share(&wanted->arena->heap, number, finished);
+    for (arena *each = self->arenas; each; each = each->next) {
+        if (each != wanted->arena)
+            return_waiting_blocks(self, &each->heap);
     }
+    share_finished(self, &wanted->arena->heap, wanted->timeline->number);
     return SLUICE_OK;
 }
 
@@ -125,9 +146,16 @@ bool awaited_have_finished(const pool *self, const awaited_fences *awaited) {
     return true;
 }
 
-sluice_status wait_for_fences(pool *self, const char *purpose, failure *why) {
+sluice_status wait_for_fences(pool *self, const stamp_set *work, const char *purpose,
+                              failure *why) {
     awaited_fences awaited;
     TRY(await_fences(self, true, &awaited, why));
+    for (unsigned i = 0; work && i < awaited.count; i++) {
+        stamp needed = 0;
+        for (uint32_t j = 0; j < work->count; j++)
+            needed = stamp_timeline(work->stamps[j]) == i + 1 ? work->stamps[j] : needed;
+        awaited.stamps[i] = min_u64(awaited.stamps[i], needed);
+    }
     host_wait wait = {0};
     sluice_status status = settle_pages(self, why);
     while (status == SLUICE_OK && !awaited_have_finished(self, &awaited)) {

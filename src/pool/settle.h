@@ -12,8 +12,13 @@ bool drain_caches(pool *self, bool close);
  * aside, it changes no block, so it has no effect on placement. */
 sluice_status settle_pages(pool *self, failure *why);
 
-/* That, and then brings within the request's reach what other streams have finished with or,
- * under `deterministic`, only what they have never used. */
+/* Returns the waiting blocks to the bins where it can, and shares what is finished of the blocks of
+ * every timeline but `except`. */
+void share_finished(pool *self, heap *blocks, unsigned except);
+void share_never_used(heap *blocks, unsigned except);
+
+/* settle_pages, and then brings within the request's reach what other streams have finished with
+ * or, under `deterministic`, only what they have never used. */
 sluice_status settle_for(pool *self, const request *wanted, failure *why);
 
 /* Waiting on the host is done by naps between polls, not inside the driver: it can then end as
@@ -37,7 +42,7 @@ typedef struct awaited_fences {
 sluice_status await_fences(const pool *self, bool all, awaited_fences *awaited, failure *why);
 bool awaited_have_finished(const pool *self, const awaited_fences *awaited);
 
-/* Waits for every fence that exists now. */
-sluice_status wait_for_fences(pool *self, const char *purpose, failure *why);
+/* Waits for the fences that exist now: those that cover `work` or, with NULL, all. */
+sluice_status wait_for_fences(pool *self, const stamp_set *work, const char *purpose, failure *why);
 
 #endif

@@ -1,5 +1,6 @@
 #include "pool/spot.h"
 
+#include "pool/hit.h"
 #include "pool/region.h"
 
 static spot low_end_of(const pool *self, const request *wanted, block *item) {
@@ -8,8 +9,7 @@ static spot low_end_of(const pool *self, const request *wanted, block *item) {
 }
 
 spot spot_from_bins(const pool *self, const request *wanted) {
-    block *found =
-        heap_find(&wanted->arena->heap, wanted->timeline->number, request_padded_size(wanted));
+    block *found = find_for(wanted);
     return found ? low_end_of(self, wanted, found) : (spot){0};
 }
 
@@ -101,10 +101,12 @@ static uint64_t cost_of(const searcher *self, uint64_t start, uint64_t end) {
     if (!region_has_pages(self->region))
         return self->gap_end - self->gap_start;
     uint64_t busy = pages_made_busy(self, start, end);
-    if (self->pool->deterministic) /* which pages are mapped depends on timing */
+    if (self->pool->deterministic &&
+        !self->wanted->cannot_wait) /* which pages are mapped depends on timing */
         return busy;
     uint64_t missing = page_table_missing(&self->region->table, start, end);
-    return self->rules.fewest_missing ? missing << 32 | busy : busy << 32 | missing;
+    bool pages_stay = owner_is_frozen(owner_of(self->region)); /* so all mapped ones are busy */
+    return self->rules.fewest_missing || pages_stay ? missing << 32 | busy : busy << 32 | missing;
 }
 
 /* Tries the first spot from `from` on. */

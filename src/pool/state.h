@@ -11,6 +11,8 @@
 #include "pool/cache.h"
 #include "pool/pool.h"
 
+#include <pthread.h>
+
 /* Driver cost is per page, not per byte, so blocks from this size on lie on larger pages. */
 #define SMALLEST_LARGE_BLOCK MIB
 
@@ -37,6 +39,9 @@ typedef struct lane {
     CUstream stream;
     uint64_t thread; /* see thread_of_stream */
     timeline *timeline;
+    bool is_retired; /* what it freed still has `eager_work` on it, so later captures leave it alone
+                      */
+    bool has_event;  /* its event marks its last free in this capture */
 } lane;
 
 /* What an owner knows of the graphs that use its memory. */
@@ -48,6 +53,7 @@ typedef struct graph_use {
     bool may_be_capturing;    /* unannounced, and not yet seen to have ended */
     bool has_captured;
     uint64_t capture_id;
+    timeline *origin; /* of the stream on which that capture was announced, or NULL */
     ARRAY(lane) lanes;
     stamp_set *eager_work; /* on blocks that were then freed in a capture, or NULL */
 } graph_use;
@@ -77,6 +83,7 @@ typedef struct region {
     void **saved; /* while paused: for each slot, where its contents are, or NULL */
 
     segment segment;
+    block *loan;         /* or else: the part of the reserved segment that it is */
     bool is_reservation; /* the segment that `fixed` or `prealloc` took */
     bool touched;        /* with `free_since`, as for a page */
     uint64_t free_since;
@@ -85,7 +92,9 @@ typedef struct region {
 typedef struct announcement {
     CUstream stream;
     uint64_t thread;
-    owner *graph_pool; /* or NULL */
+    timeline *timeline; /* of which it is a user */
+    owner *graph_pool;  /* or NULL */
+    bool was_matched;   /* with its capture */
 } announcement;
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps cache lines apart */
@@ -96,13 +105,17 @@ struct pool {
     bool dormant;    /* nobody ticks, and the caches are closed, so the next call must `wake` */
     bool deterministic;
     bool one_arena;     /* plain has a reservation, which is one segment, so all must share it */
-    bool in_transition; /* a pause, a resume or the end of a tag is under way */
+    bool in_transition; /* a pause, a resume or an export is under way */
+    bool reservation_is_owed; /* a pause or a lowered limit gave it up, and it is not yet back */
+    pthread_t transition_thread;
     block_index index;
     ARRAY(region *) regions; /* by a block's `region`; some are NULL */
     size_t first_region_gap; /* none is NULL below this */
     unsigned host_waiters;
+    unsigned context_waiters;
     unsigned segments_leaving; /* out of the heap, but held: they are freed without the lock */
     uint64_t host_waits, failures;
+    uint64_t stalling_frees; /* calls of cuMemFree, which waits for the GPU */
     uint64_t uses_at_last_tick;
     uint64_t small_page, large_page, largest_region;
     const char *policy_reason;
@@ -133,6 +146,9 @@ typedef struct request {
     account *account;
     arena *arena;
     timeline *timeline; /* a lane, if it is made in a capture */
+    /* It is made in a capture, or on the legacy stream beside one. Its stream cannot be made to
+     * wait, and the pages that it is brought must have finished. */
+    bool cannot_wait;
     uint64_t requested;
     uint64_t size, alignment; /* multiples of BLOCK_ALIGNMENT */
     uint64_t card_overstates; /* bytes that the card reported free, and then did not give */

@@ -1,5 +1,6 @@
 #include "pool/stats.h"
 
+#include "pool/reservation.h"
 #include "pool/survey.h"
 
 void lock_caches(const pool *self) {
@@ -62,9 +63,11 @@ static void walk_region(const pool *self, const region *home, sluice_stats *plac
     const page_table *table = &home->table;
     uint64_t busy = 0;
     uint64_t live = 0;
+    uint64_t on_loan = 0; /* counted as the region that it has become */
     uint64_t counted_to = table->start;
     for (const block *item = home->lowest; item; item = block_above(&self->store, item)) {
         place->pending += pending_bytes(self, table, item);
+        on_loan += block_is_on_loan(item) ? item->size : 0;
         if (!block_is_live(item))
             continue;
         live += item->requested;
@@ -81,7 +84,9 @@ static void walk_region(const pool *self, const region *home, sluice_stats *plac
     if (owner_of(home)->paused)
         place->paused += live;
     else
-        place->trapped += busy - live;
+        place->trapped += excess(busy, on_loan) - live;
+    if (by_account)
+        place->held += mapped_bytes(table, table->start, region_end(home)) - on_loan;
 }
 
 void read_stats(pool *self, sluice_stats *stats) {
@@ -117,9 +122,7 @@ void read_account_stats(pool *self, sluice_stats *by_account) {
     by_account[0].held = self->pages.spare_bytes;
     lock_caches(self);
     for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
-        sluice_stats *place = &by_account[account_of(self, each)];
-        place->held += mapped_bytes(&each->table, each->table.start, region_end(each));
-        walk_region(self, each, place, by_account);
+        walk_region(self, each, &by_account[account_of(self, each)], by_account);
     }
     unlock_caches(self);
 }

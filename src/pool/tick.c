@@ -2,6 +2,7 @@
 #include "pool/context.h"
 #include "pool/owner.h"
 #include "pool/region.h"
+#include "pool/reservation.h"
 #include "pool/settle.h"
 #include "pool/trim.h"
 
@@ -99,7 +100,6 @@ static sluice_status release_due(tick *self, uint64_t keep, uint64_t idle, failu
                          .wants_page = wants_page,
                          .wants_segment = wants_segment,
                          .context = &rules};
-    TRY(may_be_capturing(whole, &rule.spare_segments, why));
     uint64_t released = 0;
     return release_free_memory(whole, &rule, &released, why);
 }
@@ -142,6 +142,7 @@ static sluice_status give_back(tick *self, failure *why) {
         TRY(release_due(self, ceiling, 0, why));
     if (self->any_due)
         TRY(release_due(self, 0, self->idle, why));
+    retake_reservation(whole);
     if (has_ended_owner(whole))
         TRY(release_empty_reservations(whole, false, why));
     return SLUICE_OK;
@@ -156,7 +157,7 @@ static bool could_give_back(const pool *self) {
     if (self->deterministic && !pool_has_vmm(self))
         has_reason = self->over_limit;
     return (has_reason && means->held > means->reserved) || self->pages.vacated.count ||
-           has_ended_owner(self) || awaits_eager_work(self);
+           has_ended_owner(self) || awaits_eager_work(self) || self->reservation_is_owed;
 }
 
 /* Returns whether something is left that a later tick could give back. */
@@ -172,13 +173,14 @@ static bool tick_with_driver(pool *self, uint64_t now, bool quiet) {
     sluice_status status = give_back(&this_one, &ignored);
     driver_leave(&scope);
     return status != SLUICE_OK || this_one.any_free || self->pages.vacated.count ||
-           awaits_eager_work(self);
+           awaits_eager_work(self) || self->reservation_is_owed;
 }
 
 bool pool_tick(pool *self, uint64_t now) {
     lock_acquire(&self->lock);
     if (!self->dormant || self->owners->next) { /* a graph's death cannot take the lock to say so */
         collect_dead_graphs(self);
+        collect_ended_owners(self);
         bool quiet = self->streams.uses == self->uses_at_last_tick;
         self->uses_at_last_tick = self->streams.uses;
         bool has_work = could_give_back(self);

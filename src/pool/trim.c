@@ -4,6 +4,7 @@
 #include "pool/context.h"
 #include "pool/owner.h"
 #include "pool/region.h"
+#include "pool/reservation.h"
 #include "pool/settle.h"
 
 #include <stdlib.h>
@@ -32,7 +33,8 @@ static sluice_status release_pages(pool *self, const release_rule *rule, failure
 }
 
 static bool is_segment_to_release(const pool *self, const release_rule *rule, const region *each) {
-    return each && !region_has_pages(each) && (!rule->spare_segments || each->segment.has_handle) &&
+    return each && !region_has_pages(each) && !each->loan &&
+           (!rule->avoid_stall || each->segment.has_handle) &&
            !(each->is_reservation && max_u64(rule->keep, rule->floor) >= each->table.size) &&
            region_readiness(self, each) == READY_FINISHED &&
            (!rule->wants_segment || rule->wants_segment(each, rule->context));
@@ -49,6 +51,7 @@ sluice_status release_free_memory(pool *self, const release_rule *rule, uint64_t
         if (!is_segment_to_release(self, rule, each))
             continue;
         uint64_t size = each->table.size;
+        self->reservation_is_owed |= each->is_reservation && means->held > means->limit;
         status = region_release_segment(self, each, why);
         *released += status == SLUICE_OK ? size : 0;
     }
@@ -83,9 +86,10 @@ sluice_status headroom_ceiling(const pool *self, uint64_t *ceiling, failure *why
 void restore_headroom(pool *self) {
     failure ignored; /* the request has been served, and the next miss will meet the same error */
     uint64_t released = 0;
-    release_rule rule = {.floor = self->pages.budget.reserved, .depth = SURVEY_QUICK};
+    release_rule rule = {.floor = self->pages.budget.reserved,
+                         .depth = SURVEY_QUICK,
+                         .avoid_stall = pool_has_vmm(self)};
     if (headroom_ceiling(self, &rule.keep, &ignored) == SLUICE_OK &&
-        may_be_capturing(self, &rule.spare_segments, &ignored) == SLUICE_OK &&
         rule.keep < self->pages.budget.held)
         (void)release_free_memory(self, &rule, &released, &ignored);
 }
@@ -93,9 +97,10 @@ void restore_headroom(pool *self) {
 void trim_toward_limit(pool *self) {
     failure ignored;
     uint64_t released = 0;
-    release_rule rule = {.keep = self->pages.budget.limit, .depth = SURVEY_THOROUGH};
-    if (may_be_capturing(self, &rule.spare_segments, &ignored) == SLUICE_OK)
-        (void)trim_by(self, &rule, &released, &ignored);
+    release_rule rule = {
+        .keep = self->pages.budget.limit, .depth = SURVEY_QUICK, .avoid_stall = pool_has_vmm(self)};
+    (void)trim_by(self, &rule, &released, &ignored);
+    retake_reservation(self);
 }
 
 sluice_status count_staying(const pool *self, const region *except, uint64_t start, uint64_t end,
@@ -105,7 +110,7 @@ sluice_status count_staying(const pool *self, const region *except, uint64_t sta
         const page_table *table = &each->table;
         if (region_has_pages(each))
             *bytes += bits_count(table->mapped, 0, slot_count(table)) * slot_size(table);
-        else if (each == except || region_readiness(self, each) == READY_NEVER)
+        else if (!each->loan && (each == except || region_readiness(self, each) == READY_NEVER))
             *bytes += table->size;
     }
     survey free_pages = {0};
@@ -136,12 +141,7 @@ void release_host_chunks(pool *self, unsigned last_account) {
  * that stream is never named again. */
 static sluice_status finish_unfenceable_work(pool *self, const release_rule *rule,
                                              uint64_t *released, failure *why) {
-    bool any = false;
-    for (unsigned number = 1; number <= self->streams.count; number++) {
-        const timeline *line = self->streams.timelines[number];
-        any |= line->wanted > line->fenced && !line->attachments &&
-               (line->stream || line == self->streams.unknown);
-    }
+    bool any = streams_have_unfenceable_work(&self->streams);
     bool capturing = false;
     if (any)
         TRY(may_be_capturing(self, &capturing, why));
@@ -173,7 +173,7 @@ sluice_status trim_and_wait(pool *self, const release_rule *rule, uint64_t patie
     }
     host_wait_end(self, &wait);
     free(awaited.stamps);
-    if (status != SLUICE_OK || patience != WAIT_FOR_EVER || !wants_more(self, rule))
+    if (status != SLUICE_OK || patience != WAIT_FOR_EVER)
         return status;
     return finish_unfenceable_work(self, rule, released, why);
 }
@@ -185,11 +185,12 @@ static sluice_status trim_in_scope(pool *self, trim_order order, uint64_t *relea
     if (self->deterministic && !pool_has_vmm(self) && order.patience == 0)
         order.patience = WAIT_FOR_EVER;
     collect_dead_graphs(self);
-    TRY(may_be_capturing(self, &rule.spare_segments, why));
+    collect_ended_owners(self);
     TRY(trim_and_wait(self, &rule, order.patience, released, why));
+    self->reservation_is_owed &= order.keep_reserved;
     TRY(release_empty_reservations(self, false, why));
     collect_ended_owners(self);
-    if (order.patience == WAIT_FOR_EVER && !rule.spare_segments)
+    if (order.patience == WAIT_FOR_EVER)
         release_host_chunks(self, ANY_ACCOUNT);
     return SLUICE_OK;
 }

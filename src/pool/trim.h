@@ -9,7 +9,7 @@ typedef struct release_rule {
     uint64_t keep;  /* it stops once no more than this is held */
     uint64_t floor; /* pages below this become spares, and a reserved segment stays */
     survey_depth depth;
-    bool spare_segments; /* a capture may be under way, which cuMemFree could ruin */
+    bool avoid_stall; /* leaves the segments from cuMemAlloc, since cuMemFree waits for the GPU */
     /* Either may be NULL: then a page or segment is released if it is finished. */
     bool (*wants_page)(const pool *self, const free_run *run, size_t slot, const void *context);
     bool (*wants_segment)(const region *empty, const void *context); /* asked if it is finished */

@@ -23,6 +23,20 @@ static struct {
     size_t pool_count;
 } process = {.lock.rank = RANK_PROCESS};
 
+/* The driver may fork as it starts, to load its kernel module, and this thread has the lock then.
+ */
+static _Thread_local bool has_process_lock;
+
+static void lock_process(void) {
+    lock_acquire(&process.lock);
+    has_process_lock = true;
+}
+
+static void unlock_process(void) {
+    has_process_lock = false;
+    lock_release(&process.lock);
+}
+
 bool process_is_closed(void) {
     return atomic_load(&process.phase) != PROCESS_OPEN;
 }
@@ -67,13 +81,15 @@ static void on_exit_begun(void) {
 }
 
 static void before_fork(void) {
-    lock_acquire(&process.lock);
+    if (!has_process_lock)
+        lock_acquire(&process.lock);
     log_lock_for_fork();
 }
 
 static void after_fork(void) {
     log_unlock_after_fork();
-    lock_release(&process.lock);
+    if (!has_process_lock)
+        lock_release(&process.lock);
 }
 
 static void after_fork_in_child(void) {
@@ -119,9 +135,9 @@ sluice_status process_find_pool(int device, pool **found, failure *why) {
     *found = process_known_pool(device);
     if (*found)
         return SLUICE_OK;
-    lock_acquire(&process.lock);
+    lock_process();
     sluice_status status = check_device(device, why);
-    lock_release(&process.lock);
+    unlock_process();
     return status;
 }
 
@@ -168,13 +184,13 @@ sluice_status process_start_pool(int device, const background_service *service, 
     *started = process_known_pool(device);
     if (*started)
         return SLUICE_OK;
-    lock_acquire(&process.lock);
+    lock_process();
     *started = process_known_pool(device);
     bool is_new = !*started;
     sluice_status status = is_new ? add_pool(device, started, why) : SLUICE_OK;
     bool is_first = process.pool_count == 1;
     settings values = process.settings;
-    lock_release(&process.lock);
+    unlock_process();
     if (!is_new || status != SLUICE_OK)
         return status;
 
@@ -212,8 +228,8 @@ static sluice_status change_settings(const char *options, failure *why) {
 }
 
 sluice_status process_configure(const char *options, failure *why) {
-    lock_acquire(&process.lock);
+    lock_process();
     sluice_status status = change_settings(options, why);
-    lock_release(&process.lock);
+    unlock_process();
     return status;
 }

@@ -77,6 +77,7 @@ static sluice_status serve(pool *self, const order *wish, const driver_scope *sc
     TRY(choose_arena(self, wish, &who, wanted, why));
     TRY(charge(self, wanted, why));
     wanted->timeline = who.line;
+    wanted->cannot_wait = who.state != NOT_CAPTURING;
     block *taken = wish->sharing ? NULL : take_hit(self, wanted);
     sluice_status status = taken ? SLUICE_OK : serve_miss(self, wanted, &taken, why);
     if (!taken) {

@@ -150,17 +150,3 @@ void backup_forget_contents(const page_list *list, size_t first) {
     for (size_t i = first; i < list->count; i++)
         *list->items[i].contents = &no_contents;
 }
-
-void backup_drop(pool *self, owner *paused) {
-    for (region *each = next_region(self, NULL); each; each = next_region(self, each)) {
-        if (owner_of(each) == paused) {
-            free(each->saved);
-            each->saved = NULL;
-        }
-    }
-    for (host_chunk *chunk = self->host_chunks; chunk; chunk = chunk->next) {
-        if (chunk->user == paused)
-            chunk->user = NULL;
-    }
-    paused->paused = paused->saved = paused->contents_lost = false;
-}

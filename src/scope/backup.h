@@ -25,7 +25,4 @@ void backup_forget_contents(const page_list *list, size_t first);
 /* Copies the contents back. The pages have been mapped again. */
 sluice_status backup_restore(pool *self, const page_list *list, failure *why);
 
-/* Forgets what was saved, and ends the owner's pause. */
-void backup_drop(pool *self, owner *paused);
-
 #endif

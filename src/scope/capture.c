@@ -2,6 +2,7 @@
 
 #include "pool/live.h"
 #include "pool/owner.h"
+#include "pool/settle.h"
 #include "scope/tags.h"
 
 bool is_lane_of(const owner *graph_pool, stamp point) {
@@ -98,27 +99,37 @@ static void start_capture(pool *self, owner *home, uint64_t id) {
         free_from_lanes(self, home, &home->large.heap);
     }
     for (size_t i = 0; i < graphs->lanes.count; i++) {
-        graphs->lanes.items[i].stream = NULL;
-        (void)timeline_end_epoch(graphs->lanes.items[i].timeline);
+        lane *each = &graphs->lanes.items[i];
+        *each = (lane){.timeline = each->timeline, .is_retired = graphs->eager_work != NULL};
+        (void)timeline_end_epoch(each->timeline);
     }
     graphs->capture_id = id;
     graphs->has_captured = true;
 }
 
 /* The announcement whose stream is in this capture, or NULL. */
-static sluice_status find_announcement(const pool *self, uint64_t id, const announcement **found,
+static sluice_status find_announcement(const pool *self, uint64_t id, announcement **found,
                                        failure *why) {
     *found = NULL;
+    bool may_be_anothers = false;
     for (size_t i = 0; i < self->announcements.count && !*found; i++) {
-        const announcement *each = &self->announcements.items[i];
-        if (each->thread != thread_of_stream(each->stream))
+        announcement *each = &self->announcements.items[i];
+        if (each->thread != thread_of_stream(each->stream)) {
+            may_be_anothers |= each->graph_pool && !each->was_matched;
             continue;
+        }
         int status = 0;
         uint64_t its_id = 0;
         TRY(CUDA_STATUS(why, cuStreamGetCaptureInfo, each->stream, &status, &its_id));
         if (status == CU_STREAM_CAPTURE_STATUS_ACTIVE && its_id == id)
             *found = each;
     }
+    if (*found)
+        (*found)->was_matched = true;
+    else if (may_be_anothers)
+        return FAIL(why, SLUICE_INVALID_STATE,
+                    "cannot tell whether this is the capture that another thread announced on its "
+                    "per-thread stream: that thread must be the first to allocate in it");
     return SLUICE_OK;
 }
 
@@ -141,45 +152,60 @@ static sluice_status find_graph_pool(pool *self, CUstream stream, owner **found,
         if ((*found)->graphs.has_captured && (*found)->graphs.capture_id == id)
             return SLUICE_OK;
     }
-    collect_dead_graphs(self);
-    const announcement *announced = NULL;
+    TRY(settle_pages(self, why));
+    announcement *announced = NULL;
     TRY(find_announcement(self, id, &announced, why));
     *found = announced ? announced->graph_pool : NULL;
     if (!*found)
         TRY(make_automatic_pool(self, found, why));
     TRY(watch_graph(*found, stream, why));
     start_capture(self, *found, id);
+    (*found)->graphs.origin = announced ? announced->timeline : NULL;
     (*found)->graphs.may_be_capturing = !announced;
     self->has_unannounced_captures |= !announced;
     return SLUICE_OK;
 }
 
-static sluice_status find_lane(pool *self, graph_use *graphs, CUstream stream, timeline **found,
+static sluice_status find_lane(pool *self, graph_use *graphs, CUstream stream, lane **found,
                                failure *why) {
     uint64_t thread = thread_of_stream(stream);
     size_t place = 0;
     for (; place < graphs->lanes.count; place++) {
         const lane *each = &graphs->lanes.items[place];
-        if (!each->stream || (each->stream == stream && each->thread == thread))
+        if (each->stream ? each->stream == stream && each->thread == thread : !each->is_retired)
             break;
     }
     if (place == graphs->lanes.count) {
         if (!ARRAY_RESERVE(&graphs->lanes, 1))
             return FAIL_HOST_MEMORY(why);
+        graphs->lanes.items[place] = (lane){0};
         TRY(streams_add_lane(&self->streams, &graphs->lanes.items[place].timeline, why));
         graphs->lanes.count++;
     }
     graphs->lanes.items[place].stream = stream;
     graphs->lanes.items[place].thread = thread;
-    *found = graphs->lanes.items[place].timeline;
+    *found = &graphs->lanes.items[place];
     return SLUICE_OK;
+}
+
+/* In a capture a stream cannot be asked for its id, and its handle may mean a new branch by now. So
+ * it waits for the lane's last free, which on the same branch adds nothing to the graph. */
+static sluice_status join_lane(pool *self, CUstream stream, caller *who, failure *why) {
+    lane *found = NULL;
+    TRY(find_lane(self, &who->graph_pool->graphs, stream, &found, why));
+    who->line = found->timeline;
+    who->branch = who->before_capture->attachments ? NULL : found;
+    if (!found->has_event)
+        return SLUICE_OK;
+    CUevent last_free = NULL;
+    TRY(timeline_lane_event(found->timeline, &last_free, why));
+    return CUDA_STATUS(why, cuStreamWaitEvent, stream, last_free, 0);
 }
 
 static sluice_status identify_attached(const pool *self, caller *who, failure *why) {
     sluice_status status = timeline_capture_state(who->line, &who->state, why);
-    if (who->state == CAPTURE_ELSEWHERE) /* it is not touched unless it has to wait */
-        who->state = NOT_CAPTURING;
-    if (status == SLUICE_OK && who->state != NOT_CAPTURING && !self->streams.captures_announced)
+    bool is_in_capture = who->state == CAPTURING || who->state == CAPTURE_RUINED;
+    if (status == SLUICE_OK && is_in_capture && !self->streams.captures_announced)
         return FAIL(
             why, SLUICE_INVALID_STATE,
             "stream %p is attached and capturing a graph, but the capture was not announced: "
@@ -196,11 +222,12 @@ sluice_status identify_caller(pool *self, const driver_scope *scope, CUstream st
     else
         TRY(streams_identify(&self->streams, scope, stream, &who->line, &who->state, why));
     if (LIKELY(who->state == NOT_CAPTURING)) {
+        who->fences = !who->line->attachments || self->streams.captures_announced;
         note_capture_ended(self, stream);
         return SLUICE_OK;
     }
     if (who->state == CAPTURE_ELSEWHERE)
-        return streams_refuse_state(stream, who->state, why);
+        return SLUICE_OK; /* the legacy stream never dies, so it can be fenced later */
 
     if (!who->line)
         TRY(streams_before_capture(&self->streams, stream, &who->line, why));
@@ -208,29 +235,40 @@ sluice_status identify_caller(pool *self, const driver_scope *scope, CUstream st
     if (who->state == CAPTURE_RUINED)
         return SLUICE_OK;
     TRY(find_graph_pool(self, stream, &who->graph_pool, why));
-    return find_lane(self, &who->graph_pool->graphs, stream, &who->line, why);
+    return join_lane(self, stream, who, why);
 }
 
 sluice_status stamp_caller(const caller *who, stamp *queued, failure *why) {
     *queued = timeline_open(who->line);
-    if (who->state != NOT_CAPTURING || who->line->attachments)
-        return SLUICE_OK;
-    return timeline_fence(who->line, why);
+    if (!who->branch)
+        return who->fences ? timeline_fence(who->line, why) : SLUICE_OK;
+    CUevent last_free = NULL;
+    TRY(timeline_lane_event(who->line, &last_free, why));
+    TRY(CUDA_STATUS(why, cuEventRecord, last_free, who->branch->stream));
+    who->branch->has_event = true;
+    return SLUICE_OK;
+}
+
+static bool cover(const pool *self, owner *graph_pool, timeline *before, block *live) {
+    stamp earlier = timeline_open(before);
+    timeline_want(before, earlier);
+    if (owner_of(region_of(self, live)) != graph_pool)
+        return record_work(live, before, earlier);
+    /* The pool as a whole waits for that work, so that the block can serve the capture again. */
+    return stamp_set_insert(&graph_pool->graphs.eager_work, earlier);
 }
 
 bool cover_work_before_capture(const pool *self, const caller *who, block *live) {
-    if (!who->graph_pool)
+    owner *home = who->graph_pool;
+    if (!home)
         return true;
-    timeline *before = who->before_capture;
-    stamp earlier = timeline_open(before);
-    if (owner_of(region_of(self, live)) != who->graph_pool) {
-        timeline_want(before, earlier);
-        return record_work(live, before, earlier);
-    }
-    if (is_lane_of(who->graph_pool, live->stamp) &&
+    if (is_lane_of(home, live->stamp) &&
         live->stamp == timeline_open(streams_timeline_of(&self->streams, live->stamp)))
         return true; /* it was allocated in this capture */
-    /* The pool as a whole waits for that work, so that the block can serve the capture again. */
-    timeline_want(before, earlier);
-    return stamp_set_insert(&who->graph_pool->graphs.eager_work, earlier);
+    /* A branch also follows the stream on which the capture began. If that was not announced, the
+     * one to fear is the block's own. */
+    timeline *origin =
+        home->graphs.origin ? home->graphs.origin : self->streams.timelines[live->allocated_on];
+    return cover(self, home, who->before_capture, live) &&
+           (!origin->stream || cover(self, home, origin, live));
 }

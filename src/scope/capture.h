@@ -13,6 +13,8 @@ typedef struct caller {
     capture_state state;
     timeline *line;    /* its timeline; if CAPTURING, its lane; if ruined, as `before_capture` */
     owner *graph_pool; /* if CAPTURING */
+    lane *branch;      /* if CAPTURING and unattached */
+    bool fences;       /* a free fences it at once, since nobody may later */
     timeline *before_capture; /* if in a capture: its open epoch covers the stream's earlier work */
 } caller;
 

@@ -128,8 +128,7 @@ static bool gather_work(rollback *self) {
     }
     const stamp_set *eager = self->home->graphs.eager_work;
     for (uint32_t i = 0; added && eager && i < eager->count; i++)
-        added = !streams_can_wait_for(&whole->streams, eager->stamps[i]) ||
-                stamp_set_insert(&self->work, eager->stamps[i]);
+        added = stamp_set_insert(&self->work, eager->stamps[i]);
     for (uint32_t i = 0; added && self->work && i < self->work->count; i++) {
         stamp *point = &self->work->stamps[i];
         *point = is_lane_of(self->home, *point) ? 0 : *point;
@@ -167,6 +166,7 @@ static sluice_status roll_back(rollback *self, const driver_scope *scope, CUstre
     pool *whole = self->pool;
     TRY(refuse_if_announced(whole, self->home, why));
     TRY(refuse_if_paused(&(request){.account = self->home->account}, why));
+    collect_dead_graphs(whole);
     sort(&self->saved);
     TRY(check_saved(self, why));
     TRY(list_live(whole, self->home, &self->live, why));
@@ -179,7 +179,7 @@ static sluice_status roll_back(rollback *self, const driver_scope *scope, CUstre
         !heap_prepare(&self->home->large.heap, who.line->number))
         return FAIL_HOST_MEMORY(why);
     stamp last_work = 0;
-    TRY(take_over_work(whole, who.line, self->work, &last_work, why));
+    TRY(take_over_work(whole, &(request){.timeline = who.line}, self->work, &last_work, why));
     TRY(stamp_caller(&who, &last_work, why));
     rearrange(self, who.line, last_work);
     return SLUICE_OK;

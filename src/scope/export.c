@@ -1,5 +1,6 @@
 #include "scope/export.h"
 
+#include "pool/context.h"
 #include "pool/live.h"
 #include "scope/transition.h"
 
@@ -107,7 +108,11 @@ static sluice_status export_live(pool *self, uint64_t address, const export_orde
 }
 
 sluice_status scope_export(pool *self, uint64_t address, const export_order *wish, failure *why) {
+    TRY(transition_begin(&self, 1, why));
     driver_scope scope;
-    TRY(transition_begin(self, &scope, why));
-    return transition_end(self, &scope, export_live(self, address, wish, why));
+    sluice_status status = pool_lock_and_enter(self, &scope, why);
+    if (status == SLUICE_OK)
+        status = pool_leave_and_unlock(self, &scope, export_live(self, address, wish, why));
+    transition_end(&self, 1);
+    return status;
 }

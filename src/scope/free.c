@@ -27,7 +27,7 @@ static sluice_status act_in_scope(pool *self, block_action *action, uint64_t add
     if (!cover_work_before_capture(self, &who, &self->store.blocks[*link]) ||
         !action(self, link, who.line, queued))
         return FAIL_HOST_MEMORY(why);
-    if (self->over_limit)
+    if (self->over_limit && action == free_live)
         trim_toward_limit(self);
     return SLUICE_OK;
 }

@@ -1,7 +1,9 @@
 #include "scope/graph_pool.h"
 
+#include "base/clock.h"
 #include "pool/context.h"
 #include "pool/owner.h"
+#include "pool/plan.h"
 #include "pool/settle.h"
 #include "scope/capture.h"
 #include "scope/tags.h"
@@ -86,11 +88,46 @@ static announcement *find_announcement(const pool *self, CUstream stream) {
     return NULL;
 }
 
+/* Under `deterministic` a capture may not ask what has finished, so the pool's frees are waited
+ * for. */
+static sluice_status finish_eager_frees(pool *self, owner *home, failure *why) {
+    stamp_set *work = NULL;
+    bool has_memory = stamp_set_reserve(&work, 1);
+    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
+        for (const block *item = owner_of(each) == home ? each->lowest : NULL; item && has_memory;
+             item = block_above(&self->store, item))
+            has_memory = item->state == BLOCK_TAKEN ||
+                         add_work_on(self, item, item->start, block_end(item), &work);
+    }
+    const stamp_set *eager = home->graphs.eager_work;
+    for (uint32_t i = 0; has_memory && eager && i < eager->count; i++)
+        has_memory = stamp_set_insert(&work, eager->stamps[i]);
+    home->users++;
+    sluice_status status = has_memory ? SLUICE_OK : FAIL_HOST_MEMORY(why);
+    if (status == SLUICE_OK)
+        status = wait_for_fences(self, work, "announcing a capture", why);
+    home->users--;
+    stamp_set_release(work);
+    share_finished(self, &home->small.heap, 0);
+    share_finished(self, &home->large.heap, 0);
+    return status;
+}
+
 static sluice_status announce(pool *self, const driver_scope *scope, CUstream stream,
                               sluice_graph_pool handle, failure *why) {
     announcement added = {.stream = stream, .thread = thread_of_stream(stream)};
     if (stream == CU_STREAM_LEGACY)
         return FAIL(why, SLUICE_INVALID_ARGUMENT, "the legacy default stream cannot be captured");
+    owner *home = NULL;
+    if (handle && self->deterministic) {
+        TRY(graph_pool_find(self, handle, &home, why));
+        TRY(finish_eager_frees(self, home, why)); /* first, as it lets go of the lock */
+    }
+    while (self->context_waiters) { /* such a wait would ruin the capture */
+        lock_release(&self->lock);
+        clock_sleep_for_gpu(MILLISECOND);
+        lock_acquire(&self->lock);
+    }
     if (find_announcement(self, stream))
         return FAIL(why, SLUICE_INVALID_STATE, "a capture on stream %p is already announced",
                     (void *)stream);
@@ -108,6 +145,8 @@ static sluice_status announce(pool *self, const driver_scope *scope, CUstream st
              : streams_identify_outside_capture(&self->streams, scope, stream, &line, why));
     drain_caches(self, true);
     TRY(streams_fence_attached(&self->streams, why));
+    added.timeline = line;
+    line->users++;
     self->announcements.items[self->announcements.count++] = added;
     self->streams.captures_announced++;
     return SLUICE_OK;
@@ -126,6 +165,7 @@ static sluice_status end_announced(pool *self, const driver_scope *scope, announ
     timeline *line = streams_attached(&self->streams, ended->stream);
     TRY(line ? streams_refuse_capture(line, why)
              : streams_identify_outside_capture(&self->streams, scope, ended->stream, &line, why));
+    ended->timeline->users--;
     *ended = self->announcements.items[--self->announcements.count];
     self->streams.captures_announced--;
     return SLUICE_OK;

@@ -1,7 +1,9 @@
 #include "scope/pause.h"
 
+#include "base/text.h"
 #include "pool/context.h"
 #include "pool/owner.h"
+#include "pool/reservation.h"
 #include "pool/settle.h"
 #include "pool/trim.h"
 #include "scope/backup.h"
@@ -48,13 +50,6 @@ static sluice_status refuse_capture(const pool *self, failure *why) {
     return SLUICE_OK;
 }
 
-/* The context's work, and that of other contexts' streams as far as Sluice knows of it. */
-static sluice_status wait_for_all_work(pool *self, failure *why) {
-    TRY(streams_fence_attached(&self->streams, why));
-    TRY(wait_for_context(self, why));
-    return wait_for_fences(self, "a pause", why);
-}
-
 static sluice_status release_all_pages(pool *self, const owner *paused, failure *why) {
     for (region *each = next_region(self, NULL); each; each = next_region(self, each)) {
         page_table *table = &each->table;
@@ -65,39 +60,26 @@ static sluice_status release_all_pages(pool *self, const owner *paused, failure 
     return SLUICE_OK;
 }
 
-static sluice_status save_all(pool *self, bool with_contents, failure *why) {
-    TRY(wait_for_all_work(self, why));
-    for (owner *each = self->owners; each; each = each->next) {
-        if (each->paused && !each->saved)
-            TRY(backup_save(self, each, with_contents, why));
+/* One phase of a pause or a resume on one pool, whose lock is held. */
+typedef sluice_status phase(pool *self, account *chosen, failure *why);
+
+/* A tag is paused on every device, also on those where it has not been used yet. */
+static sluice_status run_phase(pool *const *pools, size_t count, const char *tag, phase *step,
+                               failure *why) {
+    for (size_t i = 0; i < count; i++) {
+        driver_scope scope;
+        TRY(pool_lock_and_enter(pools[i], &scope, why));
+        account *chosen = NULL;
+        sluice_status status =
+            tag ? tag_find_or_add_account(pools[i], tag, &chosen, why) : SLUICE_OK;
+        if (status == SLUICE_OK)
+            status = step(pools[i], chosen, why);
+        TRY(pool_leave_and_unlock(pools[i], &scope, status));
     }
     return SLUICE_OK;
 }
 
-/* Nothing is given up until everything has been saved, so until then a failure undoes the pause. */
-static sluice_status freeze_and_save(pool *self, const account *chosen, bool with_contents,
-                                     failure *why) {
-    bool was_paused[MAX_ACCOUNTS] = {false};
-    for (unsigned number = 0; number < self->account_count; number++) {
-        was_paused[number] = self->accounts[number]->paused;
-        self->accounts[number]->paused |= covers(chosen, self->accounts[number]);
-    }
-    for (owner *each = self->owners; each; each = each->next)
-        each->paused |= covers_owner(self, chosen, each);
-
-    sluice_status status = save_all(self, with_contents, why);
-    for (owner *each = self->owners; each; each = each->next) {
-        if (status != SLUICE_OK && !each->saved)
-            backup_drop(self, each);
-        each->saved = each->paused;
-    }
-    for (unsigned number = 0; status != SLUICE_OK && number < self->account_count; number++)
-        self->accounts[number]->paused = was_paused[number];
-    return status;
-}
-
-static sluice_status pause_account(pool *self, const account *chosen, bool with_contents,
-                                   failure *why) {
+static sluice_status freeze(pool *self, account *chosen, failure *why) {
     if (!pool_has_vmm(self))
         return FAIL(
             why, SLUICE_UNSUPPORTED,
@@ -106,12 +88,86 @@ static sluice_status pause_account(pool *self, const account *chosen, bool with_
     TRY(refuse_capture(self, why));
     drain_caches(self, true);
     TRY(refuse_shared_blocks(self, chosen, why));
-    TRY(freeze_and_save(self, chosen, with_contents, why));
+    for (unsigned number = 0; number < self->account_count; number++) {
+        account *each = self->accounts[number];
+        each->pausing = covers(chosen, each) && !each->paused;
+        each->paused |= each->pausing;
+    }
+    for (owner *each = self->owners; each; each = each->next)
+        each->paused |= covers_owner(self, chosen, each);
+    return SLUICE_OK;
+}
+
+/* The context's work, and that of other contexts' streams as far as Sluice knows of it. */
+static sluice_status wait_for_all_work(pool *self, account *chosen, failure *why) {
+    (void)chosen;
+    TRY(refuse_capture(self, why)); /* one may have been announced since the last phase */
+    TRY(streams_fence_attached(&self->streams, why));
+    TRY(wait_for_context(self, why));
+    return wait_for_fences(self, NULL, "a pause", why);
+}
+
+static sluice_status save(pool *self, bool with_contents, failure *why) {
+    for (owner *each = self->owners; each; each = each->next) {
+        if (each->paused && !each->saved)
+            TRY(backup_save(self, each, with_contents, why));
+    }
+    return SLUICE_OK;
+}
+
+static sluice_status save_contents(pool *self, account *chosen, failure *why) {
+    (void)chosen;
+    return save(self, true, why);
+}
+
+static sluice_status save_layout(pool *self, account *chosen, failure *why) {
+    (void)chosen;
+    return save(self, false, why);
+}
+
+/* Makes what this pause froze stay so, or thaws it again. */
+static void conclude_freeze(pool *self, bool stays) {
+    lock_acquire(&self->lock);
+    for (owner *each = self->owners; each; each = each->next) {
+        if (!stays && !each->saved)
+            owner_end_pause(self, each);
+        each->saved = each->paused;
+    }
+    for (unsigned number = 0; number < self->account_count; number++) {
+        account *each = self->accounts[number];
+        each->paused &= stays || !each->pausing;
+        each->pausing = false;
+    }
+    lock_release(&self->lock);
+}
+
+static sluice_status give_up_pages(pool *self, account *chosen, failure *why) {
+    self->reservation_is_owed = false;
     for (const owner *each = self->owners; each; each = each->next) {
         if (each->paused && covers_owner(self, chosen, each))
             TRY(release_all_pages(self, each, why));
     }
     return chosen ? SLUICE_OK : trim_to(self, 0, why);
+}
+
+/* Any device's work may use any other's memory, so all are waited for before one is saved. Nothing
+ * is given up until all are saved, so until then a failure undoes the pause. */
+static sluice_status pause_all(pool *const *pools, size_t count, const char *tag,
+                               bool with_contents, failure *why) {
+    sluice_status status = run_phase(pools, count, tag, freeze, why);
+    if (status == SLUICE_OK)
+        status = run_phase(pools, count, tag, wait_for_all_work, why);
+    if (status == SLUICE_OK)
+        status = run_phase(pools, count, tag, with_contents ? save_contents : save_layout, why);
+    for (size_t i = 0; i < count; i++)
+        conclude_freeze(pools[i], status == SLUICE_OK);
+    TRY(status);
+    status = run_phase(pools, count, tag, give_up_pages, why);
+    if (status == SLUICE_OK)
+        return SLUICE_OK;
+    failure cause = *why;
+    return FAIL(why, status, "paused, but not all was given back; pause again, or resume: %.600s",
+                cause.message);
 }
 
 static sluice_status explain_no_room(const pool *self, uint64_t needed, uint64_t staying,
@@ -136,13 +192,13 @@ static sluice_status make_room(pool *self, uint64_t needed, failure *why) {
         if (excess(needed, spare) <= budget_room(means, card_free))
             return SLUICE_OK;
         uint64_t staying = 0;
+        drain_caches(self, false);
         TRY(count_staying(self, NULL, 0, 0, &staying, why));
         uint64_t capacity = min_u64(means->limit, means->held + card_free);
         if (has_trimmed || staying + needed > capacity)
             return explain_no_room(self, needed, staying, card_free, why);
         uint64_t released = 0;
         release_rule rule = {.keep = capacity - needed, .depth = SURVEY_THOROUGH};
-        TRY(may_be_capturing(self, &rule.spare_segments, why));
         TRY(trim_and_wait(self, &rule, WAIT_FOR_EVER, &released, why));
     }
 }
@@ -188,7 +244,7 @@ static sluice_status bring_back(pool *self, const account *chosen, page_list *li
     return backup_restore(self, list, why);
 }
 
-static sluice_status resume_account(pool *self, const account *chosen, failure *why) {
+static sluice_status resume_account(pool *self, account *chosen, failure *why) {
     page_list list = {0};
     bool lost = false;
     sluice_status status = bring_back(self, chosen, &list, &lost, why);
@@ -198,13 +254,21 @@ static sluice_status resume_account(pool *self, const account *chosen, failure *
         if (!each->paused || !covers_owner(self, chosen, each))
             continue;
         if (status == SLUICE_OK)
-            backup_drop(self, each);
+            owner_end_pause(self, each);
         else
             (void)release_all_pages(self, each, &ignored);
     }
     TRY(status);
-    for (unsigned number = 0; number < self->account_count; number++)
-        self->accounts[number]->paused &= !covers(chosen, self->accounts[number]);
+    bool was_paused = false;
+    bool is_paused = false;
+    for (unsigned number = 0; number < self->account_count; number++) {
+        account *each = self->accounts[number];
+        was_paused |= each->paused;
+        each->paused &= !covers(chosen, each);
+        is_paused |= each->paused;
+    }
+    self->reservation_is_owed |= was_paused && !is_paused;
+    retake_reservation(self);
     if (lost)
         return FAIL(why, SLUICE_DRIVER_ERROR,
                     "the memory of device %d is back, but not its contents: a reset of the context "
@@ -213,21 +277,33 @@ static sluice_status resume_account(pool *self, const account *chosen, failure *
     return SLUICE_OK;
 }
 
-sluice_status scope_pause(pool *self, const char *tag, bool with_contents, bool *known,
-                          failure *why) {
-    driver_scope scope;
-    TRY(transition_begin(self, &scope, why));
-    const account *chosen = tag ? tag_find_account(self, tag) : NULL;
-    *known |= chosen != NULL;
-    return transition_end(
-        self, &scope, tag && !chosen ? SLUICE_OK : pause_account(self, chosen, with_contents, why));
+static sluice_status check_known(pool *const *pools, size_t count, const char *tag, failure *why) {
+    bool known = !tag;
+    for (size_t i = 0; i < count && !known; i++) {
+        lock_acquire(&pools[i]->lock);
+        known = tag_find_account(pools[i], tag) != NULL;
+        lock_release(&pools[i]->lock);
+    }
+    return known ? SLUICE_OK
+                 : FAIL(why, SLUICE_INVALID_ARGUMENT, "nothing has been allocated under tag %s",
+                        text_quote(tag).text);
 }
 
-sluice_status scope_resume(pool *self, const char *tag, bool *known, failure *why) {
-    driver_scope scope;
-    TRY(transition_begin(self, &scope, why));
-    const account *chosen = tag ? tag_find_account(self, tag) : NULL;
-    *known |= chosen != NULL;
-    return transition_end(self, &scope,
-                          tag && !chosen ? SLUICE_OK : resume_account(self, chosen, why));
+sluice_status scope_pause(pool *const *pools, size_t count, const char *tag, bool with_contents,
+                          failure *why) {
+    TRY(transition_begin(pools, count, why));
+    sluice_status status = check_known(pools, count, tag, why);
+    if (status == SLUICE_OK)
+        status = pause_all(pools, count, tag, with_contents, why);
+    transition_end(pools, count);
+    return status;
+}
+
+sluice_status scope_resume(pool *const *pools, size_t count, const char *tag, failure *why) {
+    TRY(transition_begin(pools, count, why));
+    sluice_status status = check_known(pools, count, tag, why);
+    if (status == SLUICE_OK)
+        status = run_phase(pools, count, tag, resume_account, why);
+    transition_end(pools, count);
+    return status;
 }

@@ -1,13 +1,12 @@
 #include "scope/tags.h"
 
+#include "pool/context.h"
 #include "pool/live.h"
 #include "pool/owner.h"
 #include "pool/region.h"
 #include "pool/settle.h"
 #include "pool/stats.h"
 #include "pool/trim.h"
-#include "scope/backup.h"
-#include "scope/transition.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -81,15 +80,21 @@ static sluice_status add_account(pool *self, account **added, failure *why) {
     return SLUICE_OK;
 }
 
+sluice_status tag_find_or_add_account(pool *self, const char *name, account **found, failure *why) {
+    *found = tag_find_account(self, name);
+    if (*found)
+        return SLUICE_OK;
+    *found = tag_find_account(self, "");
+    if (!*found)
+        TRY(add_account(self, found, why));
+    (void)snprintf((*found)->name, sizeof(*found)->name, "%s", name);
+    (*found)->paused = self->untagged.paused; /* only a pause of everything pauses that */
+    (*found)->pausing = self->untagged.pausing;
+    return SLUICE_OK;
+}
+
 static sluice_status open_account(pool *self, const char *name, account **opened, failure *why) {
-    *opened = tag_find_account(self, name);
-    if (!*opened) {
-        *opened = tag_find_account(self, "");
-        if (!*opened)
-            TRY(add_account(self, opened, why));
-        (void)snprintf((*opened)->name, sizeof(*opened)->name, "%s", name);
-        (*opened)->paused = self->untagged.paused; /* only a pause of everything pauses that */
-    }
+    TRY(tag_find_or_add_account(self, name, opened, why));
     (*opened)->ended = false;
     return SLUICE_OK;
 }
@@ -209,32 +214,34 @@ static sluice_status give_back(pool *self, account *ended, failure *why) {
                          .wants_segment = is_tags_region,
                          .is_worth_waiting = has_pending_memory,
                          .context = ended};
-    TRY(may_be_capturing(self, &rule.spare_segments, why));
     uint64_t released = 0;
     TRY(trim_and_wait(self, &rule, WAIT_FOR_EVER, &released, why));
     TRY(release_empty_reservations(self, false, why));
-    if (!rule.spare_segments)
-        release_host_chunks(self, ended->number);
+    release_host_chunks(self, ended->number);
     return SLUICE_OK;
 }
 
 static sluice_status end_account(pool *self, account *ended, block_list *still_live, failure *why) {
     ended->ended = true;
+    if (ended->home && ended->home->account == ended)
+        ended->home->ended = true;
     drain_caches(self, true);
-    owner *home = ended->home;
-    if (home && home->account == ended) {
-        home->ended = true;
-        if (home->paused && atomic_load(&ended->in_use) == 0)
-            backup_drop(self, home);
-    }
-    TRY(give_back(self, ended, why));
-    return list_live_blocks(self, ended, still_live) ? SLUICE_OK : FAIL_HOST_MEMORY(why);
+    ended->users++;
+    collect_dead_graphs(self);
+    collect_ended_owners(self);
+    sluice_status status = give_back(self, ended, why);
+    ended->users--;
+    if (status == SLUICE_OK && !list_live_blocks(self, ended, still_live))
+        status = FAIL_HOST_MEMORY(why);
+    collect_ended_owners(self);
+    pool_stay_awake(self);
+    return status;
 }
 
 sluice_status tag_end(pool *self, const char *name, block_list *still_live, failure *why) {
     driver_scope scope;
-    TRY(transition_begin(self, &scope, why));
+    TRY(pool_lock_and_enter(self, &scope, why));
     account *found = tag_find_account(self, name);
-    return transition_end(self, &scope,
-                          found ? end_account(self, found, still_live, why) : SLUICE_OK);
+    return pool_leave_and_unlock(self, &scope,
+                                 found ? end_account(self, found, still_live, why) : SLUICE_OK);
 }

@@ -21,6 +21,7 @@ sluice_status tag_thread_account(pool *self, account **found, failure *why);
 
 /* For holders of the lock: a tag's account, or NULL. */
 account *tag_find_account(const pool *self, const char *name);
+sluice_status tag_find_or_add_account(pool *self, const char *name, account **found, failure *why);
 
 sluice_status tag_set_limit(pool *self, const char *name, uint64_t limit, failure *why);
 sluice_status tag_get_stats(pool *self, const char *name, sluice_stats *stats, failure *why);

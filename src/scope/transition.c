@@ -1,32 +1,38 @@
 #include "scope/transition.h"
 
 #include "base/clock.h"
-#include "pool/context.h"
 #include "pool/owner.h"
 
-sluice_status transition_begin(pool *self, driver_scope *scope, failure *why) {
-    lock_acquire(&self->lock);
-    while (self->in_transition) {
-        lock_release(&self->lock);
-        clock_sleep(MILLISECOND);
-        lock_acquire(&self->lock);
+static _Thread_local bool has_turn;
+
+sluice_status transition_begin(pool *const *pools, size_t count, failure *why) {
+    if (has_turn)
+        return FAIL(why, SLUICE_INVALID_STATE,
+                    "cannot pause, resume or export from the log callback of a pause or resume");
+    has_turn = true;
+    for (size_t i = 0; i < count; i++) {
+        lock_acquire(&pools[i]->lock);
+        while (pools[i]->in_transition) {
+            lock_release(&pools[i]->lock);
+            clock_sleep(MILLISECOND);
+            lock_acquire(&pools[i]->lock);
+        }
+        pools[i]->in_transition = true;
+        pools[i]->transition_thread = pthread_self();
+        collect_dead_graphs(pools[i]);
+        lock_release(&pools[i]->lock);
     }
-    sluice_status status = pool_enter_driver(self, scope, why);
-    if (status != SLUICE_OK) {
-        lock_release(&self->lock);
-        return status;
-    }
-    self->in_transition = true;
-    collect_dead_graphs(self);
     return SLUICE_OK;
 }
 
-sluice_status transition_end(pool *self, const driver_scope *scope, sluice_status status) {
-    self->in_transition = false;
-    collect_ended_owners(self);
-    pool_review_limit(self);
-    pool_stay_awake(self);
-    driver_leave(scope);
-    lock_release(&self->lock);
-    return status;
+void transition_end(pool *const *pools, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        lock_acquire(&pools[i]->lock);
+        pools[i]->in_transition = false;
+        collect_ended_owners(pools[i]);
+        pool_review_limit(pools[i]);
+        pool_stay_awake(pools[i]);
+        lock_release(&pools[i]->lock);
+    }
+    has_turn = false;
 }

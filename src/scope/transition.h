@@ -1,14 +1,12 @@
-/* Pausing, resuming and ending a tag let go of the pool's lock for long, so they take turns. During
- * one, no owner or account goes away. */
+/* Pausing, resuming and exporting let go of a pool's lock for long, so they take turns. During a
+ * turn, none of the pool's owners or accounts goes away. These take the lock themselves. */
 #ifndef SLUICE_SCOPE_TRANSITION_H
 #define SLUICE_SCOPE_TRANSITION_H
 
-#include "pool/state.h"
+#include "pool/pool.h"
 
-/* If it succeeds, the caller has the turn, the lock and a driver scope. */
-sluice_status transition_begin(pool *self, driver_scope *scope, failure *why);
-
-/* Gives those up, and returns `status`. */
-sluice_status transition_end(pool *self, const driver_scope *scope, sluice_status status);
+/* Takes the turn on each pool, always in the same order. It fails if this thread has it already. */
+sluice_status transition_begin(pool *const *pools, size_t count, failure *why);
+void transition_end(pool *const *pools, size_t count);
 
 #endif

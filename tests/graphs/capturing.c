@@ -55,7 +55,8 @@ bool buffers_overlap(buffer a, buffer b) {
 capture capture_begin_in_mode(stream origin, sluice_graph_pool pool, int mode) {
     capture c = {origin, .announced = pool || origin.attached};
     if (c.announced)
-        CHECK_OK(STEP(NEVER_WAITS, sluice_begin_capture(origin.device, origin.handle, pool)));
+        CHECK_OK(STEP(rule_for_announcing(pool),
+                      sluice_begin_capture(origin.device, origin.handle, pool)));
     CUDA(cuStreamBeginCapture_v2, (origin.handle, mode));
     return c;
 }

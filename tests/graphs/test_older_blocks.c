@@ -211,13 +211,15 @@ TEST(a_capture_waits_on_the_host_for_the_only_memory, .card = CARD, .backends = 
     }
 }
 
-TEST(an_older_block_returns_when_a_new_capturing_stream_is_named_again, .card = CARD,
+/* Its handle may mean another stream by the next call, so that call proves nothing. */
+TEST(an_older_block_of_a_stream_first_met_in_its_capture_returns_on_a_waiting_trim, .card = CARD,
      .backends = VMM) {
     stream loader = stream_create();
     buffer older = buffer_alloc(40 * MIB, loader);
     stream_finish(loader);
     stream s = stream_create(); /* unattached, Sluice first meets it in the capture */
     graph_destroy(graph_that_frees(older, s));
+    CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
     scratch(40 * MIB, s);
 }
 

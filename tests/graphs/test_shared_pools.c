@@ -202,7 +202,8 @@ static void allocate_on_the_branch(void *item) {
     work->output = buffer_alloc(4 * MIB, work->branch);
 }
 
-static void let_another_thread_allocate_first(stream trunk) {
+TEST(the_pool_serves_a_branch_in_another_thread, .card = CARD, .backends = VMM) {
+    stream trunk = stream_create();
     sluice_graph_pool pool = pool_create();
     branch_work work = {.branch = stream_create()};
     capture c = capture_begin(trunk, pool);
@@ -217,13 +218,30 @@ static void let_another_thread_allocate_first(stream trunk) {
     CHECK_OK(sluice_graph_pool_release(pool));
 }
 
-TEST(the_pool_serves_a_branch_in_another_thread, .card = CARD, .backends = VMM) {
-    let_another_thread_allocate_first(stream_create());
+static void be_refused_on_the_branch(void *item) {
+    const branch_work *work = item;
+    void *ptr = NULL;
+    CHECK_FAILS(sluice_alloc(&ptr, MIB, 0, work->branch.handle), SLUICE_INVALID_STATE,
+                "per-thread");
 }
 
-TEST(the_pool_of_a_per_thread_capture_serves_another_thread, .card = CARD, .backends = VMM,
-     .streams = UNATTACHED) {
-    let_another_thread_allocate_first((stream){.handle = CU_STREAM_PER_THREAD});
+TEST(the_pool_of_a_per_thread_capture_serves_other_threads_after_its_own, .card = CARD,
+     .backends = VMM, .streams = UNATTACHED) {
+    stream trunk = {.handle = CU_STREAM_PER_THREAD};
+    sluice_graph_pool pool = pool_create();
+    branch_work work = {.branch = stream_create()};
+    capture c = capture_begin(trunk, pool);
+    stream_follow(work.branch, trunk);
+    run_thread(be_refused_on_the_branch, &work);
+    scratch(MIB, trunk);
+    run_thread(allocate_on_the_branch, &work);
+    stream_follow(trunk, work.branch);
+    graph g = capture_end(c);
+    CHECK_EQ(pool_live_count(pool), 1);
+    graph_replay(g, trunk);
+    buffer_free(work.output, trunk);
+    graph_destroy(g);
+    CHECK_OK(sluice_graph_pool_release(pool));
 }
 
 TEST(a_pool_serves_one_capture_at_a_time, .card = CARD, .backends = VMM) {

@@ -27,6 +27,8 @@ void release(const worker *self, item freed, bool is_readable) {
 }
 
 static void allocate(worker *self, size_t size, block_origin origin, stream s) {
+    if (world.tags[self->tag].state == PERHAPS_PAUSED)
+        return;
     item added = {.tag = self->tag, .shared = origin.sharing != 0};
     sluice_status status = block_try_alloc_from(&added.block, size, origin, s);
     if (is_paused(self->tag)) {

@@ -95,8 +95,11 @@ static void begin_capture(capture *self) {
     choose_inputs(self);
     stream_follow(self->family->order, origin);
     self->announced = must_announce(self) || below(owner, 4) == 0;
+    /* A captured fork orders no earlier work, and Sluice knows the origin only if it is told. */
+    for (size_t i = 0; !self->announced && i < self->input_count; i++)
+        block_record(self->inputs[i].block, origin);
     if (self->announced)
-        CHECK_OK(STEP(NEVER_WAITS,
+        CHECK_OK(STEP(rule_for_announcing(self->family->pool),
                       sluice_begin_capture(origin.device, origin.handle, self->family->pool)));
     CUDA(cuStreamBeginCapture_v2, (origin.handle, modes[below(owner, COUNT_OF(modes))]));
     stream_follow(self->lanes[1], origin);

@@ -26,7 +26,7 @@ static void it_is_inactive_until_retained(void) {
     EQUAL(current, context);
     OK(cu.cuCtxSetCurrent(context));
     EQUAL(cu.cuCtxGetId(context, &id), CUDA_ERROR_CONTEXT_IS_DESTROYED);
-    EQUAL(cu.cuCtxGetDevice(&device), CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    OK(cu.cuCtxGetDevice(&device));
     EQUAL(cu.cuStreamGetId(NULL, &id), CUDA_ERROR_CONTEXT_IS_DESTROYED);
     EQUAL(cu.cuMemGetInfo_v2(&bytes, &bytes), CUDA_ERROR_CONTEXT_IS_DESTROYED);
     EQUAL(cu.cuMemAlloc_v2(&address, PAGE), CUDA_ERROR_CONTEXT_IS_DESTROYED);
@@ -91,8 +91,8 @@ static void a_fault_poisons_the_context(void) {
     EQUAL(cu.cuStreamIsCapturing(stream, &status), CUDA_ERROR_ILLEGAL_ADDRESS);
     EQUAL(cu.cuMemGetInfo_v2(&bytes, &bytes), CUDA_ERROR_ILLEGAL_ADDRESS);
     EQUAL(cu.cuMemAlloc_v2(&address, PAGE), CUDA_ERROR_ILLEGAL_ADDRESS);
-    EQUAL(cu.cuMemCreate(&handle, PAGE, &prop, 0), CUDA_ERROR_ILLEGAL_ADDRESS);
-    OK(cu.cuCtxGetId(NULL, &id));
+    OK(cu.cuMemCreate(&handle, PAGE, &prop, 0));
+    EQUAL(cu.cuCtxGetId(NULL, &id), CUDA_ERROR_ILLEGAL_ADDRESS);
     OK(cu.cuMemUnmap(page, PAGE));
     OK(cu.cuMemRelease(spare));
     CHECK(is_active());

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 typedef struct step_start {
     CUcontext context;
@@ -179,4 +180,9 @@ bool is_injected_failure(sluice_status status) {
            (status == SLUICE_DRIVER_ERROR || status == SLUICE_NO_DRIVER ||
             status == SLUICE_OUT_OF_MEMORY || status == SLUICE_UNSUPPORTED ||
             status == SLUICE_OUT_OF_HOST_MEMORY);
+}
+
+step_rule rule_for_announcing(sluice_graph_pool pool) {
+    const char *settings = running()->test->settings;
+    return pool && settings && strstr(settings, "deterministic=true") ? MAY_WAIT : NEVER_WAITS;
 }

@@ -55,4 +55,7 @@ bool withdraw_failure(void);
 /* Whether `status` is the last step's report of the injected failure. */
 bool is_injected_failure(sluice_status status);
 
+/* Under `deterministic`, announcing a capture waits for its graph pool's earlier frees. */
+step_rule rule_for_announcing(sluice_graph_pool pool);
+
 #endif
