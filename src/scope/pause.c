@@ -88,6 +88,8 @@ static sluice_status freeze(pool *self, account *chosen, failure *why) {
     TRY(refuse_capture(self, why));
     drain_caches(self, true);
     TRY(refuse_shared_blocks(self, chosen, why));
+    if (chosen)
+        chosen->ended = false; /* or its last free would end the pause too */
     for (unsigned number = 0; number < self->account_count; number++) {
         account *each = self->accounts[number];
         each->pausing = covers(chosen, each) && !each->paused;
