@@ -17,7 +17,7 @@ set_target_properties(sluice PROPERTIES VERSION ${PROJECT_VERSION}
 # A hit runs through several layers, and is only fast if the linker can make it one function.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT has_ipo)
-if(has_ipo AND NOT SLUICE_SANITIZE)
+if(has_ipo AND NOT SLUICE_SANITIZE AND NOT SLUICE_CHECKED)
   set_target_properties(sluice PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 

@@ -5,12 +5,14 @@
 #include "pool/state.h"
 
 /* These two need no driver scope. */
-sluice_status explain_larger_than_card(const pool *self, uint64_t size, failure *why);
+__attribute__((cold, noinline)) sluice_status explain_larger_than_card(const pool *self,
+                                                                       uint64_t size, failure *why);
 
-sluice_status explain_tag_limit(const pool *self, const request *wanted, failure *why);
+__attribute__((cold, noinline)) sluice_status
+explain_tag_limit(const pool *self, const request *wanted, failure *why);
 
 /* Fails if the request's tag is paused. Needs no driver scope. */
-sluice_status refuse_if_paused(const request *wanted, failure *why);
+__attribute__((noinline)) sluice_status refuse_if_paused(const request *wanted, failure *why);
 
 sluice_status explain_out_of_memory(pool *self, const request *wanted, bool has_addresses,
                                     failure *why);

@@ -21,6 +21,7 @@ static void insert(pool *self, region *added) {
         id++;
     self->regions.count += id == self->regions.count;
     self->regions.items[id] = added;
+    added->id = id;
     self->first_region_gap = id + 1;
     added->frontier =
         self->deterministic && region_has_pages(added) ? added->table.start : region_end(added);
@@ -31,7 +32,7 @@ static void insert(pool *self, region *added) {
 }
 
 static void withdraw(pool *self, region *empty) {
-    size_t id = empty->lowest->region;
+    size_t id = empty->id;
     heap_remove_region(&empty->arena->heap, empty->lowest);
     self->regions.items[id] = NULL;
     self->first_region_gap = min_u64(self->first_region_gap, id);

@@ -80,6 +80,7 @@ typedef struct region {
     uint64_t frontier;
     arena *arena;
     block *lowest;
+    size_t id;    /* its place in the pool's `regions` */
     void **saved; /* while paused: for each slot, where its contents are, or NULL */
 
     segment segment;
@@ -195,7 +196,7 @@ static inline uint64_t region_end(const region *self) {
 
 /* Iteration: `for (region *r = next_region(self, NULL); r; r = next_region(self, r))`. */
 static inline region *next_region(const pool *self, const region *previous) {
-    for (size_t id = previous ? previous->lowest->region + 1 : 0; id < self->regions.count; id++) {
+    for (size_t id = previous ? previous->id + 1 : 0; id < self->regions.count; id++) {
         if (self->regions.items[id])
             return self->regions.items[id];
     }

@@ -48,18 +48,16 @@ static sluice_status choose_shared_arena(pool *self, sluice_sharing kind, reques
     return SLUICE_OK;
 }
 
-static sluice_status choose_arena(pool *self, const order *wish, const caller *who, request *wanted,
-                                  failure *why) {
-    if (who->state == CAPTURE_RUINED || (who->graph_pool && wish->sharing))
-        return streams_refuse_state(wish->stream, who->state, why);
-    owner *home = who->graph_pool;
-    if (wish->graph_pool) {
+/* `graph_pool` is that of the capture in which the request is made, or NULL. */
+static inline sluice_status choose_arena(pool *self, const order *wish, owner *graph_pool,
+                                         request *wanted, failure *why) {
+    owner *home = graph_pool;
+    if (wish->graph_pool)
         TRY(graph_pool_find(self, wish->graph_pool, &home, why));
-        if (who->graph_pool && who->graph_pool != home)
-            return FAIL(why, SLUICE_INVALID_STATE,
-                        "stream %p is in a capture that was not announced with this graph pool",
-                        (void *)wish->stream);
-    }
+    if (graph_pool && graph_pool != home)
+        return FAIL(why, SLUICE_INVALID_STATE,
+                    "stream %p is in a capture that was not announced with this graph pool",
+                    (void *)wish->stream);
     if (home)
         wanted->account = home->account;
     else
@@ -74,7 +72,9 @@ static sluice_status serve(pool *self, const order *wish, const driver_scope *sc
                            request *wanted, uint64_t *address, failure *why) {
     caller who;
     TRY(identify_caller(self, scope, canonical_stream(wish->stream), &who, why));
-    TRY(choose_arena(self, wish, &who, wanted, why));
+    if (who.state == CAPTURE_RUINED || (who.graph_pool && wish->sharing))
+        return streams_refuse_state(wish->stream, who.state, why);
+    TRY(choose_arena(self, wish, who.graph_pool, wanted, why));
     TRY(charge(self, wanted, why));
     wanted->timeline = who.line;
     wanted->cannot_wait = who.state != NOT_CAPTURING;
@@ -93,8 +93,9 @@ static sluice_status serve(pool *self, const order *wish, const driver_scope *sc
     return SLUICE_OK;
 }
 
-static inline request request_for(const order *wish) {
-    return (request){.requested = wish->size,
+static inline request request_for(pool *self, const order *wish) {
+    return (request){.account = &self->untagged,
+                     .requested = wish->size,
                      .size = round_up(wish->size, BLOCK_ALIGNMENT),
                      .alignment = wish->alignment};
 }
@@ -103,30 +104,23 @@ __attribute__((noinline)) static sluice_status serve_with_driver(pool *self, ord
                                                                  uint64_t *address, failure *why) {
     driver_scope scope;
     TRY(pool_enter_driver(self, &scope, why));
-    request wanted = request_for(&wish);
+    request wanted = request_for(self, &wish);
     sluice_status status = serve(self, &wish, &scope, &wanted, address, why);
     driver_leave(&scope);
     if (status == SLUICE_OUT_OF_MEMORY) {
         self->failures++;
-        (wanted.account ? wanted.account : &self->untagged)->failures++;
+        wanted.account->failures++;
     }
     return status;
 }
 
 /* Leaves every failure for the driver's path to meet again, and report. */
 static inline uint64_t serve_hit(pool *self, const order *wish, CUstream stream, failure *why) {
-    request wanted = request_for(wish);
+    request wanted = request_for(self, wish);
     wanted.timeline = streams_attached(&self->streams, stream);
-    if (UNLIKELY(!wanted.timeline || self->streams.captures_announced || wish->sharing))
-        return 0;
-    owner *home = NULL;
-    if (wish->graph_pool ? graph_pool_find(self, wish->graph_pool, &home, why)
-                         : tag_thread_account(self, &wanted.account, why))
-        return 0;
-    wanted.account = home ? home->account : wanted.account;
-    wanted.arena = arena_for(self, home ? home : wanted.account->home, wish->size);
-    if (UNLIKELY(wanted.account->paused || wish->size > self->pages.card.total ||
-                 !account_charge(wanted.account, wish->size)))
+    if (UNLIKELY(!wanted.timeline || self->streams.captures_announced || wish->sharing ||
+                 choose_arena(self, wish, NULL, &wanted, why) != SLUICE_OK ||
+                 charge(self, &wanted, why) != SLUICE_OK))
         return 0;
     block *taken = take_hit(self, &wanted);
     if (UNLIKELY(!taken)) {

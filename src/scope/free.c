@@ -9,6 +9,7 @@
 /* `queued` is the stamp of all that `line` has queued. False if host memory ran out. */
 typedef bool block_action(pool *self, block_id *link, timeline *line, stamp queued);
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): it is a block_action */
 static bool record_on_live(pool *self, block_id *link, timeline *line, stamp queued) {
     if (!line->attachments)
         timeline_want(line, queued); /* it may be one that could not be fenced */
