@@ -18,7 +18,11 @@ function(add_pytest name)
     "SLUICE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sluice;SLUICE_BUILD=${PROJECT_BINARY_DIR}")
 endfunction()
 
-add_pytest(cli tests/cli -m "not gpu")
+add_pytest(cli.live tests/cli -m "not gpu" --ignore-glob=*/test_replay*)
+# Replay has one thread, and takes many minutes under ThreadSanitizer.
+if(NOT SLUICE_SANITIZE MATCHES thread)
+  add_pytest(cli.replay tests/cli -m "not gpu" -k test_replay)
+endif()
 add_pytest(cli.gpu tests/cli -m gpu)
 set_tests_properties(cli.gpu PROPERTIES LABELS gpu)
 

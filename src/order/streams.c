@@ -248,7 +248,8 @@ static sluice_status fence_from_outside(const streams *self, timeline *line, fai
         return SLUICE_OK;
     capture_state state = NOT_CAPTURING;
     TRY(timeline_capture_state(line, &state, why));
-    return state == NOT_CAPTURING ? timeline_fence(line, why) : SLUICE_OK;
+    line->was_capturing = state != NOT_CAPTURING;
+    return line->was_capturing ? SLUICE_OK : timeline_fence(line, why);
 }
 
 sluice_status streams_fence_and_poll(streams *self, failure *why) {

@@ -97,7 +97,8 @@ static inline bool streams_is_finished(const streams *self, stamp point) {
 /* Whether a fence covers the stamp, or can be made to from outside a call on its stream. */
 static inline bool streams_can_wait_for(const streams *self, stamp point) {
     const timeline *line = streams_timeline_of(self, point);
-    return point <= line->fenced || (timeline_is_reachable(line) && !self->captures_announced);
+    return point <= line->fenced ||
+           (timeline_is_reachable(line) && !line->was_capturing && !self->captures_announced);
 }
 
 /* These fail with a clear message if the stream is capturing. */

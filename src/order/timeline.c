@@ -94,6 +94,7 @@ static sluice_status record(timeline *self, fence *into, failure *why) {
     stamp closing = timeline_end_epoch(self);
     TRY(CUDA_STATUS(why, cuEventRecord, into->event, self->stream));
     into->closes = self->fenced = closing;
+    self->was_capturing = false;
     return SLUICE_OK;
 }
 

@@ -29,7 +29,8 @@ typedef struct timeline {
     _Atomic stamp open; /* the stamp of work queued now; caches read it without the lock */
     stamp wanted;       /* the latest that some freed memory waits for */
     stamp fenced;
-    stamp finished; /* the latest that the host has seen finish */
+    stamp finished;     /* the latest that the host has seen finish */
+    bool was_capturing; /* when a fence from outside was last tried, so there was none */
     unsigned number;
     unsigned attachments;
     uint64_t last_used;

@@ -19,10 +19,11 @@ typedef struct account {
     unsigned number;
     uint64_t failures;
     bool paused, ended;
-    bool pausing;                         /* paused by the call now under way, which may yet fail */
-    unsigned users;                       /* calls that have let go of the lock */
-    unsigned owners;                      /* that count their blocks here */
-    struct owner *home;                   /* of its ordinary blocks; made when first needed */
+    bool paused_after_end; /* so it is not forgotten before it is resumed, or ended again */
+    bool pausing;          /* paused by the call now under way, which may yet fail */
+    unsigned users;        /* calls that have let go of the lock */
+    unsigned owners;       /* that count their blocks here */
+    struct owner *home;    /* of its ordinary blocks; made when first needed */
     char name[SLUICE_MAX_TAG_LENGTH + 1]; /* empty in account 0, and in a waiting one */
 } account;
 

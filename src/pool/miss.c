@@ -100,11 +100,13 @@ static sluice_status judge_new_segment(attempt *self) {
     if (!self->fits_once_finished && borrows_its_regions(whole, self->wanted->arena)) {
         request loan = *self->wanted;
         loan.arena = &whole->untagged.home->large;
+        loan.alignment = BLOCK_ALIGNMENT;
         loan.size = region_least_segment(whole, self->wanted);
         self->fits_once_finished =
             spot_best(whole, &loan, (spot_search){READY_AFTER_WAIT, .fewest_missing = false})
                 .region != NULL;
     }
+    self->fits_once_finished |= is_loan_coming_back(whole);
     return self->fits_once_finished ? SLUICE_OK : judge(self, (spot){0});
 }
 

@@ -82,6 +82,14 @@ void owner_end_pause(pool *self, owner *paused) {
     paused->paused = paused->saved = paused->contents_lost = false;
 }
 
+void account_end_pause(pool *self, account *paused) {
+    bool was_the_last = paused->paused;
+    paused->paused = false;
+    for (unsigned number = 0; was_the_last && number < self->account_count; number++)
+        was_the_last = !self->accounts[number]->paused;
+    self->reservation_is_owed |= was_the_last && self->pages.budget.reserved;
+}
+
 /* The last replay has finished, so everything that waited for these lanes is free for all. */
 static void finish_lanes(pool *self, graph_use *graphs) {
     for (const lane *each = graphs->lanes.items; graphs->lanes.count;
@@ -116,14 +124,20 @@ void collect_dead_graphs(pool *self) {
     }
 }
 
-static void forget_tag(account *empty) {
+static bool is_done_with(const account *payer) {
+    return payer->ended && !(payer->paused && payer->paused_after_end) &&
+           atomic_load(&payer->in_use) == 0;
+}
+
+static void forget_tag(pool *self, account *empty) {
     atomic_fetch_add(&empty->generation, 1);
     atomic_store(&empty->peak, 0);
     atomic_store(&empty->allocations, 0);
     atomic_store(&empty->largest, 0);
     atomic_store(&empty->limit, 0);
     empty->failures = 0;
-    empty->paused = empty->ended = false;
+    account_end_pause(self, empty);
+    empty->ended = false;
     empty->name[0] = '\0';
 }
 
@@ -132,16 +146,15 @@ void collect_ended_owners(pool *self) {
         return; /* it keeps pointers to them while it waits */
     for (owner *each = self->owners, *next; each; each = next) {
         next = each->next;
-        if (each->paused && each->ended && !each->graphs.alive && each->account->ended &&
-            atomic_load(&each->account->in_use) == 0)
+        if (each->paused && each->ended && !each->graphs.alive && is_done_with(each->account))
             owner_end_pause(self, each); /* there is nothing left to resume */
         if (each->ended && !has_regions(each) && !each->users && !owner_is_frozen(each))
             owner_destroy(self, each);
     }
     for (unsigned number = 1; number < self->account_count; number++) {
         account *each = self->accounts[number];
-        if (each->ended && !each->owners && !each->users && atomic_load(&each->in_use) == 0)
-            forget_tag(each);
+        if (is_done_with(each) && !each->owners && !each->users)
+            forget_tag(self, each);
     }
 }
 

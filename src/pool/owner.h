@@ -13,6 +13,9 @@ void owner_destroy(pool *self, owner *empty);
 /* Forgets what was saved of it. */
 void owner_end_pause(pool *self, owner *paused);
 
+/* With the last pause over, a reservation is owed again. */
+void account_end_pause(pool *self, account *paused);
+
 /* Takes note of the graphs that have died. It makes no driver call. */
 void collect_dead_graphs(pool *self);
 

@@ -54,7 +54,10 @@ static uint64_t size_in_new_region(const request *wanted, uint64_t page_size) {
 }
 
 uint64_t region_least_segment(const pool *self, const request *wanted) {
-    return size_in_new_region(wanted, self->pages.card.granularity);
+    uint64_t unit = self->pages.card.granularity;
+    if (borrows_its_regions(self, wanted->arena)) /* a loan may start anywhere */
+        return round_up(request_padded_size(wanted), unit);
+    return size_in_new_region(wanted, unit);
 }
 
 static sluice_status give_segment(pool *self, region *fresh, uint64_t size, failure *why) {

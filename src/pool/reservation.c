@@ -55,3 +55,12 @@ void return_empty_loans(pool *self) {
             region_forget_segment(self, each);
     }
 }
+
+bool is_loan_coming_back(const pool *self) {
+    for (const region *each = next_region(self, NULL); self->one_arena && each;
+         each = next_region(self, each)) {
+        if (each->loan && region_readiness(self, each) != READY_NEVER)
+            return true;
+    }
+    return false;
+}

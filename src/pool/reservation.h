@@ -26,4 +26,7 @@ block *borrow_block(pool *self, uint64_t size);
 /* Gives back the borrowed regions that are empty and finished. */
 void return_empty_loans(pool *self);
 
+/* Whether a borrowed region is empty, and only pending. */
+bool is_loan_coming_back(const pool *self);
+
 #endif

@@ -149,6 +149,7 @@ bool awaited_have_finished(const pool *self, const awaited_fences *awaited) {
 sluice_status wait_for_fences(pool *self, const stamp_set *work, const char *purpose,
                               failure *why) {
     awaited_fences awaited;
+    TRY(settle_pages(self, why));
     TRY(await_fences(self, true, &awaited, why));
     for (unsigned i = 0; work && i < awaited.count; i++) {
         stamp needed = 0;
@@ -157,7 +158,7 @@ sluice_status wait_for_fences(pool *self, const stamp_set *work, const char *pur
         awaited.stamps[i] = min_u64(awaited.stamps[i], needed);
     }
     host_wait wait = {0};
-    sluice_status status = settle_pages(self, why);
+    sluice_status status = SLUICE_OK;
     while (status == SLUICE_OK && !awaited_have_finished(self, &awaited)) {
         host_wait_nap(self, &wait, purpose);
         status = settle_pages(self, why);

@@ -107,7 +107,7 @@ struct pool {
     bool deterministic;
     bool one_arena;     /* plain has a reservation, which is one segment, so all must share it */
     bool in_transition; /* a pause, a resume or an export is under way */
-    bool reservation_is_owed; /* a pause or a lowered limit gave it up, and it is not yet back */
+    bool reservation_is_owed; /* it was given up other than by a trim, and is not yet back */
     pthread_t transition_thread;
     block_index index;
     ARRAY(region *) regions; /* by a block's `region`; some are NULL */

@@ -118,7 +118,8 @@ static bool awaits_eager_work(const pool *self) {
         const stamp_set *work = each->graphs.alive ? NULL : each->graphs.eager_work;
         for (uint32_t i = 0; work && i < work->count; i++) {
             if (!streams_is_finished(&self->streams, work->stamps[i]) &&
-                streams_can_wait_for(&self->streams, work->stamps[i]))
+                (streams_can_wait_for(&self->streams, work->stamps[i]) ||
+                 streams_timeline_of(&self->streams, work->stamps[i])->was_capturing))
                 return true;
         }
     }

@@ -32,11 +32,16 @@ static sluice_status release_pages(pool *self, const release_rule *rule, failure
     return status;
 }
 
+static bool is_kept_reserved(const pool *self, const release_rule *rule, const region *each) {
+    const budget *means = &self->pages.budget;
+    return each->is_reservation && means->held <= means->limit &&
+           means->held - each->table.size < rule->floor;
+}
+
 static bool is_segment_to_release(const pool *self, const release_rule *rule, const region *each) {
     return each && !region_has_pages(each) && !each->loan &&
            (!rule->avoid_stall || each->segment.has_handle) &&
-           !(each->is_reservation && max_u64(rule->keep, rule->floor) >= each->table.size) &&
-           region_readiness(self, each) == READY_FINISHED &&
+           !is_kept_reserved(self, rule, each) && region_readiness(self, each) == READY_FINISHED &&
            (!rule->wants_segment || rule->wants_segment(each, rule->context));
 }
 
@@ -51,7 +56,7 @@ sluice_status release_free_memory(pool *self, const release_rule *rule, uint64_t
         if (!is_segment_to_release(self, rule, each))
             continue;
         uint64_t size = each->table.size;
-        self->reservation_is_owed |= each->is_reservation && means->held > means->limit;
+        self->reservation_is_owed |= each->is_reservation; /* unless a trim says otherwise */
         status = region_release_segment(self, each, why);
         *released += status == SLUICE_OK ? size : 0;
     }
@@ -180,7 +185,8 @@ sluice_status trim_and_wait(pool *self, const release_rule *rule, uint64_t patie
 
 static sluice_status trim_in_scope(pool *self, trim_order order, uint64_t *released, failure *why) {
     uint64_t floor = order.keep_reserved ? self->pages.budget.reserved : 0;
-    release_rule rule = {.keep = max_u64(order.keep, floor), .depth = SURVEY_THOROUGH};
+    release_rule rule = {
+        .keep = max_u64(order.keep, floor), .floor = floor, .depth = SURVEY_THOROUGH};
     /* Which segments exist decides placement, so there it must not depend on timing. */
     if (self->deterministic && !pool_has_vmm(self) && order.patience == 0)
         order.patience = WAIT_FOR_EVER;

@@ -239,9 +239,11 @@ sluice_status identify_caller(pool *self, const driver_scope *scope, CUstream st
 }
 
 sluice_status stamp_caller(const caller *who, stamp *queued, failure *why) {
-    *queued = timeline_open(who->line);
+    if (who->fences)
+        TRY(timeline_fence(who->line, why));
+    *queued = who->fences ? who->line->fenced : timeline_open(who->line);
     if (!who->branch)
-        return who->fences ? timeline_fence(who->line, why) : SLUICE_OK;
+        return SLUICE_OK;
     CUevent last_free = NULL;
     TRY(timeline_lane_event(who->line, &last_free, why));
     TRY(CUDA_STATUS(why, cuEventRecord, last_free, who->branch->stream));

@@ -89,7 +89,7 @@ static sluice_status freeze(pool *self, account *chosen, failure *why) {
     drain_caches(self, true);
     TRY(refuse_shared_blocks(self, chosen, why));
     if (chosen)
-        chosen->ended = false; /* or its last free would end the pause too */
+        chosen->paused_after_end = true;
     for (unsigned number = 0; number < self->account_count; number++) {
         account *each = self->accounts[number];
         each->pausing = covers(chosen, each) && !each->paused;
@@ -261,15 +261,10 @@ static sluice_status resume_account(pool *self, account *chosen, failure *why) {
             (void)release_all_pages(self, each, &ignored);
     }
     TRY(status);
-    bool was_paused = false;
-    bool is_paused = false;
     for (unsigned number = 0; number < self->account_count; number++) {
-        account *each = self->accounts[number];
-        was_paused |= each->paused;
-        each->paused &= !covers(chosen, each);
-        is_paused |= each->paused;
+        if (covers(chosen, self->accounts[number]))
+            account_end_pause(self, self->accounts[number]);
     }
-    self->reservation_is_owed |= was_paused && !is_paused;
     retake_reservation(self);
     if (lost)
         return FAIL(why, SLUICE_DRIVER_ERROR,

@@ -223,6 +223,7 @@ static sluice_status give_back(pool *self, account *ended, failure *why) {
 
 static sluice_status end_account(pool *self, account *ended, block_list *still_live, failure *why) {
     ended->ended = true;
+    ended->paused_after_end = false;
     if (ended->home && ended->home->account == ended)
         ended->home->ended = true;
     drain_caches(self, true);

@@ -57,3 +57,29 @@ TEST(deterministic_takes_a_graphs_memory_only_when_it_dies, .card = CARD, .backe
         CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
     }
 }
+
+TEST(announcing_a_capture_waits_for_its_pools_frees, .card = CARD, .backends = VMM,
+     .settings = "deterministic=true") {
+    stream s = stream_create();
+    stream other = stream_create();
+    sluice_graph_pool pool = pool_create();
+    hold(other);
+    buffer earlier = buffer_alloc_from(pool, 8 * MIB, other);
+    buffer_free(earlier, other);
+    capture c = capture_begin(s, pool);
+    CHECK_EQ((uintptr_t)scratch(8 * MIB, s).ptr, (uintptr_t)earlier.ptr);
+    graph g = capture_end(c);
+    graph_replay(g, s);
+    graph_destroy(g);
+    CHECK_OK(sluice_graph_pool_release(pool));
+}
+
+TEST(a_legacy_stream_that_cannot_be_fenced_is_passed_over, .card = 256 * MIB, .backends = VMM,
+     .settings = "deterministic=true", .streams = UNATTACHED) {
+    stream legacy = stream_default(0);
+    buffer older = buffer_alloc(4 * MIB, legacy);
+    capture c = capture_begin(blocking_stream_create(), 0);
+    buffer_drop(older, legacy);
+    CHECK(!buffers_overlap(scratch(64 * MIB, stream_create()), older), "it was reused unfenced");
+    graph_destroy(capture_end(c));
+}

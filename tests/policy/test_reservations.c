@@ -223,3 +223,28 @@ TEST(preallocation_above_the_limit_is_refused, .card = 64 * MIB, .limit = 16 * M
     CHECK_FAILS(block_try_alloc(&b, KIB, 0, stream_create()), SLUICE_INVALID_SETTING, "prealloc");
     CHECK_HELD(0);
 }
+
+TEST(a_reservation_comes_back_when_a_paused_tag_ends, .card = 64 * MIB, .limit = 48 * MIB,
+     .settings = "policy=fixed", .backends = VMM) {
+    CHECK_OK(sluice_set_tag("a"));
+    block weights = block_alloc(32 * MIB, stream_create());
+    CHECK_OK(sluice_set_tag(NULL));
+    CHECK_OK(sluice_pause("a", SLUICE_DISCARD));
+    CHECK_HELD(16 * MIB);
+    block_free_by_rule(weights, NEVER_WAITS);
+    CHECK_OK(sluice_end_tag("a", NULL, NULL));
+    sim()->sluice_sim_advance(1000000000);
+    CHECK_HELD(48 * MIB);
+}
+
+TEST(a_shared_block_takes_the_place_of_an_empty_part_of_a_reservation, .card = 64 * MIB,
+     .limit = 32 * MIB, .settings = "policy=fixed", .backends = PLAIN) {
+    stream s = stream_create();
+    block_alloc(32 * MIB, s);
+    set_limit(40 * MIB);
+    void *shared = NULL;
+    CHECK_OK(sluice_alloc_shared(&shared, 4 * MIB, SLUICE_SHAREABLE, 0, s.handle));
+    sim()->sluice_sim_advance(1000000000);
+    CHECK_HELD(40 * MIB);
+    CHECK_OK(sluice_free(shared, s.handle));
+}
