@@ -1,5 +1,7 @@
 #include "pool/owner.h"
 
+#include "pool/survey.h"
+
 #include <stdlib.h>
 
 /* There may be hundreds of owners, so all but the first start with few addresses. */
@@ -141,12 +143,24 @@ static void forget_tag(pool *self, account *empty) {
     empty->name[0] = '\0';
 }
 
+static bool has_needed_block(const pool *self, const owner *home) {
+    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
+        for (const block *item = owner_of(each) == home ? each->lowest : NULL; item;
+             item = block_above(&self->store, item)) {
+            if (block_is_needed(self, item))
+                return true;
+        }
+    }
+    return false;
+}
+
 void collect_ended_owners(pool *self) {
     if (self->in_transition)
         return; /* it keeps pointers to them while it waits */
     for (owner *each = self->owners, *next; each; each = next) {
         next = each->next;
-        if (each->paused && each->ended && !each->graphs.alive && is_done_with(each->account))
+        if (each->paused && each->ended && is_done_with(each->account) &&
+            !has_needed_block(self, each))
             owner_end_pause(self, each); /* there is nothing left to resume */
         if (each->ended && !has_regions(each) && !each->users && !owner_is_frozen(each))
             owner_destroy(self, each);

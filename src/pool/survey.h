@@ -16,6 +16,13 @@ typedef enum readiness {
 /* `own` is the number of the requester's timeline, or 0. */
 readiness block_readiness(const pool *self, const block *item, unsigned own);
 
+/* Whether it is live, or a graph may use it: a graph uses the free blocks of its pool too, and any
+ * older block that was freed in its capture. */
+static inline bool block_is_needed(const pool *self, const block *item) {
+    return owner_of(region_of(self, item))->graphs.alive ||
+           block_readiness(self, item, 0) == READY_NEVER;
+}
+
 /* That of the region's least ready block, or READY_NEVER if its owner is frozen. */
 readiness region_readiness(const pool *self, const region *home);
 

@@ -9,16 +9,11 @@
 /* Stands in `saved` for a page that must come back, though its contents need not. */
 static char no_contents;
 
-/* A graph uses the free blocks of its pool too. */
-static bool is_needed(const pool *self, const region *home, const block *item) {
-    return owner_of(home)->graphs.alive || block_readiness(self, item, 0) == READY_NEVER;
-}
-
 static bool list_region(const pool *self, region *home, bool only_saved, page_list *list) {
     page_table *table = &home->table;
     size_t slot = 0;
     for (const block *item = home->lowest; item; item = block_above(&self->store, item)) {
-        if (!is_needed(self, home, item))
+        if (!block_is_needed(self, item))
             continue;
         for (slot = max_u64(slot, slot_at(table, item->start));
              slot < slot_from(table, block_end(item)); slot++) {

@@ -244,3 +244,17 @@ TEST(thousands_of_graphs_free_older_blocks_on_throwaway_streams, .card = CARD, .
     }
     CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
 }
+
+TEST(an_ended_tag_keeps_a_graphs_older_block_through_a_pause, .card = CARD, .backends = VMM) {
+    stream s = stream_create();
+    CHECK_OK(sluice_set_tag("input"));
+    buffer older = buffer_alloc(8 * MIB, s);
+    CHECK_OK(sluice_set_tag(NULL));
+    graph g = graph_that_frees(older, s);
+    CHECK_OK(sluice_end_capture(0, s.handle));
+    CHECK_OK(sluice_end_tag("input", NULL, NULL));
+    CHECK_OK(sluice_pause(NULL, 0));
+    CHECK_OK(sluice_resume(NULL));
+    graph_replay(g, s);
+    graph_destroy(g);
+}
