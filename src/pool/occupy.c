@@ -22,6 +22,7 @@ sluice_status take_over_work(pool *self, const request *wanted, const stamp_set 
     if (waits) {
         TRY(timeline_fence(own, why));
         *covering = own->fenced;
+        timeline_want(own, *covering); /* free memory gets this stamp too */
     }
     return SLUICE_OK;
 }

@@ -124,3 +124,15 @@ TEST(a_trim_need_not_report, .card = 64 * MIB, .backends = VMM | PLAIN, .streams
     CHECK_OK(sluice_trim(0, 0, SLUICE_WAIT, NULL));
     CHECK_EQ(sim()->sluice_sim_held(0), 0);
 }
+
+TEST(a_waiting_trim_waits_for_blocks_that_a_stream_took_over, .card = 64 * MIB, .backends = VMM,
+     .settings = "deterministic=true") {
+    stream first = stream_create();
+    stream second = stream_create();
+    block_free(block_alloc(48 * MIB, first));
+    stream_finish(first);
+    hold(second);
+    block_alloc(8 * MIB, second);
+    trim(SLUICE_WAIT);
+    CHECK_EQ(stats_now().held, 8 * MIB);
+}
