@@ -3,6 +3,7 @@
 #include "pool/live.h"
 #include "pool/region.h"
 #include "pool/settle.h"
+#include "pool/survey.h"
 
 #include <stdlib.h>
 
@@ -87,7 +88,21 @@ sluice_status pool_leave_and_unlock(pool *self, const driver_scope *scope, sluic
     return status;
 }
 
-sluice_status wait_for_context(pool *self, failure *why) {
+static sluice_status synchronize(failure *why) {
+    return driver_status(CUDA(cuCtxSynchronize, ), "cuCtxSynchronize", why);
+}
+
+/* The driver cannot tell which work uses pinned memory, so it waits for all before it frees any. */
+static sluice_status free_some_pinned_memory(failure *why) {
+    void *memory = NULL;
+    TRY(CUDA_STATUS(why, cuMemHostAlloc, &memory, 1, 0));
+    sluice_status status = CUDA_STATUS(why, cuMemFreeHost, memory);
+    if (status != SLUICE_OK)
+        CUDA_CLEAN_UP(cuMemFreeHost, memory);
+    return status;
+}
+
+static sluice_status wait_by(pool *self, sluice_status (*wait)(failure *), failure *why) {
     unsigned count = self->streams.count;
     stamp *ended = calloc(count + 1, sizeof *ended);
     if (!ended)
@@ -99,12 +114,10 @@ sluice_status wait_for_context(pool *self, failure *why) {
             line->users++;
         }
     }
-    self->context_waiters++;
     lock_release(&self->lock);
     lock_check_none_held();
-    sluice_status status = driver_status(CUDA(cuCtxSynchronize, ), "cuCtxSynchronize", why);
+    sluice_status status = wait(why);
     lock_acquire(&self->lock);
-    self->context_waiters--;
     for (unsigned number = 1; number <= count; number++) {
         timeline *line = self->streams.timelines[number];
         line->users -= ended[number] != 0;
@@ -113,6 +126,49 @@ sluice_status wait_for_context(pool *self, failure *why) {
     }
     free(ended);
     return status;
+}
+
+sluice_status wait_for_context(pool *self, failure *why) {
+    self->context_waiters++;
+    sluice_status status = wait_by(self, synchronize, why);
+    self->context_waiters--;
+    return status;
+}
+
+sluice_status wait_for_unfenceable_work(pool *self, failure *why) {
+    return wait_by(self, free_some_pinned_memory, why);
+}
+
+static bool is_live_graphs_stamp(const pool *self, stamp point) {
+    const timeline *line = streams_timeline_of(&self->streams, point);
+    return !streams_is_finished(&self->streams, point) && !line->stream &&
+           line != self->streams.unknown;
+}
+
+static bool is_stranded(const pool *self, const block *item) {
+    if (item->state == BLOCK_TAKEN || block_readiness(self, item, 0) != READY_NEVER)
+        return false;
+    if (item->state == BLOCK_FREE)
+        return !is_live_graphs_stamp(self, item->stamp);
+    for (uint32_t i = 0; i < item->stamps->count; i++) {
+        if (is_live_graphs_stamp(self, item->stamps->stamps[i]))
+            return false;
+    }
+    return true;
+}
+
+bool has_stranded_memory(const pool *self) {
+    if (!streams_have_unfenceable_work(&self->streams))
+        return false;
+    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
+        if (owner_of(each)->graphs.eager_work && !owner_of(each)->graphs.alive)
+            return true;
+        for (const block *item = each->lowest; item; item = block_above(&self->store, item)) {
+            if (is_stranded(self, item))
+                return true;
+        }
+    }
+    return false;
 }
 
 sluice_status pool_card_free(pool *self, uint64_t *free_bytes, failure *why) {

@@ -57,9 +57,6 @@ static const char *cause_of(const pool *self, const request *wanted, const sluic
         return "a shared block needs a segment of its own, and the reserved one leaves no room; "
                "set "
                "policy=dynamic, with prealloc below the limit";
-    if (streams_have_unfenceable_work(&self->streams) && now->pending &&
-        !keeps_memory_for_graphs(self))
-        return "blocks freed in a capture that was not announced wait for a trim with SLUICE_WAIT";
     if (!pool_has_vmm(self) && !keeps_memory_for_graphs(self))
         return "free bytes are trapped beside live blocks, and the plain back end cannot move them";
     if (pool_has_vmm(self) && needed + now->trapped > min_u64(limit, available))

@@ -1,5 +1,6 @@
 #include "pool/miss.h"
 
+#include "pool/context.h"
 #include "pool/deterministic.h"
 #include "pool/explain.h"
 #include "pool/occupy.h"
@@ -277,6 +278,7 @@ static void nap(pool *self, host_wait *wait) {
 /* Tries the steps again and again, as long as only unfinished work stands in the way. The last of
  * it may finish in the middle of an attempt, so one with nothing under way is not yet the end. */
 static sluice_status run_steps_until_settled(attempt *self, host_wait *wait) {
+    bool waited_for_all = false;
     for (int quiet_attempts = 0;;) {
         *self = (attempt){self->pool, self->wanted, self->why,
                           .has_addresses = self->wanted->arena->kind != ARENA_PAGED};
@@ -287,6 +289,12 @@ static sluice_status run_steps_until_settled(attempt *self, host_wait *wait) {
             continue;
         if (is_pause_under_way(self->pool)) {
             nap(self->pool, wait);
+            continue;
+        }
+        if (!self->fits_once_finished && !waited_for_all && has_stranded_memory(self->pool)) {
+            waited_for_all = true;
+            self->pool->host_waits++;
+            TRY(wait_for_unfenceable_work(self->pool, self->why));
             continue;
         }
         quiet_attempts = is_anything_under_way(self->pool) ? 0 : quiet_attempts + 1;

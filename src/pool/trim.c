@@ -142,20 +142,6 @@ void release_host_chunks(pool *self, unsigned last_account) {
     lock_acquire(&self->lock);
 }
 
-/* Only a wait for the whole context covers what a stream queued before an unannounced capture, if
- * that stream is never named again. */
-static sluice_status finish_unfenceable_work(pool *self, const release_rule *rule,
-                                             uint64_t *released, failure *why) {
-    bool any = streams_have_unfenceable_work(&self->streams);
-    bool capturing = false;
-    if (any)
-        TRY(may_be_capturing(self, &capturing, why));
-    if (!any || capturing)
-        return SLUICE_OK;
-    TRY(wait_for_context(self, why));
-    return trim_by(self, rule, released, why);
-}
-
 static bool wants_more(const pool *self, const release_rule *rule) {
     return self->pages.budget.held > rule->keep &&
            (!rule->is_worth_waiting || rule->is_worth_waiting(self, rule->context));
@@ -178,9 +164,11 @@ sluice_status trim_and_wait(pool *self, const release_rule *rule, uint64_t patie
     }
     host_wait_end(self, &wait);
     free(awaited.stamps);
-    if (status != SLUICE_OK || patience != WAIT_FOR_EVER)
+    if (status != SLUICE_OK || patience != WAIT_FOR_EVER ||
+        !streams_have_unfenceable_work(&self->streams))
         return status;
-    return finish_unfenceable_work(self, rule, released, why);
+    TRY(wait_for_unfenceable_work(self, why));
+    return trim_by(self, rule, released, why);
 }
 
 static sluice_status trim_in_scope(pool *self, trim_order order, uint64_t *released, failure *why) {

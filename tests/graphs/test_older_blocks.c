@@ -223,15 +223,13 @@ TEST(an_older_block_of_a_stream_first_met_in_its_capture_returns_on_a_waiting_tr
     scratch(40 * MIB, s);
 }
 
-TEST(a_failure_names_the_capture_that_strands_an_older_block, .card = CARD, .backends = VMM,
+TEST(a_request_waits_for_an_older_block_whose_stream_is_gone, .card = CARD, .backends = VMM,
      .streams = UNATTACHED) {
     stream s = stream_create();
     graph_destroy(graph_that_frees(buffer_alloc(40 * MIB, s), s));
     stream_destroy(s);
-    void *ptr = NULL;
-    CHECK_FAILS(sluice_alloc(&ptr, 40 * MIB, 0, NULL), SLUICE_OUT_OF_MEMORY, "capture");
-    CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
     scratch(40 * MIB, stream_create());
+    CHECK_EQ(stats_now().host_waits, 1);
 }
 
 TEST(thousands_of_graphs_free_older_blocks_on_throwaway_streams, .card = CARD, .backends = VMM) {
@@ -257,4 +255,15 @@ TEST(an_ended_tag_keeps_a_graphs_older_block_through_a_pause, .card = CARD, .bac
     CHECK_OK(sluice_resume(NULL));
     graph_replay(g, s);
     graph_destroy(g);
+}
+
+TEST(the_wait_for_an_older_block_leaves_an_unseen_capture_intact, .card = CARD, .backends = BOTH,
+     .streams = UNATTACHED) {
+    stream s = stream_create();
+    hold(s);
+    graph_destroy(graph_that_frees(buffer_alloc(40 * MIB, s), s));
+    stream_destroy(s);
+    capture unseen = capture_begin(stream_create(), 0);
+    CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
+    graph_destroy(capture_end(unseen));
 }

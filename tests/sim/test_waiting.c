@@ -34,6 +34,27 @@ static void freeing_a_segment_waits(void) {
     OK(pthread_join(thread, NULL));
 }
 
+static void freeing_pinned_memory_waits_and_spares_a_capture(void) {
+    void *pinned = NULL;
+    OK(cu.cuMemHostAlloc(&pinned, 1, 0));
+    CUstream capturing = new_stream();
+    CUstream gone = new_stream();
+    Gate gate = close_gate(gone);
+    OK(cu.cuStreamDestroy_v2(gone));
+    OK(cu.cuStreamBeginCapture_v2(capturing, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    OK(cu.cuThreadExchangeStreamCaptureMode(&mode));
+    pthread_t thread;
+    OK(pthread_create(&thread, NULL, open_soon, &gate));
+    OK(cu.cuMemFreeHost(pinned));
+    OK(cu.cuEventQuery(gate.passed));
+    OK(pthread_join(thread, NULL));
+    OK(cu.cuThreadExchangeStreamCaptureMode(&mode));
+    CUgraph graph = NULL;
+    OK(cu.cuStreamEndCapture(capturing, &graph));
+    OK(cu.cuGraphDestroy(graph));
+}
+
 static void a_destroyed_stream_finishes_its_work(void) {
     CUdeviceptr address = new_pages(1);
     CUstream stream = new_stream();
@@ -83,6 +104,7 @@ static void a_context_event_covers_destroyed_streams(void) {
 static const Test tests[] = {
     {SHARED(mapping_calls_do_not_wait)},
     {SHARED(freeing_a_segment_waits)},
+    {SHARED(freeing_pinned_memory_waits_and_spares_a_capture)},
     {SHARED(a_destroyed_stream_finishes_its_work)},
     {SHARED(a_stream_handle_comes_back_with_a_new_id)},
     {SHARED(a_context_event_covers_destroyed_streams)},
