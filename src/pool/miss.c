@@ -10,8 +10,6 @@
 #include "pool/settle.h"
 #include "pool/trim.h"
 
-enum { QUIET_RETRIES = 2 };
-
 /* One pass through the steps. Each is tried only if those before it have not taken a block. */
 typedef struct attempt {
     pool *pool;
@@ -253,14 +251,6 @@ static sluice_status run_steps(attempt *self) {
     return SLUICE_OK;
 }
 
-static bool is_anything_under_way(const pool *self) {
-    for (unsigned number = 1; number <= self->streams.count; number++) {
-        if (self->streams.timelines[number]->fence_count)
-            return true;
-    }
-    return self->segments_leaving > 0;
-}
-
 /* Another thread's pause has frozen pages that it is about to give up. */
 static bool is_pause_under_way(const pool *self) {
     for (unsigned number = 0; self->in_transition && number < self->account_count; number++) {
@@ -275,8 +265,7 @@ static void nap(pool *self, host_wait *wait) {
     host_wait_nap(self, wait, "an allocation");
 }
 
-/* Tries the steps again and again, as long as only unfinished work stands in the way. The last of
- * it may finish in the middle of an attempt, so one with nothing under way is not yet the end. */
+/* Tries the steps again and again, as long as only unfinished work stands in the way.  */
 static sluice_status run_steps_until_settled(attempt *self, host_wait *wait) {
     bool waited_for_all = false;
     for (int quiet_attempts = 0;;) {

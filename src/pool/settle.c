@@ -167,3 +167,11 @@ sluice_status wait_for_fences(pool *self, const stamp_set *work, const char *pur
     free(awaited.stamps);
     return status;
 }
+
+bool is_anything_under_way(const pool *self) {
+    for (unsigned number = 1; number <= self->streams.count; number++) {
+        if (self->streams.timelines[number]->fence_count)
+            return true;
+    }
+    return self->segments_leaving > 0;
+}

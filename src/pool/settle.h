@@ -45,4 +45,10 @@ bool awaited_have_finished(const pool *self, const awaited_fences *awaited);
 /* Waits for the fences that exist now: those that cover `work` or, with NULL, all. */
 sluice_status wait_for_fences(pool *self, const stamp_set *work, const char *purpose, failure *why);
 
+/* Whether a wait could still bring memory back. The last of it may finish in the middle of an
+ * attempt to use it, so a caller tries QUIET_RETRIES times more before it gives up. */
+bool is_anything_under_way(const pool *self);
+
+enum { QUIET_RETRIES = 2 };
+
 #endif

@@ -185,23 +185,30 @@ static sluice_status explain_no_room(const pool *self, uint64_t needed, uint64_t
 }
 
 /* Gives back free pages, waiting for pending ones if it must, until `needed` more bytes fit. */
-static sluice_status make_room(pool *self, uint64_t needed, failure *why) {
+static sluice_status make_room(pool *self, uint64_t needed, host_wait *wait, failure *why) {
     const budget *means = &self->pages.budget;
-    for (bool has_trimmed = false;; has_trimmed = true) {
+    bool has_trimmed = false;
+    for (int quiet_attempts = 0;; has_trimmed = !has_trimmed) {
         uint64_t card_free = 0;
         TRY(card_free_memory(&card_free, why));
         uint64_t spare = means->reserved ? self->pages.spare_bytes : 0;
         if (excess(needed, spare) <= budget_room(means, card_free))
             return SLUICE_OK;
-        uint64_t staying = 0;
         drain_caches(self, false);
+        if (has_stranded_memory(self))
+            TRY(wait_for_unfenceable_work(self, why));
+        uint64_t staying = 0;
         TRY(count_staying(self, NULL, 0, 0, &staying, why));
         uint64_t capacity = min_u64(means->limit, means->held + card_free);
-        if (has_trimmed || staying + needed > capacity)
+        if (staying + needed > capacity || quiet_attempts > QUIET_RETRIES)
             return explain_no_room(self, needed, staying, card_free, why);
-        uint64_t released = 0;
-        release_rule rule = {.keep = capacity - needed, .depth = SURVEY_THOROUGH};
-        TRY(trim_and_wait(self, &rule, WAIT_FOR_EVER, &released, why));
+        if (!has_trimmed) {
+            TRY(trim_to(self, capacity - needed, why));
+            continue;
+        }
+        quiet_attempts = is_anything_under_way(self) ? 0 : quiet_attempts + 1;
+        if (quiet_attempts == 0)
+            host_wait_nap(self, wait, "a resume");
     }
 }
 
@@ -220,8 +227,10 @@ static sluice_status map_again(pool *self, const page_list *list, failure *why) 
     }
     size_t created = 0;
     sluice_status status = settle_pages(self, why);
+    host_wait wait = {0};
     if (status == SLUICE_OK)
-        status = make_room(self, needed, why);
+        status = make_room(self, needed, &wait, why);
+    host_wait_end(self, &wait);
     if (status == SLUICE_OK)
         status = pages_begin_fill(&self->pages, fillings, count, &created, why);
     if (status == SLUICE_OK)
