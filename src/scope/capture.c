@@ -272,5 +272,5 @@ bool cover_work_before_capture(const pool *self, const caller *who, block *live)
     timeline *origin =
         home->graphs.origin ? home->graphs.origin : self->streams.timelines[live->allocated_on];
     return cover(self, home, who->before_capture, live) &&
-           (!origin->stream || cover(self, home, origin, live));
+           (!origin->stream || origin->foreign_context || cover(self, home, origin, live));
 }

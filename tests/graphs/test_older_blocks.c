@@ -267,3 +267,13 @@ TEST(the_wait_for_an_older_block_leaves_an_unseen_capture_intact, .card = CARD, 
     CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
     graph_destroy(capture_end(unseen));
 }
+
+TEST(an_older_block_from_another_devices_stream_returns_too, .card = CARD, .backends = VMM,
+     .simulator = "devices=2", .streams = UNATTACHED) {
+    stream s = stream_create();
+    buffer older = {.size = 8 * MIB};
+    CHECK_OK(sluice_alloc(&older.ptr, older.size, 0, stream_create_on(1, false).handle));
+    buffer_fill(older, s);
+    graph_destroy(graph_that_frees(older, s));
+    CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
+}
