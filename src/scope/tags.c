@@ -136,6 +136,12 @@ sluice_status tag_set_limit(pool *self, const char *name, uint64_t limit, failur
     return status;
 }
 
+/* A pause gives a tag an account on every device, also where it has done nothing. */
+static bool has_been_used(const account *each) {
+    return atomic_load(&each->allocations) || atomic_load(&each->limit) || each->failures ||
+           each->owners;
+}
+
 sluice_status tags_report(pool *self, tag_report **reports, size_t *count, failure *why) {
     lock_acquire(&self->lock);
     sluice_stats *by_account = calloc(self->account_count, sizeof *by_account);
@@ -145,7 +151,7 @@ sluice_status tags_report(pool *self, tag_report **reports, size_t *count, failu
         read_account_stats(self, by_account);
     for (unsigned number = 0; *reports && number < self->account_count; number++) {
         const account *each = self->accounts[number];
-        if (number && !each->name[0])
+        if (number && !has_been_used(each))
             continue;
         tag_report *report = &(*reports)[(*count)++];
         *report = (tag_report){.stats = by_account[number], .paused = each->paused};
