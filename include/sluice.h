@@ -92,7 +92,8 @@ typedef struct sluice_stats {
     uint64_t paused;       /* the part of in_use that is paused */
 } sluice_stats;
 
-/* Reads a device's counters. It makes no context: an unused device reads as zeros. */
+/* Reads a device's counters. It makes no context: an unused device reads as zeros. It visits
+ * every block, unless `size` is offsetof(sluice_stats, trapped) or less. */
 sluice_status sluice_get_stats(int device, sluice_stats *stats);
 
 /* Restarts peak_in_use and peak_held from their present values, and largest_allocation from 0. */
@@ -128,6 +129,10 @@ sluice_status sluice_set_tag(const char *tag);
 
 /* This thread's tag, or NULL. Good until the thread next sets one. */
 const char *sluice_get_tag(void);
+
+/* As sluice_alloc, but under `tag` if the thread has none. Adapters name their framework so. */
+sluice_status sluice_alloc_tagged(void **ptr, size_t size, int device, sluice_stream stream,
+                                  const char *tag);
 
 /* Caps a tag's bytes in use on a device, which it starts if need be; 0 lifts the cap. */
 sluice_status sluice_set_tag_limit(int device, const char *tag, size_t limit);

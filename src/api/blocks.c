@@ -6,6 +6,7 @@
 #include "heap/block.h"
 #include "observe/control.h"
 #include "process/address_hints.h"
+#include "scope/tags.h"
 
 #include <inttypes.h>
 
@@ -37,11 +38,26 @@ sluice_status allocate_block(void **ptr, order wish, int device, failure *why) {
     return SLUICE_OK;
 }
 
+static sluice_status refuse_allocation(void **ptr, sluice_status status, const failure *why) {
+    if (ptr)
+        *ptr = NULL;
+    return report(status, why);
+}
+
 /* The hit is a dozen small functions in several files; `flatten` makes it one. */
 __attribute__((flatten)) sluice_status sluice_alloc(void **ptr, size_t size, int device,
                                                     sluice_stream stream) {
     failure why;
     order wish = {.size = size, .alignment = BLOCK_ALIGNMENT, .stream = stream};
+    return report(allocate_block(ptr, wish, device, &why), &why);
+}
+
+__attribute__((flatten)) sluice_status sluice_alloc_tagged(void **ptr, size_t size, int device,
+                                                           sluice_stream stream, const char *tag) {
+    failure why;
+    if (UNLIKELY(tag_check_name(tag, &why) != SLUICE_OK))
+        return refuse_allocation(ptr, why.status, &why);
+    order wish = {.size = size, .alignment = BLOCK_ALIGNMENT, .stream = stream, .default_tag = tag};
     return report(allocate_block(ptr, wish, device, &why), &why);
 }
 
@@ -55,13 +71,12 @@ sluice_status sluice_alloc_aligned(void **ptr, size_t size, size_t alignment, in
 sluice_status sluice_alloc_shared(void **ptr, size_t size, sluice_sharing kind, int device,
                                   sluice_stream stream) {
     failure why;
-    if (kind != SLUICE_SHAREABLE && kind != SLUICE_STABLE) {
-        if (ptr)
-            *ptr = NULL;
-        return report(FAIL(&why, SLUICE_INVALID_ARGUMENT,
-                           "the kind must be SLUICE_SHAREABLE or SLUICE_STABLE, not %d", (int)kind),
-                      &why);
-    }
+    if (kind != SLUICE_SHAREABLE && kind != SLUICE_STABLE)
+        return refuse_allocation(ptr,
+                                 FAIL(&why, SLUICE_INVALID_ARGUMENT,
+                                      "the kind must be SLUICE_SHAREABLE or SLUICE_STABLE, not %d",
+                                      (int)kind),
+                                 &why);
     order wish = {.size = size, .alignment = BLOCK_ALIGNMENT, .stream = stream, .sharing = kind};
     return report(allocate_block(ptr, wish, device, &why), &why);
 }

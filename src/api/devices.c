@@ -51,7 +51,9 @@ sluice_status sluice_get_stats(int device, sluice_stats *stats) {
     pool *home = NULL;
     TRY(report(check_sized_struct(stats, "sluice_stats", &why), &why));
     TRY(report(process_find_pool(device, &home, &why), &why));
-    if (home)
+    if (home && stats->size <= offsetof(sluice_stats, trapped))
+        pool_get_counters(home, &ours);
+    else if (home)
         pool_get_stats(home, &ours);
     ours.driver_calls = driver_call_count();
     fill_sized_struct(stats, &ours, sizeof ours);

@@ -43,6 +43,8 @@ sluice_status pool_trim(pool *self, trim_order order, uint64_t *released, failur
 bool pool_tick(pool *self, uint64_t now);
 
 void pool_get_stats(pool *self, sluice_stats *stats);
+/* The same, less `trapped`, `pending` and `paused`, which take a visit to every block. */
+void pool_get_counters(pool *self, sluice_stats *stats);
 void pool_reset_peaks(pool *self);
 
 /* What the driver says is free on the card. It never starts a context. */

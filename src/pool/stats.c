@@ -89,7 +89,8 @@ static void walk_region(const pool *self, const region *home, sluice_stats *plac
         place->held += mapped_bytes(table, table->start, region_end(home)) - on_loan;
 }
 
-void read_stats(pool *self, sluice_stats *stats) {
+/* With the caches locked. */
+static void read_counters(const pool *self, sluice_stats *stats) {
     const budget *means = &self->pages.budget;
     *stats = (sluice_stats){.held = means->held,
                             .peak_held = max_u64(means->peak_held, means->held),
@@ -97,8 +98,12 @@ void read_stats(pool *self, sluice_stats *stats) {
                             .pages_moved = self->pages.moved,
                             .host_waits = self->host_waits,
                             .failures = self->failures};
-    lock_caches(self);
     read_usage(self, stats);
+}
+
+void read_stats(pool *self, sluice_stats *stats) {
+    lock_caches(self);
+    read_counters(self, stats);
     for (const region *each = next_region(self, NULL); each; each = next_region(self, each))
         walk_region(self, each, stats, NULL);
     unlock_caches(self);
@@ -130,6 +135,14 @@ void read_account_stats(pool *self, sluice_stats *by_account) {
 void pool_get_stats(pool *self, sluice_stats *stats) {
     lock_acquire(&self->lock);
     read_stats(self, stats);
+    lock_release(&self->lock);
+}
+
+void pool_get_counters(pool *self, sluice_stats *stats) {
+    lock_acquire(&self->lock);
+    lock_caches(self);
+    read_counters(self, stats);
+    unlock_caches(self);
     lock_release(&self->lock);
 }
 

@@ -20,7 +20,7 @@ static inline uint64_t take_from_cache(pool *self, const order *wish, CUstream s
         return 0;
     cache *own = cache_of(self, streams_guess_attached(&self->streams, stream));
     uint64_t generation = 0;
-    account *payer = own ? tag_guess_account(self, &generation) : NULL;
+    account *payer = own ? tag_guess_account(self, wish->default_tag, &generation) : NULL;
     return payer ? cache_alloc(own, stream, wish->size, payer, generation) : 0;
 }
 
@@ -61,7 +61,7 @@ static inline sluice_status choose_arena(pool *self, const order *wish, owner *g
     if (home)
         wanted->account = home->account;
     else
-        TRY(tag_thread_account(self, &wanted->account, why));
+        TRY(tag_thread_account(self, wish->default_tag, &wanted->account, why));
     if (wish->sharing)
         return choose_shared_arena(self, wish->sharing, wanted, why);
     wanted->arena = arena_for(self, home ? home : wanted->account->home, wanted->requested);
@@ -71,7 +71,7 @@ static inline sluice_status choose_arena(pool *self, const order *wish, owner *g
 static sluice_status serve(pool *self, const order *wish, const driver_scope *scope,
                            request *wanted, uint64_t *address, failure *why) {
     caller who;
-    TRY(identify_caller(self, scope, canonical_stream(wish->stream), &who, why));
+    TRY(identify_caller(self, scope, canonical_stream(wish->stream), wish->default_tag, &who, why));
     if (who.state == CAPTURE_RUINED || (who.graph_pool && wish->sharing))
         return streams_refuse_state(wish->stream, who.state, why);
     TRY(choose_arena(self, wish, who.graph_pool, wanted, why));

@@ -9,6 +9,7 @@ typedef struct order {
     uint64_t size;      /* not 0 */
     uint64_t alignment; /* a power of two, BLOCK_ALIGNMENT at least */
     CUstream stream;
+    const char *default_tag;      /* for a thread that has none; or NULL */
     sluice_graph_pool graph_pool; /* or 0 */
     sluice_sharing sharing;       /* or 0 */
 } order;

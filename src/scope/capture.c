@@ -133,9 +133,10 @@ static sluice_status find_announcement(const pool *self, uint64_t id, announceme
     return SLUICE_OK;
 }
 
-static sluice_status make_automatic_pool(pool *self, owner **made, failure *why) {
+static sluice_status make_automatic_pool(pool *self, const char *default_tag, owner **made,
+                                         failure *why) {
     account *payer = NULL;
-    TRY(tag_thread_account(self, &payer, why));
+    TRY(tag_thread_account(self, default_tag, &payer, why));
     *made = owner_create(self, payer);
     if (!*made)
         return FAIL_HOST_MEMORY(why);
@@ -144,7 +145,8 @@ static sluice_status make_automatic_pool(pool *self, owner **made, failure *why)
     return SLUICE_OK;
 }
 
-static sluice_status find_graph_pool(pool *self, CUstream stream, owner **found, failure *why) {
+static sluice_status find_graph_pool(pool *self, CUstream stream, const char *default_tag,
+                                     owner **found, failure *why) {
     int status = 0;
     uint64_t id = 0;
     TRY(CUDA_STATUS(why, cuStreamGetCaptureInfo, stream, &status, &id));
@@ -157,7 +159,7 @@ static sluice_status find_graph_pool(pool *self, CUstream stream, owner **found,
     TRY(find_announcement(self, id, &announced, why));
     *found = announced ? announced->graph_pool : NULL;
     if (!*found)
-        TRY(make_automatic_pool(self, found, why));
+        TRY(make_automatic_pool(self, default_tag, found, why));
     TRY(watch_graph(*found, stream, why));
     start_capture(self, *found, id);
     (*found)->graphs.origin = announced ? announced->timeline : NULL;
@@ -214,8 +216,8 @@ static sluice_status identify_attached(const pool *self, caller *who, failure *w
     return status;
 }
 
-sluice_status identify_caller(pool *self, const driver_scope *scope, CUstream stream, caller *who,
-                              failure *why) {
+sluice_status identify_caller(pool *self, const driver_scope *scope, CUstream stream,
+                              const char *default_tag, caller *who, failure *why) {
     *who = (caller){.line = streams_attached(&self->streams, stream)};
     if (who->line)
         TRY(identify_attached(self, who, why));
@@ -234,7 +236,7 @@ sluice_status identify_caller(pool *self, const driver_scope *scope, CUstream st
     who->before_capture = who->line;
     if (who->state == CAPTURE_RUINED)
         return SLUICE_OK;
-    TRY(find_graph_pool(self, stream, &who->graph_pool, why));
+    TRY(find_graph_pool(self, stream, default_tag, &who->graph_pool, why));
     return join_lane(self, stream, who, why);
 }
 

@@ -18,8 +18,8 @@ typedef struct caller {
     timeline *before_capture; /* if in a capture: its open epoch covers the stream's earlier work */
 } caller;
 
-sluice_status identify_caller(pool *self, const driver_scope *scope, CUstream stream, caller *who,
-                              failure *why);
+sluice_status identify_caller(pool *self, const driver_scope *scope, CUstream stream,
+                              const char *default_tag, caller *who, failure *why);
 
 /* The stamp of all that the caller has queued. An unattached stream may be gone by the time anybody
  * looks again, so it is fenced now. */

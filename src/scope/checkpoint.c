@@ -172,7 +172,7 @@ static sluice_status roll_back(rollback *self, const driver_scope *scope, CUstre
     TRY(list_live(whole, self->home, &self->live, why));
 
     caller who;
-    TRY(identify_caller(whole, scope, stream, &who, why));
+    TRY(identify_caller(whole, scope, stream, NULL, &who, why));
     TRY(streams_refuse_state(stream, who.state, why));
     if (!gather_work(self) || !block_store_reserve(&whole->store, 2 * self->saved.count) ||
         !heap_prepare(&self->home->small.heap, who.line->number) ||

@@ -23,7 +23,7 @@ static sluice_status act_in_scope(pool *self, block_action *action, uint64_t add
         return SLUICE_INVALID_POINTER; /* a reset has taken it */
     caller who;
     stamp queued = 0;
-    TRY(identify_caller(self, scope, stream, &who, why));
+    TRY(identify_caller(self, scope, stream, NULL, &who, why));
     TRY(stamp_caller(&who, &queued, why));
     if (!cover_work_before_capture(self, &who, &self->store.blocks[*link]) ||
         !action(self, link, who.line, queued))

@@ -26,7 +26,7 @@ sluice_status graph_pool_find(const pool *self, sluice_graph_pool handle, owner 
 
 static sluice_status create(pool *self, sluice_graph_pool *handle, failure *why) {
     account *payer = NULL;
-    TRY(tag_thread_account(self, &payer, why));
+    TRY(tag_thread_account(self, NULL, &payer, why));
     owner *made = owner_create(self, payer);
     if (!made)
         return FAIL_HOST_MEMORY(why);

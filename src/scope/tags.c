@@ -15,13 +15,16 @@
 /* Until some thread sets a tag, none needs to look at its own. */
 static atomic_bool tags_are_used;
 
-static _Thread_local struct {
-    char name[SLUICE_MAX_TAG_LENGTH + 1];
+typedef struct choice {
     /* What the name was last found to mean. */
     const pool *pool;
     account *account;
     uint64_t generation;
-} chosen;
+    char name[SLUICE_MAX_TAG_LENGTH + 1];
+} choice;
+
+/* The thread's own tag, and the last one that a call gave in place of it. */
+static _Thread_local choice chosen, last_default;
 
 sluice_status tag_check_name(const char *name, failure *why) {
     if (!name || !*name)
@@ -32,30 +35,36 @@ sluice_status tag_check_name(const char *name, failure *why) {
     return SLUICE_OK;
 }
 
+static inline choice *choose(choice *self, const char *name) {
+    if (UNLIKELY(strcmp(name, self->name) != 0)) {
+        memmove(self->name, name, strlen(name) + 1);
+        self->pool = NULL;
+    }
+    return self;
+}
+
 void tag_set(const char *name) {
     if (name && !atomic_load(&tags_are_used))
         atomic_store(&tags_are_used, true);
-    name = name ? name : "";
-    if (strcmp(name, chosen.name) == 0)
-        return;
-    memmove(chosen.name, name, strlen(name) + 1);
-    chosen.pool = NULL;
+    choose(&chosen, name ? name : "");
 }
 
 const char *tag_get(void) {
     return chosen.name[0] ? chosen.name : NULL;
 }
 
-static inline bool has_tag(void) {
-    return atomic_load_explicit(&tags_are_used, memory_order_relaxed) && chosen.name[0];
+static inline choice *tag_in_force(const char *default_tag) {
+    if (UNLIKELY(atomic_load_explicit(&tags_are_used, memory_order_relaxed)) && chosen.name[0])
+        return &chosen;
+    return default_tag ? choose(&last_default, default_tag) : NULL;
 }
 
-account *tag_guess_account(pool *self, uint64_t *generation) {
-    *generation = 0;
-    if (LIKELY(!has_tag()))
+account *tag_guess_account(pool *self, const char *default_tag, uint64_t *generation) {
+    const choice *tag = tag_in_force(default_tag);
+    *generation = tag ? tag->generation : 0;
+    if (!tag)
         return &self->untagged;
-    *generation = chosen.generation;
-    return chosen.pool == self ? chosen.account : NULL;
+    return tag->pool == self ? tag->account : NULL;
 }
 
 /* With "" it finds an account that waits for a tag. */
@@ -99,30 +108,33 @@ static sluice_status open_account(pool *self, const char *name, account **opened
     return SLUICE_OK;
 }
 
-__attribute__((noinline)) static sluice_status look_up_thread_account(pool *self, failure *why) {
+__attribute__((noinline)) static sluice_status look_up_account(pool *self, choice *tag,
+                                                               failure *why) {
     account *opened = NULL;
-    TRY(open_account(self, chosen.name, &opened, why));
+    TRY(open_account(self, tag->name, &opened, why));
     if (!opened->home)
         opened->home = self->one_arena ? self->untagged.home : owner_create(self, opened);
     if (!opened->home)
         return FAIL_HOST_MEMORY(why);
     opened->home->ended = false;
     opened->home->small.is_cached = opened->home->large.is_cached = true;
-    chosen.pool = self;
-    chosen.account = opened;
-    chosen.generation = atomic_load(&opened->generation);
+    tag->pool = self;
+    tag->account = opened;
+    tag->generation = atomic_load(&opened->generation);
     return SLUICE_OK;
 }
 
-sluice_status tag_thread_account(pool *self, account **found, failure *why) {
+sluice_status tag_thread_account(pool *self, const char *default_tag, account **found,
+                                 failure *why) {
     *found = &self->untagged;
-    if (LIKELY(!has_tag()))
+    choice *tag = tag_in_force(default_tag);
+    if (!tag)
         return SLUICE_OK;
-    const account *guess = chosen.pool == self ? chosen.account : NULL;
-    if (UNLIKELY(!guess || atomic_load(&guess->generation) != chosen.generation || !guess->home ||
+    const account *guess = tag->pool == self ? tag->account : NULL;
+    if (UNLIKELY(!guess || atomic_load(&guess->generation) != tag->generation || !guess->home ||
                  guess->ended || guess->home->ended))
-        TRY(look_up_thread_account(self, why));
-    *found = chosen.account;
+        TRY(look_up_account(self, tag, why));
+    *found = tag->account;
     return SLUICE_OK;
 }
 

@@ -13,11 +13,15 @@ sluice_status tag_check_name(const char *name, failure *why);
 void tag_set(const char *name);
 const char *tag_get(void);
 
+/* In these two, `default_tag` stands in if the thread has no tag. It has been checked, or is NULL.
+ */
+
 /* The account that the thread last used on this pool, and its generation then; or NULL. No lock. */
-account *tag_guess_account(pool *self, uint64_t *generation);
+account *tag_guess_account(pool *self, const char *default_tag, uint64_t *generation);
 
 /* For holders of the lock: the account of the thread's tag, with a home, made if need be. */
-sluice_status tag_thread_account(pool *self, account **found, failure *why);
+sluice_status tag_thread_account(pool *self, const char *default_tag, account **found,
+                                 failure *why);
 
 /* For holders of the lock: a tag's account, or NULL. */
 account *tag_find_account(const pool *self, const char *name);
