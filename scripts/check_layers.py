@@ -14,7 +14,9 @@ DRIVER_ABI = "src/driver/cuda_abi.h"
 
 # What each part outside src/ may include beside its own files; one not listed, only include/.
 ALLOWED = {
-    "cli": ("include/", "src/base/", DRIVER_ABI),
+    "cli": ("include/", "src/base/", DRIVER_ABI, "preload/"),
+    "preload": ("include/", "src/base/", DRIVER_ABI),
+    "python": ("include/", "src/base/", DRIVER_ABI, "preload/"),
     # It times every allocator with the loop of `sluice replay`.
     "bench": ("include/", "src/base/", DRIVER_ABI, "cli/replay/"),
     # It judges the library, so it shares no code with it.

@@ -1,14 +1,3 @@
-add_subdirectory(support)
-add_subdirectory(settings)
-add_subdirectory(fuzz)
-add_subdirectory(sim)
-add_subdirectory(policy)
-add_subdirectory(pool)
-add_subdirectory(process)
-add_subdirectory(graphs)
-add_subdirectory(random)
-add_subdirectory(unit)
-
 # add_pytest(NAME ARGUMENT...)
 function(add_pytest name)
   add_test(NAME ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
@@ -17,6 +6,14 @@ function(add_pytest name)
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
     "SLUICE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sluice;SLUICE_BUILD=${PROJECT_BINARY_DIR}")
 endfunction()
+
+add_subdirectory(support)
+file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
+list(TRANSFORM parts REPLACE /CMakeLists.txt "")
+list(REMOVE_ITEM parts support)
+foreach(part ${parts})
+  add_subdirectory(${part})
+endforeach()
 
 add_pytest(cli.live tests/cli -m "not gpu" --ignore-glob=*/test_replay*)
 # Replay has one thread, and takes many minutes under ThreadSanitizer.
