@@ -6,7 +6,7 @@
 #include <string.h>
 
 #define NAME_CALL(name, parameters) #name,
-static const char *const names[] = {ALL_CALLS(NAME_CALL)};
+static const char *const names[] = {CUDA_ALL_CALLS(NAME_CALL)};
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;

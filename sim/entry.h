@@ -6,16 +6,12 @@
 
 #include <pthread.h>
 
-#define ALL_CALLS(X)                                                                               \
-    CUDA_REQUIRED_CALLS(X)                                                                         \
-    CUDA_VMM_CALLS(X) CUDA_OPTIONAL_CALLS(X) CUDA_TOOL_CALLS(X) CUDA_PROBE_CALLS(X)
-
 #define DECLARE_CALL(name, parameters) CUresult name parameters;
-ALL_CALLS(DECLARE_CALL)
+CUDA_ALL_CALLS(DECLARE_CALL)
 #undef DECLARE_CALL
 
 #define NUMBER_CALL(name, parameters) CALL_##name,
-typedef enum Call { ALL_CALLS(NUMBER_CALL) CALL_ANY } Call;
+typedef enum Call { CUDA_ALL_CALLS(NUMBER_CALL) CALL_ANY } Call;
 #undef NUMBER_CALL
 
 /* The only lock. It guards all of the simulator's state, and ranks below any lock of a caller:

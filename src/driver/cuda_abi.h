@@ -21,7 +21,11 @@ typedef struct CUgraphExec_st *CUgraphExec;
 typedef struct CUgraphNode_st *CUgraphNode;
 typedef struct CUuserObject_st *CUuserObject;
 typedef struct CUmemPoolHandle_st *CUmemoryPool;
+typedef struct CUgraphEdgeData_st CUgraphEdgeData;
+typedef struct CUexecAffinityParam_st CUexecAffinityParam;
+typedef struct CUctxCreateParams_st CUctxCreateParams;
 typedef void (*CUhostFn)(void *data);
+typedef void (*CUstreamCallback)(CUstream stream, CUresult status, void *data);
 
 #define CU_STREAM_LEGACY ((CUstream)0x1)
 #define CU_STREAM_PER_THREAD ((CUstream)0x2)
@@ -66,8 +70,26 @@ typedef void (*CUhostFn)(void *data);
     X(CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                                      \
     X(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                                            \
     X(CU_MEM_LOCATION_TYPE_DEVICE, 1)                                                              \
+    X(CU_MEM_LOCATION_TYPE_HOST, 2)                                                                \
+    X(CU_MEM_LOCATION_TYPE_HOST_NUMA, 3)                                                           \
+    X(CU_MEM_HANDLE_TYPE_NONE, 0)                                                                  \
     X(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 1)                                                 \
+    X(CU_MEM_ACCESS_FLAGS_PROT_NONE, 0)                                                            \
+    X(CU_MEM_ACCESS_FLAGS_PROT_READ, 1)                                                            \
     X(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                                                       \
+    X(CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES, 1)                                          \
+    X(CU_MEMPOOL_ATTR_REUSE_ALLOW_OPPORTUNISTIC, 2)                                                \
+    X(CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES, 3)                                        \
+    X(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                                                        \
+    X(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, 5)                                                     \
+    X(CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH, 6)                                                        \
+    X(CU_MEMPOOL_ATTR_USED_MEM_CURRENT, 7)                                                         \
+    X(CU_MEMPOOL_ATTR_USED_MEM_HIGH, 8)                                                            \
+    X(CU_GET_PROC_ADDRESS_LEGACY_STREAM, 1)                                                        \
+    X(CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, 2)                                            \
+    X(CU_GET_PROC_ADDRESS_SUCCESS, 0)                                                              \
+    X(CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND, 1)                                                     \
+    X(CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT, 2)                                               \
     X(CU_MEM_ALLOC_GRANULARITY_MINIMUM, 0)                                                         \
     X(CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                                                       \
     X(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)                                                        \
@@ -107,6 +129,16 @@ typedef struct CUmemAccessDesc {
     CUmemLocation location;
     int flags;
 } CUmemAccessDesc;
+
+typedef struct CUmemPoolProps {
+    int allocType;
+    int handleTypes;
+    CUmemLocation location;
+    void *win32SecurityAttributes;
+    size_t maxSize;
+    unsigned short usage;
+    unsigned char reserved[54];
+} CUmemPoolProps;
 
 typedef struct CUuuid {
     char bytes[16];
@@ -214,10 +246,79 @@ typedef struct CUipcMemHandle {
                        unsigned block_x, unsigned block_y, unsigned block_z,                       \
                        unsigned shared_bytes, CUstream stream, void **parameters, void **extra))
 
+/* What the preload library also watches or serves. In a call that ends in _ptsz, stream 0 is the
+ * thread's own. A name that is also here with a version is the older form. */
+#define CUDA_PRELOAD_CALLS(X)                                                                      \
+    X(cuGetProcAddress, (const char *name, void **function, int version, uint64_t flags))          \
+    X(cuGetProcAddress_v2,                                                                         \
+      (const char *name, void **function, int version, uint64_t flags, int *status))               \
+    X(cuMemAllocAsync, (CUdeviceptr * address, size_t size, CUstream stream))                      \
+    X(cuMemAllocAsync_ptsz, (CUdeviceptr * address, size_t size, CUstream stream))                 \
+    X(cuMemAllocFromPoolAsync,                                                                     \
+      (CUdeviceptr * address, size_t size, CUmemoryPool pool, CUstream stream))                    \
+    X(cuMemAllocFromPoolAsync_ptsz,                                                                \
+      (CUdeviceptr * address, size_t size, CUmemoryPool pool, CUstream stream))                    \
+    X(cuMemFreeAsync, (CUdeviceptr address, CUstream stream))                                      \
+    X(cuMemFreeAsync_ptsz, (CUdeviceptr address, CUstream stream))                                 \
+    X(cuMemAllocPitch_v2,                                                                          \
+      (CUdeviceptr * address, size_t * pitch, size_t width, size_t height, unsigned element_size)) \
+    X(cuMemAllocManaged, (CUdeviceptr * address, size_t size, unsigned flags))                     \
+    X(cuDeviceGetDefaultMemPool, (CUmemoryPool * pool, CUdevice device))                           \
+    X(cuDeviceGetMemPool, (CUmemoryPool * pool, CUdevice device))                                  \
+    X(cuDeviceSetMemPool, (CUdevice device, CUmemoryPool pool))                                    \
+    X(cuMemGetDefaultMemPool, (CUmemoryPool * pool, CUmemLocation * location, int type))           \
+    X(cuMemGetMemPool, (CUmemoryPool * pool, CUmemLocation * location, int type))                  \
+    X(cuMemSetMemPool, (CUmemLocation * location, int type, CUmemoryPool pool))                    \
+    X(cuMemPoolCreate, (CUmemoryPool * pool, const CUmemPoolProps *properties))                    \
+    X(cuMemPoolDestroy, (CUmemoryPool pool))                                                       \
+    X(cuMemPoolSetAttribute, (CUmemoryPool pool, int attribute, void *value))                      \
+    X(cuMemPoolGetAttribute, (CUmemoryPool pool, int attribute, void *value))                      \
+    X(cuMemPoolSetAccess, (CUmemoryPool pool, const CUmemAccessDesc *access, size_t count))        \
+    X(cuMemPoolGetAccess, (int *flags, CUmemoryPool pool, CUmemLocation *location))                \
+    X(cuMemPoolTrimTo, (CUmemoryPool pool, size_t keep))                                           \
+    X(cuStreamCreateWithPriority, (CUstream * stream, unsigned flags, int priority))               \
+    X(cuStreamDestroy, (CUstream stream))                                                          \
+    X(cuStreamBeginCapture, (CUstream stream))                                                     \
+    X(cuStreamBeginCapture_ptsz, (CUstream stream))                                                \
+    X(cuStreamBeginCapture_v2_ptsz, (CUstream stream, int mode))                                   \
+    X(cuStreamBeginCaptureToGraph,                                                                 \
+      (CUstream stream, CUgraph graph, const CUgraphNode *dependencies,                            \
+       const CUgraphEdgeData *edges, size_t count, int mode))                                      \
+    X(cuStreamBeginCaptureToGraph_ptsz,                                                            \
+      (CUstream stream, CUgraph graph, const CUgraphNode *dependencies,                            \
+       const CUgraphEdgeData *edges, size_t count, int mode))                                      \
+    X(cuStreamEndCapture_ptsz, (CUstream stream, CUgraph * graph))                                 \
+    X(cuStreamWaitEvent_ptsz, (CUstream stream, CUevent event, unsigned flags))                    \
+    X(cuCtxCreate_v2, (CUcontext * context, unsigned flags, CUdevice device))                      \
+    X(cuCtxCreate_v3, (CUcontext * context, CUexecAffinityParam * affinities, int count,           \
+                       unsigned flags, CUdevice device))                                           \
+    X(cuCtxCreate_v4,                                                                              \
+      (CUcontext * context, CUctxCreateParams * parameters, unsigned flags, CUdevice device))      \
+    X(cuCtxDestroy, (CUcontext context))                                                           \
+    X(cuCtxDestroy_v2, (CUcontext context))                                                        \
+    X(cuCtxPushCurrent_v2, (CUcontext context))                                                    \
+    X(cuCtxPopCurrent_v2, (CUcontext * context))                                                   \
+    X(cuDevicePrimaryCtxRelease, (CUdevice device))                                                \
+    X(cuDevicePrimaryCtxRelease_v2, (CUdevice device))                                             \
+    X(cuDevicePrimaryCtxReset, (CUdevice device))
+
+/* What only the programs that are tested under the preload library call. */
+#define CUDA_CLIENT_CALLS(X)                                                                       \
+    X(cuGetErrorString, (CUresult error, const char **text))                                       \
+    X(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void *data))                          \
+    X(cuStreamAddCallback,                                                                         \
+      (CUstream stream, CUstreamCallback callback, void *data, unsigned flags))                    \
+    X(cuGraphCreate, (CUgraph * graph, unsigned flags))
+
 /* What only the simulated driver's own tests call. */
 #define CUDA_PROBE_CALLS(X)                                                                        \
     X(cuPointerGetAttribute, (void *value, int attribute, CUdeviceptr address))                    \
-    X(cuDeviceGetDefaultMemPool, (CUmemoryPool * pool, CUdevice device))                           \
     X(cuCtxRecordEvent, (CUcontext context, CUevent event))
+
+#define CUDA_ALL_CALLS(X)                                                                          \
+    CUDA_REQUIRED_CALLS(X)                                                                         \
+    CUDA_VMM_CALLS(X)                                                                              \
+    CUDA_OPTIONAL_CALLS(X)                                                                         \
+    CUDA_TOOL_CALLS(X) CUDA_PRELOAD_CALLS(X) CUDA_CLIENT_CALLS(X) CUDA_PROBE_CALLS(X)
 
 #endif

@@ -52,7 +52,7 @@ static bool load(const char *path) {
     }
 #define LOAD_CALL(name, parameters) *(void **)&cu.name = dlsym(library, #name);
 #define LOAD_CONTROL(result, name, parameters) LOAD_CALL(name, parameters)
-    EVERY_CALL(LOAD_CALL)
+    CUDA_ALL_CALLS(LOAD_CALL)
     SLUICE_SIM_CONTROLS(LOAD_CONTROL)
     return true;
 }

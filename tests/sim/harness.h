@@ -11,10 +11,6 @@
 #define TIB ((size_t)1 << 40)
 #define PAGE (2 * MIB)
 
-#define EVERY_CALL(X)                                                                              \
-    CUDA_REQUIRED_CALLS(X)                                                                         \
-    CUDA_VMM_CALLS(X) CUDA_OPTIONAL_CALLS(X) CUDA_TOOL_CALLS(X) CUDA_PROBE_CALLS(X)
-
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declarators
 #define CALL_MEMBER(name, parameters) CUresult(*name) parameters;
 #define CONTROL_MEMBER(result, name, parameters) result(*name) parameters;
@@ -22,7 +18,7 @@
 
 /* The controls are NULL on a real driver. */
 extern struct Driver {
-    EVERY_CALL(CALL_MEMBER)
+    CUDA_ALL_CALLS(CALL_MEMBER)
     SLUICE_SIM_CONTROLS(CONTROL_MEMBER)
 } cu;
 

@@ -22,11 +22,7 @@ namespace ours {
 #define DECLARE(name, parameters)                                                                  \
     using type_##name = CUresult parameters;                                                       \
     constexpr char symbol_##name[] = #name;
-CUDA_REQUIRED_CALLS(DECLARE)
-CUDA_VMM_CALLS(DECLARE)
-CUDA_OPTIONAL_CALLS(DECLARE)
-CUDA_TOOL_CALLS(DECLARE)
-CUDA_PROBE_CALLS(DECLARE)
+CUDA_ALL_CALLS(DECLARE)
 
 static bool default_streams_match() {
     return (void *)CU_STREAM_LEGACY == real_legacy &&
@@ -50,6 +46,13 @@ COMPARE_FIELD(CUmemLocation, type);
 COMPARE_FIELD(CUmemLocation, id);
 COMPARE_FIELD(CUmemAccessDesc, location);
 COMPARE_FIELD(CUmemAccessDesc, flags);
+COMPARE_FIELD(CUmemPoolProps, allocType);
+COMPARE_FIELD(CUmemPoolProps, handleTypes);
+COMPARE_FIELD(CUmemPoolProps, location);
+COMPARE_FIELD(CUmemPoolProps, win32SecurityAttributes);
+COMPARE_FIELD(CUmemPoolProps, maxSize);
+COMPARE_FIELD(CUmemPoolProps, usage);
+COMPARE_FIELD(CUmemPoolProps, reserved);
 COMPARE_FIELD(CUmemAllocationProp, type);
 COMPARE_FIELD(CUmemAllocationProp, requestedHandleTypes);
 COMPARE_FIELD(CUmemAllocationProp, location);
@@ -93,7 +96,12 @@ CUDA_REQUIRED_CALLS(COMPARE_CALL)
 CUDA_VMM_CALLS(COMPARE_CALL)
 CUDA_OPTIONAL_CALLS(COMPARE_CALL)
 CUDA_TOOL_CALLS(COMPARE_CALL)
+CUDA_CLIENT_CALLS(COMPARE_CALL)
 CUDA_PROBE_CALLS(COMPARE_CALL)
+// Programs still call the superseded forms, so the preload library needs them all.
+#ifdef __CUDA_API_VERSION_INTERNAL
+CUDA_PRELOAD_CALLS(COMPARE_CALL)
+#endif
 
 int main() {
     if (ours::default_streams_match())
