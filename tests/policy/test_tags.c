@@ -35,11 +35,12 @@ TEST(a_tag_belongs_to_its_thread, .card = 64 * MIB, .backends = VMM | PLAIN) {
 TEST(a_call_may_name_a_tag_for_a_thread_without_one, .card = 64 * MIB, .backends = VMM | PLAIN) {
     stream s = stream_create();
     void *ptr = NULL;
+    void *kept[3][2];
     for (int round = 0; round < 3; round++) { /* later rounds meet the stream's cache */
-        CHECK_OK(sluice_alloc_tagged(&ptr, KIB, 0, s.handle, "a"));
+        CHECK_OK(sluice_alloc_tagged(&kept[round][0], KIB, 0, s.handle, "a"));
         CHECK_OK(sluice_alloc_tagged(&ptr, KIB, 0, s.handle, "b"));
         CHECK_OK(sluice_free(ptr, s.handle));
-        CHECK_OK(sluice_alloc(&ptr, KIB, 0, s.handle));
+        CHECK_OK(sluice_alloc(&kept[round][1], KIB, 0, s.handle));
     }
     CHECK(!sluice_get_tag(), "the call's tag stayed");
     CHECK_OK(sluice_set_tag("own"));
@@ -47,13 +48,17 @@ TEST(a_call_may_name_a_tag_for_a_thread_without_one, .card = 64 * MIB, .backends
     CHECK_EQ(tag_stats(0, "a").in_use, 3 * KIB);
     CHECK_EQ(tag_stats(0, "b").allocations, 3);
     CHECK_EQ(tag_stats(0, "own").in_use, 4 * KIB);
-    CHECK_EQ(sluice_alloc_tagged(&ptr, KIB, 0, s.handle, ""), SLUICE_INVALID_ARGUMENT);
-    CHECK(!ptr, "a failed call left a pointer");
 
     sluice_stats few = {.size = offsetof(sluice_stats, trapped), .trapped = 7};
     CHECK_OK(sluice_get_stats(0, &few));
     CHECK_EQ(few.in_use, 10 * KIB);
     CHECK_EQ(few.trapped, 7);
+
+    for (int i = 0; i < 6; i++)
+        CHECK_OK(sluice_free(kept[i / 2][i % 2], s.handle));
+    CHECK_OK(sluice_free(ptr, s.handle));
+    CHECK_EQ(sluice_alloc_tagged(&ptr, KIB, 0, s.handle, ""), SLUICE_INVALID_ARGUMENT);
+    CHECK(!ptr, "a failed call left a pointer");
 }
 
 TEST(a_tag_has_its_own_counters, .card = 64 * MIB, .backends = VMM | PLAIN) {
