@@ -1,0 +1,46 @@
+# The package lies in lib/sluice/python, in the build tree and under a prefix; BUILD/python leads
+# there. A wheel is the other way round: the package is the prefix.
+find_program(Python3_EXECUTABLE python3 DOC "The Python whose headers the package is built with")
+execute_process(COMMAND ${Python3_EXECUTABLE} -c "import sys, sysconfig
+if sys.version_info >= (3, 10): print(sysconfig.get_path('include'))"
+                OUTPUT_VARIABLE python_headers OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(NOT EXISTS "${python_headers}/Python.h")
+  if(SKBUILD)
+    message(FATAL_ERROR "Python.h is missing; install your distribution's python3-dev")
+  endif()
+  message(STATUS "Leaving out the Python package: it needs the headers of Python 3.10 or later")
+  return()
+endif()
+
+set(built ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/sluice)
+file(GLOB native_sources CONFIGURE_DEPENDS native/*.c)
+add_library(sluice_python MODULE ${native_sources})
+target_include_directories(sluice_python SYSTEM PRIVATE ${python_headers})
+target_compile_definitions(sluice_python PRIVATE Py_LIMITED_API=0x030A0000
+                                                 SLUICE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(sluice_python PRIVATE sluice sluice_base ${CMAKE_DL_LIBS})
+target_link_options(sluice_python PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(sluice_python PROPERTIES OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so
+                      C_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${built}/python/sluice)
+
+# Links, so that an edit needs no build.
+file(MAKE_DIRECTORY ${built}/python/sluice ${built}/startup)
+file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     sluice/*.py sluice/*.pyi sluice/py.typed sluice/_torch)
+foreach(part IN LISTS parts)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${part} ${built}/python/${part} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ${built}/python/sluice ${CMAKE_CURRENT_BINARY_DIR}/sluice SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include SYMBOLIC)
+configure_file(startup/sitecustomize.py ${built}/startup/ COPYONLY)
+
+install(FILES startup/sitecustomize.py DESTINATION ${CMAKE_INSTALL_LIBDIR}/sluice/startup)
+if(SKBUILD)
+  set_target_properties(sluice_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+  install(TARGETS sluice_python DESTINATION .)
+else()
+  set(installed ${CMAKE_INSTALL_LIBDIR}/sluice/python)
+  set_target_properties(sluice_python PROPERTIES INSTALL_RPATH $ORIGIN/../../..)
+  install(TARGETS sluice_python DESTINATION ${installed}/sluice)
+  install(DIRECTORY sluice DESTINATION ${installed} PATTERN __pycache__ EXCLUDE)
+endif()

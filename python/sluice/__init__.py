@@ -1,0 +1,27 @@
+"""One pool of GPU memory under PyTorch, JAX, TensorFlow, CuPy, Numba and RMM.
+
+import sluice
+sluice.install(limit="20GiB")
+"""
+
+from . import _native
+from ._install import install
+from ._native import Error, OutOfMemoryError
+from ._pool import Stats, pause, resume, stats, trim
+from ._streams import record_stream
+from ._tags import tag
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "Error",
+    "OutOfMemoryError",
+    "Stats",
+    "install",
+    "pause",
+    "record_stream",
+    "resume",
+    "stats",
+    "tag",
+    "trim",
+]

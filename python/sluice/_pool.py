@@ -1,0 +1,65 @@
+"""Reading the pool, and giving its memory back."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from . import _native
+
+
+@dataclass(frozen=True)
+class Stats:
+    """The pool's counters. Amounts are bytes."""
+
+    in_use: int  # requested by the live blocks
+    held: int  # taken from the driver
+    peak_in_use: int
+    peak_held: int
+    limit: int  # 0 for none
+    trapped: int  # not in use, on pages that hold live blocks
+    pending: int  # freed, behind work not yet seen to finish
+    allocations: int
+    largest_allocation: int
+    pages_moved: int
+    host_waits: int
+    driver_calls: int
+    failures: int
+    paused: int  # the part of in_use that is paused
+
+
+_NOT_SUMMED = ("largest_allocation", "driver_calls")
+
+
+def _devices(device: int | None) -> Sequence[int]:
+    return range(_native.device_count()) if device is None else [device]
+
+
+def stats(device: int | None = None, *, tag: str | None = None) -> Stats:
+    """Reads the counters of one device or of all together, for everything or for one tag."""
+    each = [_native.stats(number, tag) for number in _devices(device)]
+    columns = {name: [counters[name] for counters in each] for name in each[0]}
+    return Stats(
+        **{name: max(row) if name in _NOT_SUMMED else sum(row) for name, row in columns.items()}
+    )
+
+
+def trim(device: int | None = None, *, keep: int = 0, wait: bool = True) -> int:
+    """Gives free pages to the driver, down to `keep` bytes held a device. Returns the bytes given.
+
+    With `wait`, it first waits for the work behind pending frees.
+    """
+    return sum(_native.trim(number, keep, wait) for number in _devices(device))
+
+
+def pause(tag: str | None = None, *, discard: bool = False) -> None:
+    """Gives the memory of a tag, or of everything, to the driver until `resume`.
+
+    Arrays keep their addresses, and their contents unless `discard`, but no work may use them.
+    """
+    _native.pause(tag, discard)
+
+
+def resume(tag: str | None = None) -> None:
+    """Brings back a tag, or all that is paused. What raises OutOfMemoryError stays paused."""
+    _native.resume(tag)
