@@ -10,6 +10,7 @@
 
 typedef enum policy_choice { POLICY_AUTO, POLICY_DYNAMIC, POLICY_FIXED } policy_choice;
 typedef enum backend_choice { BACKEND_AUTO, BACKEND_VMM, BACKEND_PLAIN } backend_choice;
+typedef enum serve_choice { SERVE_POOLS, SERVE_ALL } serve_choice;
 
 #define SLACK_AUTO (-1.0)
 #define IDLE_NEVER UINT64_MAX
@@ -41,7 +42,9 @@ typedef struct settings {
     backend_choice backend;
     bool deterministic;
     bool check;
+    char trace[PATH_MAX]; /* as written, with its placeholders; empty for none */
     control_choice control;
+    serve_choice serve;
     int log;               /* the last sluice_log_level that is shown, or 0 for none */
     char driver[PATH_MAX]; /* what dlopen takes, or "sim" */
     uint32_t given;        /* a bit for each key that some text has set: see setting_bit */

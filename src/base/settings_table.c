@@ -196,6 +196,19 @@ static void show_backend(const void *field, setting_value *value) {
     show_text(backend_words[*(const backend_choice *)field], value);
 }
 
+static const char *const serve_words[] = {[SERVE_POOLS] = "pools", [SERVE_ALL] = "all", NULL};
+
+static sluice_status parse_serve(span text, void *field, failure *why) {
+    int place = 0;
+    TRY(parse_word(text, serve_words, &place, why));
+    *(serve_choice *)field = (serve_choice)place;
+    return SLUICE_OK;
+}
+
+static void show_serve(const void *field, setting_value *value) {
+    show_text(serve_words[*(const serve_choice *)field], value);
+}
+
 static const char *const log_words[] = {"off",
                                         [SLUICE_LOG_ERROR] = "error",
                                         [SLUICE_LOG_WARN] = "warn",
@@ -239,6 +252,38 @@ static sluice_status parse_driver(span text, void *field, failure *why) {
 
 static void show_driver(const void *field, setting_value *value) {
     show_text(field, value);
+}
+
+static sluice_status check_placeholders(span path, failure *why) {
+    for (size_t at = 0; at < path.length; at++) {
+        if (path.start[at] != '%')
+            continue;
+        if (++at == path.length || strchr("pr%", path.start[at]) == NULL)
+            return FAIL(why, SLUICE_INVALID_SETTING,
+                        "%s has an unknown placeholder; write %%p for the process id, %%r for the "
+                        "rank, or %%%% for a percent sign",
+                        span_quote(path).text);
+    }
+    return SLUICE_OK;
+}
+
+/* Whoever writes trace=on or trace=off does not mean a file of that name. */
+static sluice_status parse_trace(span text, void *field, failure *why) {
+    bool is_on = false;
+    bool is_switch = parse_switch(text, &is_on, why) == SLUICE_OK;
+    if (is_on)
+        return FAIL(why, SLUICE_INVALID_SETTING, "%s names no file; write as in trace-%%p.csv",
+                    span_quote(text).text);
+    if (is_switch || span_is(text, "none"))
+        return parse_path(span_of(""), field, why);
+    TRY(check_placeholders(text, why));
+    return parse_path(text, field, why);
+}
+
+static void show_trace(const void *field, setting_value *value) {
+    const char *path = field;
+    value->kind = path[0] == '\0' ? VALUE_NONE : VALUE_TEXT;
+    show_text(path[0] == '\0' ? "none" : path, value);
 }
 
 /* The path must be absolute, since `sluice top` has another working directory. */
@@ -294,9 +339,15 @@ const setting settings_table[] = {
      "Fill new and freed blocks with a pattern, put guard bytes around them, and name the block "
      "whose guard was overwritten; slow.",
      FIXED, FIELD(check, switch)},
+    {"trace", "none or a path", "none",
+     "Write every call to this file; %p is the process id, and %r the rank.", FIXED,
+     FIELD(trace, trace)},
     {"control", "true, false or a directory", "true",
      "Whether sluice top, trim and limit can reach the process, and where.", FIXED,
      FIELD(control, control)},
+    {"serve", "pools or all", "pools",
+     "What sluice run serves: the stream-ordered calls, or cuMemAlloc too.", FIXED,
+     FIELD(serve, serve)},
     {"log", "off, error, warn, info or debug", "warn",
      "How much goes to standard error, or to the log callback.", LIVE, FIELD(log, log)},
     {"driver", "a library's name or path, or sim", "libcuda.so.1",

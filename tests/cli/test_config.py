@@ -19,7 +19,9 @@ DEFAULTS = {
     "backend": "auto",
     "deterministic": False,
     "check": False,
+    "trace": None,
     "control": True,
+    "serve": "pools",
     "log": "warn",
     "driver": "libcuda.so.1",
 }

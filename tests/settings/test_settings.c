@@ -24,8 +24,8 @@ static bool same(const settings *a, const settings *b) {
            a->check == b->check && a->control.enabled == b->control.enabled &&
            strcmp(a->control.directory, b->control.directory) == 0 && a->headroom == b->headroom &&
            a->slack == b->slack && a->backend == b->backend &&
-           a->deterministic == b->deterministic && a->log == b->log &&
-           strcmp(a->driver, b->driver) == 0;
+           a->deterministic == b->deterministic && a->log == b->log && a->serve == b->serve &&
+           strcmp(a->trace, b->trace) == 0 && strcmp(a->driver, b->driver) == 0;
 }
 
 static settings applied(settings values, const char *text) {
@@ -59,6 +59,8 @@ static void sets_every_key(void) {
                        .prealloc = {.share = 0.25},
                        .idle = IDLE_NEVER,
                        .check = true,
+                       .trace = "100%%/%r-%p.csv",
+                       .serve = SERVE_ALL,
                        .control = {true, "/run/Sluice"},
                        .headroom = GIB,
                        .slack = 0.05,
@@ -68,13 +70,16 @@ static void sets_every_key(void) {
                        .driver = "sim"};
     set_limit(&wanted, (amount){.share = 0.5});
     expect_settings("limit=50%,slack=5%,headroom=1G,backend=Plain,deterministic=yes,log=debug,"
-                    "driver=SIM,policy=Fixed,prealloc=25%,idle=never,check=on,control=/run/Sluice",
+                    "driver=SIM,policy=Fixed,prealloc=25%,idle=never,check=on,control=/run/Sluice,"
+                    "trace=100%%/%r-%p.csv,serve=All",
                     &wanted);
     settings reset = applied(wanted, "limit=None,slack=auto,headroom=256M,backend=auto,"
                                      "deterministic=0,log=warn,driver=libcuda.so.1,"
-                                     "policy=auto,prealloc=0,idle=10s,check=no,control=true");
+                                     "policy=auto,prealloc=0,idle=10s,check=no,control=true,"
+                                     "trace=None,serve=pools");
     EXPECT("back to the defaults", same(&reset, &defaults));
     EXPECT("control=off", !applied(defaults, "control=off").control.enabled);
+    EXPECT("trace=off", applied(wanted, "trace=off").trace[0] == '\0');
     EXPECT("log=off", applied(defaults, "log=off").log == 0);
 }
 
@@ -198,6 +203,10 @@ static void refuses_with_the_cause_and_changes_nothing(void) {
         {"idle=nevr", "did you mean 'never'?"},
         {"policy=fix", "did you mean 'fixed'?"},
         {"control=run/sluice", "a directory that starts with '/'"},
+        {"serve=pool", "did you mean 'pools'?"},
+        {"trace=on", "names no file"},
+        {"trace=a%d.csv", "write %p for the process id"},
+        {"trace=a%", "unknown placeholder"},
         {"slack=150%", "over 100%"},
         {"headroom=5%", "is a share"}};
     for (size_t i = 0; i < COUNT(rows); i++)
@@ -234,6 +243,8 @@ static void knows_which_keys_are_fixed(void) {
         {"policy=fixed", "policy: cannot change"},
         {"prealloc=1G", "prealloc: cannot change"},
         {"check=on", "check: cannot change"},
+        {"trace=a.csv", "trace: cannot change"},
+        {"serve=all", "serve: cannot change"},
         {"control=/run", "control: cannot change"},
         {"driver=sim", "driver: cannot change"}};
     failure why;
