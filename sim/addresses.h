@@ -7,6 +7,7 @@
 
 /* Device addresses keep clear of where Linux puts a program, its heap and its libraries. */
 #define SEGMENTS_START (1 * TIB)
+#define POOLS_START (8 * TIB)
 #define OPENED_START (16 * TIB) /* Other processes' segments. */
 #define RESERVATIONS_START (17 * TIB)
 #define RESERVATIONS_END (84 * TIB)

@@ -63,14 +63,19 @@ static Graph *finish(Capture *capture) {
     return graph;
 }
 
+static void discard(Graph *graph) {
+    if (!graph->given)
+        graph_destroy(graph);
+}
+
 static bool is_ours(const Capture *capture) {
     return pthread_equal(capture->thread, pthread_self());
 }
 
-static bool blocks_legacy(const Capture *capture, int device) {
+static bool blocks_legacy(const Capture *capture, const Context *context) {
     for (Stream *stream = LIST_FIRST(&capture->streams); stream;
          stream = LIST_NEXT(stream, in_capture))
-        if (stream->device == device && stream->kind == STREAM_BLOCKING)
+        if (stream->context == context && stream->kind == STREAM_BLOCKING)
             return true;
     return false;
 }
@@ -98,7 +103,7 @@ void capture_work(Stream *stream, const Work *work) {
 
 void capture_abandon(Stream *stream) {
     if (stream->capture && stream->capture->origin == stream)
-        graph_destroy(finish(stream->capture));
+        discard(finish(stream->capture));
     else if (stream->capture)
         leave(stream);
 }
@@ -115,19 +120,19 @@ CUresult capture_forbid_event(uint64_t id) {
     return capture ? ruin(capture, CUDA_ERROR_CAPTURED_EVENT) : CUDA_ERROR_CAPTURED_EVENT;
 }
 
-CUresult capture_forbid_legacy(int device) {
+CUresult capture_forbid_legacy(const Context *context) {
     CUresult result = CUDA_SUCCESS;
     FOR_EACH_CAPTURE(capture) {
-        if (blocks_legacy(capture, device))
+        if (blocks_legacy(capture, context))
             result = ruin(capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
     }
     return result;
 }
 
-CUresult capture_forbid_device_wait(int device) {
+CUresult capture_forbid_context_wait(const Context *context) {
     CUresult result = CUDA_SUCCESS;
     FOR_EACH_CAPTURE(capture) {
-        if (capture->origin->device == device)
+        if (capture->origin->context == context)
             result = ruin(capture, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
     }
     return result;
@@ -168,7 +173,7 @@ static CUresult find_status(CUstream handle, Stream **stream, int *status) {
     const Stream *found = *stream;
     REQUIRE(status, CUDA_ERROR_INVALID_VALUE);
     FOR_EACH_CAPTURE(capture) {
-        if (found->kind == STREAM_LEGACY && blocks_legacy(capture, found->device))
+        if (found->kind == STREAM_LEGACY && blocks_legacy(capture, found->context))
             return CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
     }
     if (!found->capture)
@@ -213,9 +218,9 @@ CUresult cuStreamGetCaptureInfo_v2(CUstream stream, int *status, uint64_t *id, C
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamBeginCapture_v2(CUstream stream, int mode) {
+/* With no graph, into a new one. */
+static CUresult begin(CUstream stream, int mode, Graph *graph) {
     static uint64_t last_id;
-    ENTER(cuStreamBeginCapture_v2);
     Stream *found = NULL;
     TRY(stream_find(stream, &found));
     REQUIRE(is_mode(mode), CUDA_ERROR_INVALID_VALUE);
@@ -223,14 +228,23 @@ CUresult cuStreamBeginCapture_v2(CUstream stream, int mode) {
     REQUIRE(!found->capture, CUDA_ERROR_ILLEGAL_STATE);
     Capture *capture = allocate(sizeof *capture);
     *capture = (Capture){.id = ++last_id, .mode = mode, .thread = pthread_self(), .origin = found};
-    capture->graph = graph_create();
+    capture->graph = graph ? graph : graph_create();
+    capture->graph->given = graph != NULL;
+    capture->graph->capturing = true;
     LIST_INSERT_HEAD(&captures, capture, link);
     join(capture, found);
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
-    ENTER(cuStreamEndCapture);
+static CUresult begin_into(CUstream stream, CUgraph graph, const CUgraphNode *dependencies,
+                           const CUgraphEdgeData *edges, size_t count, int mode) {
+    Graph *found = NULL;
+    TRY(graph_find(graph, &found));
+    REQUIRE(!dependencies && !edges && count == 0 && found->count == 0, CUDA_ERROR_NOT_SUPPORTED);
+    return begin(stream, mode, found);
+}
+
+static CUresult end(CUstream stream, CUgraph *graph) {
     Stream *found = NULL;
     TRY(stream_find(stream, &found));
     Capture *capture = found->capture;
@@ -246,6 +260,50 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
     if (graph)
         *graph = result == CUDA_SUCCESS ? made->handle : NULL;
     if (!graph || result != CUDA_SUCCESS)
-        graph_destroy(made);
+        discard(made);
     return result;
+}
+
+CUresult cuStreamBeginCapture(CUstream stream) {
+    ENTER(cuStreamBeginCapture);
+    return begin(stream, CU_STREAM_CAPTURE_MODE_GLOBAL, NULL);
+}
+
+CUresult cuStreamBeginCapture_ptsz(CUstream stream) {
+    ENTER(cuStreamBeginCapture_ptsz);
+    return begin(stream_or_own(stream), CU_STREAM_CAPTURE_MODE_GLOBAL, NULL);
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, int mode) {
+    ENTER(cuStreamBeginCapture_v2);
+    return begin(stream, mode, NULL);
+}
+
+CUresult cuStreamBeginCapture_v2_ptsz(CUstream stream, int mode) {
+    ENTER(cuStreamBeginCapture_v2_ptsz);
+    return begin(stream_or_own(stream), mode, NULL);
+}
+
+CUresult cuStreamBeginCaptureToGraph(CUstream stream, CUgraph graph,
+                                     const CUgraphNode *dependencies, const CUgraphEdgeData *edges,
+                                     size_t count, int mode) {
+    ENTER(cuStreamBeginCaptureToGraph);
+    return begin_into(stream, graph, dependencies, edges, count, mode);
+}
+
+CUresult cuStreamBeginCaptureToGraph_ptsz(CUstream stream, CUgraph graph,
+                                          const CUgraphNode *dependencies,
+                                          const CUgraphEdgeData *edges, size_t count, int mode) {
+    ENTER(cuStreamBeginCaptureToGraph_ptsz);
+    return begin_into(stream_or_own(stream), graph, dependencies, edges, count, mode);
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+    ENTER(cuStreamEndCapture);
+    return end(stream, graph);
+}
+
+CUresult cuStreamEndCapture_ptsz(CUstream stream, CUgraph *graph) {
+    ENTER(cuStreamEndCapture_ptsz);
+    return end(stream_or_own(stream), graph);
 }

@@ -21,8 +21,8 @@ void capture_abandon(Stream *stream);
 /* Each of these ruins the captures that forbid the running call, and then returns an error. */
 CUresult capture_forbid_on(Stream *stream);
 CUresult capture_forbid_event(uint64_t id);
-CUresult capture_forbid_legacy(int device);
-CUresult capture_forbid_device_wait(int device);
+CUresult capture_forbid_legacy(const Context *context);
+CUresult capture_forbid_context_wait(const Context *context);
 CUresult capture_forbid_unsafe_call(void);
 
 #endif

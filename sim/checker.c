@@ -1,26 +1,26 @@
 #include "checker.h"
 
-#include "context.h"
 #include "mapping.h"
 
 #include <inttypes.h>
 
-static const char *obstacle(const Mapping *mapping, const Mapping *previous, int device) {
+static const char *obstacle(const Mapping *mapping, const Mapping *previous,
+                            const Context *context) {
     if (!mapping)
         return "is not mapped";
     if (previous && (previous->kind != MAPPING_HANDLE || mapping->kind != MAPPING_HANDLE))
         return "starts another segment";
-    if (!(mapping->accessible >> device & 1U) &&
-        !(mapping->segment && context_reaches(device, mapping->physical->device)))
+    if (!(mapping->accessible >> context->device & 1U) &&
+        !(mapping->segment && context->reaches >> mapping->physical->device & 1U))
         return "is not accessible to the stream's device";
     return NULL;
 }
 
-bool check_reachable(const Access *access, int device) {
+bool check_reachable(const Access *access, const Context *context) {
     const Mapping *previous = NULL;
     for (uint64_t at = access->address; at - access->address < access->size;) {
         const Mapping *mapping = mapping_at(at);
-        const char *cause = obstacle(mapping, previous, device);
+        const char *cause = obstacle(mapping, previous, context);
         if (cause) {
             violation("%s touches %#" PRIx64 ", which %s", access_describe(access).text, at, cause);
             return false;

@@ -2,10 +2,11 @@
 #ifndef SIM_CHECKER_H
 #define SIM_CHECKER_H
 
+#include "context.h"
 #include "history.h"
 
-/* A violation, and false, unless the device can reach every byte of the access. */
-bool check_reachable(const Access *access, int device);
+/* A violation, and false, unless the context can reach every byte of the access. */
+bool check_reachable(const Access *access, const Context *context);
 
 /* Records a reachable access made under `clock`. A violation if it races with an earlier one. */
 void check_order(const Access *access, const Clock *clock);

@@ -3,74 +3,125 @@
 #include "device.h"
 #include "entry.h"
 
-struct CUctx_st {
-    uint64_t id;
-    bool was_retained, poisoned;
-    uint32_t reaches; /* A bit for each device. */
-};
+enum { DEEPEST_STACK = 64 };
 
-static struct CUctx_st contexts[MOST_DEVICES];
+static Context contexts[MOST_CONTEXTS];
 static _Thread_local CUcontext current;
+static _Thread_local struct {
+    CUcontext items[DEEPEST_STACK];
+    size_t count;
+} covered;
 
-CUresult context_check(int device) {
-    REQUIRE(contexts[device].id, CUDA_ERROR_CONTEXT_IS_DESTROYED);
-    REQUIRE(!contexts[device].poisoned, CUDA_ERROR_ILLEGAL_ADDRESS);
+Context *context_numbered(int number) {
+    return &contexts[number];
+}
+
+int context_number(const Context *context) {
+    return (int)(context - contexts);
+}
+
+static bool is_primary(const Context *context) {
+    return context_number(context) < MOST_DEVICES;
+}
+
+CUresult context_check(const Context *context) {
+    REQUIRE(context->id, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    REQUIRE(!context->poisoned, CUDA_ERROR_ILLEGAL_ADDRESS);
     return CUDA_SUCCESS;
 }
 
-static CUresult find_in_any_state(CUcontext handle, int *device) {
-    for (int next = 0; device_exists(next); next++) {
-        if (handle == &contexts[next] && contexts[next].was_retained) {
-            *device = next;
-            return CUDA_SUCCESS;
-        }
-    }
-    return CUDA_ERROR_INVALID_CONTEXT;
+static bool is_context(CUcontext handle) {
+    uintptr_t offset = (uintptr_t)handle - (uintptr_t)contexts;
+    return offset < sizeof contexts && offset % sizeof *contexts == 0 && handle->was_made;
 }
 
-static CUresult find_active(CUcontext handle, int *device) {
-    TRY(find_in_any_state(handle ? handle : current, device));
-    return contexts[*device].id ? CUDA_SUCCESS : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+CUresult context_find(CUcontext handle, Context **context) {
+    *context = handle ? handle : current;
+    REQUIRE(is_context(*context), CUDA_ERROR_INVALID_CONTEXT);
+    return context_check(*context);
 }
 
-CUresult context_find(CUcontext handle, int *device) {
-    TRY(find_active(handle, device));
-    return context_check(*device);
+CUresult context_current(Context **context) {
+    return context_find(NULL, context);
 }
 
-CUresult context_current(int *device) {
-    return context_find(NULL, device);
+CUresult context_find_created(CUcontext handle, Context **context) {
+    REQUIRE(handle, CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(is_context(handle) && !is_primary(handle) && handle->id, CUDA_ERROR_INVALID_CONTEXT);
+    *context = handle;
+    return CUDA_SUCCESS;
 }
 
-CUcontext context_handle(int device) {
-    return &contexts[device];
+static void push(CUcontext context) {
+    if (covered.count == DEEPEST_STACK)
+        die("a thread's stack holds more than %d contexts", DEEPEST_STACK);
+    if (current)
+        covered.items[covered.count++] = current;
+    current = context;
 }
 
-uint64_t context_id(int device) {
-    return contexts[device].id;
+static void pop(void) {
+    current = covered.count ? covered.items[--covered.count] : NULL;
 }
 
-bool context_reaches(int device, int peer) {
-    return contexts[device].reaches >> peer & 1U;
+static void begin(Context *context, int device) {
+    static uint64_t last_id;
+    context->id = ++last_id;
+    context->device = device;
+    context->was_made = true;
 }
 
-void context_poison(int device) {
-    contexts[device].poisoned = true;
+void context_end(Context *context) {
+    context->id = 0;
+    context->poisoned = false;
+    context->reaches = 0;
+    if (is_primary(context))
+        for (int other = 0; other < MOST_CONTEXTS; other++)
+            contexts[other].reaches &= ~(1U << context->device);
+    else if (current == context)
+        pop();
 }
 
-void context_end(int device) {
-    contexts[device] = (struct CUctx_st){.was_retained = contexts[device].was_retained};
-    for (int other = 0; device_exists(other); other++)
-        contexts[other].reaches &= ~(1U << device);
+static CUresult create(CUcontext *context, CUdevice device) {
+    REQUIRE(context, CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(device_exists(device), CUDA_ERROR_INVALID_DEVICE);
+    int number = MOST_DEVICES;
+    while (number < MOST_CONTEXTS && contexts[number].id)
+        number++;
+    REQUIRE(number < MOST_CONTEXTS, CUDA_ERROR_OUT_OF_MEMORY);
+    *context = &contexts[number];
+    begin(*context, device);
+    push(*context);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device) {
+    ENTER(cuCtxCreate_v2);
+    (void)flags;
+    return create(context, device);
+}
+
+CUresult cuCtxCreate_v3(CUcontext *context, CUexecAffinityParam *affinities, int count,
+                        unsigned flags, CUdevice device) {
+    ENTER(cuCtxCreate_v3);
+    (void)affinities, (void)count, (void)flags;
+    return create(context, device);
+}
+
+CUresult cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *parameters, unsigned flags,
+                        CUdevice device) {
+    ENTER(cuCtxCreate_v4);
+    (void)parameters, (void)flags;
+    return create(context, device);
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
-    static uint64_t last_id;
     ENTER(cuDevicePrimaryCtxRetain);
     REQUIRE(context, CUDA_ERROR_INVALID_VALUE);
     REQUIRE(device_exists(device), CUDA_ERROR_INVALID_DEVICE);
     if (!contexts[device].id)
-        contexts[device] = (struct CUctx_st){.id = ++last_id, .was_retained = true};
+        begin(&contexts[device], device);
+    contexts[device].retains++;
     *context = &contexts[device];
     return CUDA_SUCCESS;
 }
@@ -93,37 +144,57 @@ CUresult cuCtxGetCurrent(CUcontext *context) {
 
 CUresult cuCtxSetCurrent(CUcontext context) {
     ENTER(cuCtxSetCurrent);
-    int device = 0;
+    REQUIRE(!context || is_context(context), CUDA_ERROR_INVALID_CONTEXT);
     if (context)
-        TRY(find_in_any_state(context, &device));
-    current = context;
+        current = context;
+    else
+        pop();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent_v2(CUcontext context) {
+    ENTER(cuCtxPushCurrent_v2);
+    REQUIRE(context, CUDA_ERROR_INVALID_VALUE);
+    REQUIRE(is_context(context), CUDA_ERROR_INVALID_CONTEXT);
+    push(context);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent_v2(CUcontext *context) {
+    ENTER(cuCtxPopCurrent_v2);
+    REQUIRE(current, CUDA_ERROR_INVALID_CONTEXT);
+    if (context)
+        *context = current;
+    pop();
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetDevice(CUdevice *device) {
     ENTER(cuCtxGetDevice);
     REQUIRE(device, CUDA_ERROR_INVALID_VALUE);
-    return find_in_any_state(current, device);
+    REQUIRE(current, CUDA_ERROR_INVALID_CONTEXT);
+    *device = current->device;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
     ENTER(cuCtxGetId);
     REQUIRE(id, CUDA_ERROR_INVALID_VALUE);
-    int device = 0;
-    TRY(context_find(context, &device));
-    *id = contexts[device].id;
+    Context *found = NULL;
+    TRY(context_find(context, &found));
+    *id = found->id;
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
     ENTER(cuCtxEnablePeerAccess);
-    int device = 0;
-    int other = 0;
-    TRY(context_current(&device));
+    Context *context = NULL;
+    Context *other = NULL;
+    TRY(context_current(&context));
     REQUIRE(peer && flags == 0, CUDA_ERROR_INVALID_VALUE);
     TRY(context_find(peer, &other));
-    REQUIRE(devices_are_peers(device, other), CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
-    REQUIRE(!context_reaches(device, other), CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
-    contexts[device].reaches |= 1U << other;
+    REQUIRE(devices_are_peers(context->device, other->device), CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
+    REQUIRE(!(context->reaches >> other->device & 1U), CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED);
+    context->reaches |= 1U << other->device;
     return CUDA_SUCCESS;
 }

@@ -2,6 +2,7 @@
 
 #include "context.h"
 #include "entry.h"
+#include "pool_block.h"
 #include "share.h"
 #include "sluice_sim.h"
 
@@ -20,6 +21,7 @@ bool device_exists(int device) {
 /* With its figures up to date. */
 static Card *card_of(int device) {
     share_collect();
+    pools_collect();
     return &cards[device];
 }
 
@@ -95,25 +97,12 @@ CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
 
 CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
     ENTER(cuMemGetInfo_v2);
-    int device = 0;
-    TRY(context_current(&device));
+    Context *context = NULL;
+    TRY(context_current(&context));
     if (free_bytes)
-        *free_bytes = free_on(card_of(device));
+        *free_bytes = free_on(card_of(context->device));
     if (total_bytes)
         *total_bytes = machine()->memory;
-    return CUDA_SUCCESS;
-}
-
-/* The driver's own pools are not simulated, but for this fault of one version. */
-CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice device) {
-    ENTER(cuDeviceGetDefaultMemPool);
-    REQUIRE(pool, CUDA_ERROR_INVALID_VALUE);
-    REQUIRE(device_exists(device), CUDA_ERROR_INVALID_DEVICE);
-    REQUIRE(machine()->vmm == VMM_YES, CUDA_ERROR_NOT_SUPPORTED);
-    REQUIRE(machine()->version != VERSION_WITH_POOLS || device == 0 ||
-                context_check(0) == CUDA_SUCCESS,
-            CUDA_ERROR_INVALID_CONTEXT);
-    *pool = (CUmemoryPool)&cards[device];
     return CUDA_SUCCESS;
 }
 

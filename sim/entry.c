@@ -1,6 +1,7 @@
 #include "entry.h"
 
 #include "sluice_sim.h"
+#include "versions.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -97,36 +98,28 @@ bool machine_refresh(void) {
     return initialized || setup_read(&setup);
 }
 
-#define CASE_CALL(name, parameters) case CALL_##name:
+const char *call_symbol(Call call) {
+    return names[call];
+}
 
-/* The tools' calls are always there: they stand in for an old driver's earlier forms of them. */
-static int first_version(Call call) {
-    switch (call) {
-        CUDA_VMM_CALLS(CASE_CALL)
-        return VERSION_WITH_VMM;
-    case CALL_cuDeviceGetDefaultMemPool:
-        return VERSION_WITH_POOLS;
-    case CALL_cuStreamGetCaptureInfo_v2:
-    case CALL_cuUserObjectCreate:
-    case CALL_cuUserObjectRelease:
-    case CALL_cuGraphRetainUserObject:
-        return VERSION_WITH_USER_OBJECTS;
-    case CALL_cuCtxGetId:
-    case CALL_cuStreamGetId:
-        return VERSION_WITH_IDS;
-    case CALL_cuCtxRecordEvent:
-        return VERSION_WITH_CONTEXT_EVENTS;
-    default:
-        return 0;
-    }
+#define VMM_VERSION(name, parameters) [CALL_##name] = VERSION_WITH_VMM,
+#define LATER_VERSION(name, version) [CALL_##name] = (version),
+
+int call_first_version(Call call) {
+    static const int versions[CALL_ANY] = {CUDA_VMM_CALLS(VMM_VERSION) LATER_CALLS(LATER_VERSION)};
+    return versions[call];
 }
 
 static CUresult check_available(Call call) {
-    if (call == CALL_cuInit || call == CALL_cuGetErrorName || call == CALL_cuDriverGetVersion)
+    if (call == CALL_cuInit || call == CALL_cuGetErrorName || call == CALL_cuGetErrorString ||
+        call == CALL_cuDriverGetVersion)
         return CUDA_SUCCESS;
-    REQUIRE(initialized, CUDA_ERROR_NOT_INITIALIZED);
-    REQUIRE(setup.version >= first_version(call), CUDA_ERROR_NOT_FOUND);
-    REQUIRE(setup.vmm != VMM_NO || first_version(call) != VERSION_WITH_VMM,
+    if (call == CALL_cuGetProcAddress || call == CALL_cuGetProcAddress_v2)
+        REQUIRE(machine_refresh(), CUDA_ERROR_INVALID_VALUE);
+    else
+        REQUIRE(initialized, CUDA_ERROR_NOT_INITIALIZED);
+    REQUIRE(setup.version >= call_first_version(call), CUDA_ERROR_NOT_FOUND);
+    REQUIRE(setup.vmm != VMM_NO || call_first_version(call) != VERSION_WITH_VMM,
             CUDA_ERROR_NOT_SUPPORTED);
     return CUDA_SUCCESS;
 }
@@ -139,7 +132,7 @@ static CUresult check_caller(void) {
         return CUDA_ERROR_NOT_INITIALIZED;
     }
     if (in_callback) {
-        violation("%s was called from a user object's destructor", running);
+        violation("%s was called from a user object's destructor or a stream callback", running);
         return CUDA_ERROR_NOT_PERMITTED;
     }
     return CUDA_SUCCESS;
@@ -175,20 +168,29 @@ CUresult cuDriverGetVersion(int *version) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuGetErrorName(CUresult error, const char **name) {
+static CUresult name_error(CUresult error, const char **name) {
 #define LIST_CONSTANT(constant, value) {#constant, constant},
     static const struct {
         const char *name;
         int value;
     } constants[] = {CUDA_CONSTANTS(LIST_CONSTANT)};
 
-    ENTER(cuGetErrorName);
     REQUIRE(name, CUDA_ERROR_INVALID_VALUE);
     *name = NULL;
     for (size_t i = 0; i < sizeof constants / sizeof *constants; i++)
         if (constants[i].value == error && strncmp(constants[i].name, "CUDA_", 5) == 0)
             *name = constants[i].name;
     return *name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGetErrorName(CUresult error, const char **name) {
+    ENTER(cuGetErrorName);
+    return name_error(error, name);
+}
+
+CUresult cuGetErrorString(CUresult error, const char **text) {
+    ENTER(cuGetErrorString);
+    return name_error(error, text);
 }
 
 /* A misspelt name would otherwise count nothing, and pass a test for no calls. */

@@ -45,6 +45,10 @@ CUresult admit(Call call);
 /* The name of the call that holds the lock, for messages. */
 const char *call_name(void);
 
+const char *call_symbol(Call call);
+/* The first driver version that has it. */
+int call_first_version(Call call);
+
 /* In the child of a process that had called cuInit. The state may be half changed there. */
 bool is_forked(void);
 

@@ -12,7 +12,7 @@
 enum { EVENT_FLAGS = 7 }; /* Blocking sync, no timing, interprocess. */
 
 typedef struct Event {
-    int device;
+    Context *context;
     bool recorded;
     uint64_t capture_id; /* Of the capture that it was last recorded in, or 0. */
     Nodes tips;          /* Its place in that capture. */
@@ -24,7 +24,7 @@ static Handles handles = {.kind = HANDLE_EVENT};
 static CUresult find(CUevent handle, Event **event) {
     *event = handles_expect(&handles, handle);
     REQUIRE(*event, CUDA_ERROR_INVALID_HANDLE);
-    return context_check((*event)->device);
+    return context_check((*event)->context);
 }
 
 static void forget_record(Event *event) {
@@ -40,19 +40,19 @@ static void destroy(uint64_t handle) {
     free(event);
 }
 
-void events_reset(int device) {
+void events_reset(const Context *context) {
     for (uint64_t handle = 0; (handle = handles_next(&handles, handle));)
-        if (((Event *)handles_find(&handles, handle))->device == device)
+        if (((Event *)handles_find(&handles, handle))->context == context)
             destroy(handle);
 }
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
     ENTER(cuEventCreate);
-    int device = 0;
-    TRY(context_current(&device));
+    Context *context = NULL;
+    TRY(context_current(&context));
     REQUIRE(event && flags <= EVENT_FLAGS, CUDA_ERROR_INVALID_VALUE);
     Event *created = allocate(sizeof *created);
-    created->device = device;
+    created->context = context;
     *event = handle_as_pointer(handles_add(&handles, created));
     return CUDA_SUCCESS;
 }
@@ -71,7 +71,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
     Stream *on = NULL;
     TRY(find(event, &found));
     TRY(stream_find(stream, &on));
-    REQUIRE(found->device == on->device, CUDA_ERROR_INVALID_HANDLE);
+    REQUIRE(found->context == on->context, CUDA_ERROR_INVALID_HANDLE);
     TRY(stream_prepare(on));
     found->recorded = true;
     forget_record(found);
@@ -86,20 +86,19 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
     ENTER(cuCtxRecordEvent);
-    int device = 0;
+    Context *owner = NULL;
     Event *found = NULL;
-    TRY(context_find(context, &device));
+    TRY(context_find(context, &owner));
     TRY(find(event, &found));
-    REQUIRE(found->device == device, CUDA_ERROR_INVALID_HANDLE);
-    TRY(capture_forbid_device_wait(device));
+    REQUIRE(found->context == owner, CUDA_ERROR_INVALID_HANDLE);
+    TRY(capture_forbid_context_wait(owner));
     found->recorded = true;
     forget_record(found);
-    stream_gather_device(device, &found->clock);
+    stream_gather_context(owner, &found->clock);
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
-    ENTER(cuStreamWaitEvent);
+static CUresult wait_for(CUstream stream, CUevent event, unsigned flags) {
     Event *found = NULL;
     Stream *waiter = NULL;
     TRY(find(event, &found));
@@ -110,6 +109,16 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
         return capture_wait(waiter, found->capture_id, &found->tips);
     clock_merge(&waiter->clock, &found->clock);
     return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+    ENTER(cuStreamWaitEvent);
+    return wait_for(stream, event, flags);
+}
+
+CUresult cuStreamWaitEvent_ptsz(CUstream stream, CUevent event, unsigned flags) {
+    ENTER(cuStreamWaitEvent_ptsz);
+    return wait_for(stream_or_own(stream), event, flags);
 }
 
 static CUresult find_to_observe(CUevent handle, Event **event) {
@@ -129,9 +138,9 @@ CUresult cuEventSynchronize(CUevent event) {
     ENTER(cuEventSynchronize);
     Event *found = NULL;
     TRY(find_to_observe(event, &found));
-    int device = found->device;
+    const Context *context = found->context;
     host_wait(&found->clock);
-    return context_check(device);
+    return context_check(context);
 }
 
 uint64_t sluice_sim_live_events(void) {

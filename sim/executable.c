@@ -10,7 +10,7 @@
 typedef struct Executable {
     Graph *graph;
     UserObjects objects;
-    int device;
+    const Context *context;
     uint64_t context_id;
     Clock last_launch; /* The next one follows it, on whichever stream. */
 } Executable;
@@ -25,16 +25,16 @@ static Handles handles = {.kind = HANDLE_EXECUTABLE};
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
                                      unsigned long long flags) {
     ENTER(cuGraphInstantiateWithFlags);
-    int device = 0;
+    Context *context = NULL;
     Graph *found = NULL;
-    TRY(context_current(&device));
+    TRY(context_current(&context));
     TRY(graph_find(graph, &found));
     REQUIRE(executable && flags == 0, CUDA_ERROR_INVALID_VALUE);
     Executable *created = allocate(sizeof *created);
     *created = (Executable){.graph = found,
                             .objects = user_objects_copy(&found->objects),
-                            .device = device,
-                            .context_id = context_id(device)};
+                            .context = context,
+                            .context_id = context->id};
     found->references++;
     *executable = handle_as_pointer(handles_add(&handles, created));
     return CUDA_SUCCESS;
@@ -102,7 +102,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     Stream *on = NULL;
     REQUIRE(found, CUDA_ERROR_INVALID_VALUE);
     TRY(stream_find(stream, &on));
-    if (found->context_id != context_id(found->device)) {
+    if (found->context_id != found->context->id) {
         violation("cuGraphLaunch was given an executable from before a reset");
         return CUDA_ERROR_INVALID_VALUE;
     }

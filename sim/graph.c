@@ -28,7 +28,6 @@ void nodes_clear(Nodes *nodes) {
 Graph *graph_create(void) {
     Graph *graph = allocate(sizeof *graph);
     graph->handle = handle_as_pointer(handles_add(&handles, graph));
-    graph->capturing = true;
     graph->references = 1;
     return graph;
 }
@@ -78,6 +77,13 @@ static CUresult find_in_any_state(CUgraph handle, Graph **graph) {
 CUresult graph_find(CUgraph handle, Graph **graph) {
     TRY(find_in_any_state(handle, graph));
     return (*graph)->capturing ? CUDA_ERROR_ILLEGAL_STATE : CUDA_SUCCESS;
+}
+
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
+    ENTER(cuGraphCreate);
+    REQUIRE(graph && flags == 0, CUDA_ERROR_INVALID_VALUE);
+    *graph = graph_create()->handle;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {

@@ -26,6 +26,7 @@ typedef struct Node {
 typedef struct Graph {
     CUgraph handle;
     bool capturing;
+    bool given;        /* To its capture by the caller, who keeps it if the capture fails. */
     size_t references; /* Its handle and its executables. They keep only the nodes. */
     Node *nodes;
     size_t count, capacity;

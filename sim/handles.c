@@ -55,10 +55,15 @@ void *handles_find(const Handles *handles, uint64_t handle) {
 
 void *handles_expect(const Handles *handles, const void *handle) {
     static const char *const nouns[] = {
-        [HANDLE_STREAM] = "stream",         [HANDLE_EVENT] = "event",
-        [HANDLE_MEMORY] = "handle",         [HANDLE_GRAPH] = "graph",
-        [HANDLE_EXECUTABLE] = "executable", [HANDLE_USER_OBJECT] = "user object",
-        [HANDLE_MODULE] = "module",         [HANDLE_FUNCTION] = "function",
+        [HANDLE_STREAM] = "stream",
+        [HANDLE_EVENT] = "event",
+        [HANDLE_MEMORY] = "handle",
+        [HANDLE_GRAPH] = "graph",
+        [HANDLE_EXECUTABLE] = "executable",
+        [HANDLE_USER_OBJECT] = "user object",
+        [HANDLE_MODULE] = "module",
+        [HANDLE_FUNCTION] = "function",
+        [HANDLE_POOL] = "pool",
     };
     void *object = handles_find(handles, (uintptr_t)handle);
     if (!object)

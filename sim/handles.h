@@ -14,6 +14,7 @@ typedef enum HandleKind {
     HANDLE_USER_OBJECT,
     HANDLE_MODULE,
     HANDLE_FUNCTION,
+    HANDLE_POOL,
 } HandleKind;
 
 typedef struct Handles {

@@ -25,7 +25,7 @@ _Static_assert(sizeof(Name) <= sizeof(CUipcMemHandle), "a name must fit in a han
 typedef struct Opened {
     Span span;
     Name name;
-    int device;
+    const Context *context;
     size_t count;
 } Opened;
 
@@ -33,8 +33,8 @@ static Addresses opened = {.start = OPENED_START, .end = RESERVATIONS_START};
 
 CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address) {
     ENTER(cuIpcGetMemHandle);
-    int device = 0;
-    TRY(context_current(&device));
+    Context *context = NULL;
+    TRY(context_current(&context));
     Mapping *mapping = mapping_at(address);
     REQUIRE(handle && mapping && mapping->kind == MAPPING_SEGMENT, CUDA_ERROR_INVALID_VALUE);
     int file = -1;
@@ -60,43 +60,46 @@ static CUresult import(const Name *name, Physical **physical) {
     return result;
 }
 
-static CUresult map(Physical *physical, const Name *name, int device, Opened **result) {
+static CUresult map(Physical *physical, const Name *name, Context *context, Opened **result) {
+    int device = context->device;
     REQUIRE(physical->device == device || devices_are_peers(device, physical->device),
             CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
     Opened *entry = allocate(sizeof *entry);
-    *entry = (Opened){.name = *name, .device = device};
+    *entry = (Opened){.name = *name, .context = context};
     if (!addresses_take(&opened, &entry->span, physical->size, GRANULARITY, 0)) {
         free(entry);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    physical->device = device; /* The mapping goes with the context that opened it. */
-    mapping_create(MAPPING_IPC, entry->span.start, physical)->accessible = 1U << device;
+    physical->device = device;
+    Mapping *mapping = mapping_create(MAPPING_IPC, entry->span.start, physical);
+    mapping->accessible = 1U << device;
+    mapping->context = context;
     *result = entry;
     return CUDA_SUCCESS;
 }
 
-static CUresult find_or_open(const Name *name, int device, Opened **entry) {
+static CUresult find_or_open(const Name *name, Context *context, Opened **entry) {
     for (uint64_t at = 0; (*entry = spans_first(&opened.taken, at, UINT64_MAX));
          at = (*entry)->span.end)
-        if ((*entry)->device == device && memcmp(&(*entry)->name, name, sizeof *name) == 0)
+        if ((*entry)->context == context && memcmp(&(*entry)->name, name, sizeof *name) == 0)
             return CUDA_SUCCESS;
     Physical *physical = NULL;
     TRY(import(name, &physical));
-    CUresult result = map(physical, name, device, entry);
+    CUresult result = map(physical, name, context, entry);
     physical_release(physical);
     return result;
 }
 
 CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *address, CUipcMemHandle handle, unsigned flags) {
     ENTER(cuIpcOpenMemHandle_v2);
-    int device = 0;
-    TRY(context_current(&device));
+    Context *context = NULL;
+    TRY(context_current(&context));
     REQUIRE(address && flags == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, CUDA_ERROR_INVALID_VALUE);
     Name name;
     memcpy(&name, &handle, sizeof name);
     REQUIRE(name.process != getpid(), CUDA_ERROR_INVALID_CONTEXT);
     Opened *entry = NULL;
-    TRY(find_or_open(&name, device, &entry));
+    TRY(find_or_open(&name, context, &entry));
     entry->count++;
     *address = entry->span.start;
     return CUDA_SUCCESS;
@@ -111,8 +114,8 @@ void ipc_drop(Mapping *mapping) {
 
 CUresult cuIpcCloseMemHandle(CUdeviceptr address) {
     ENTER(cuIpcCloseMemHandle);
-    int device = 0;
-    TRY(context_current(&device));
+    Context *context = NULL;
+    TRY(context_current(&context));
     Opened *entry = spans_at(&opened.taken, address);
     REQUIRE(entry && entry->span.start == address, CUDA_ERROR_INVALID_VALUE);
     if (--entry->count == 0)

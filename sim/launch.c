@@ -15,27 +15,28 @@ typedef struct Module {
     uint64_t handle, function; /* 0 until it is loaded. */
 } Module;
 
-static Module modules[MOST_DEVICES];
+static Module modules[MOST_CONTEXTS];
 static Handles module_handles = {.kind = HANDLE_MODULE};
 static Handles function_handles = {.kind = HANDLE_FUNCTION};
 
-void module_reset(int device) {
-    if (!modules[device].handle)
+void module_reset(const Context *context) {
+    Module *module = &modules[context_number(context)];
+    if (!module->handle)
         return;
-    handles_remove(&module_handles, modules[device].handle);
-    handles_remove(&function_handles, modules[device].function);
-    modules[device] = (Module){0};
+    handles_remove(&module_handles, module->handle);
+    handles_remove(&function_handles, module->function);
+    *module = (Module){0};
 }
 
 static CUresult find_stream(CUstream handle, Stream **stream) {
-    int device = 0;
-    TRY(context_current(&device));
+    Context *context = NULL;
+    TRY(context_current(&context));
     return stream_find(handle, stream);
 }
 
 static CUresult queue(Work *work, Stream *stream) {
     TRY(stream_prepare(stream));
-    work->device = stream->device;
+    work->context = stream->context;
     if (!stream->capture)
         return work_start(work, &stream->clock, stream->timeline);
     capture_work(stream, work);
@@ -90,10 +91,10 @@ CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr to, CUdeviceptr from, size_t size, CUs
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     ENTER(cuModuleLoadData);
-    int device = 0;
-    TRY(context_current(&device));
+    Context *context = NULL;
+    TRY(context_current(&context));
     REQUIRE(module && image, CUDA_ERROR_INVALID_VALUE);
-    Module *loaded = &modules[device];
+    Module *loaded = &modules[context_number(context)];
     if (!loaded->handle)
         *loaded =
             (Module){handles_add(&module_handles, loaded), handles_add(&function_handles, loaded)};
@@ -131,7 +132,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     (void)shared_bytes;
     Stream *on = NULL;
     TRY(find_stream(stream, &on));
-    REQUIRE(handles_expect(&function_handles, function) == &modules[on->device],
+    REQUIRE(handles_expect(&function_handles, function) == &modules[context_number(on->context)],
             CUDA_ERROR_INVALID_HANDLE);
     double threads = (double)block_x * block_y * block_z;
     REQUIRE(grid_x && grid_y && grid_z && threads >= 1 && threads <= MOST_THREADS_IN_BLOCK &&

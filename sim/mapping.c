@@ -1,6 +1,6 @@
 #include "mapping.h"
 
-#include "context.h"
+#include "addresses.h"
 #include "device.h"
 #include "entry.h"
 #include "share.h"
@@ -59,10 +59,20 @@ Mapping *mapping_first(uint64_t start, uint64_t end) {
     return spans_first(&mappings, start, end);
 }
 
+CUresult mapping_find_to_free(CUdeviceptr address, Mapping **mapping) {
+    Mapping *found = *mapping = mapping_at(address);
+    if (found ? found->freed : address >= SEGMENTS_START && address < OPENED_START)
+        violation("%s was given %#llx, which was freed or never allocated", call_name(), address);
+    REQUIRE(found && !found->freed && found->span.start == address &&
+                (found->kind == MAPPING_SEGMENT || found->kind == MAPPING_POOL),
+            CUDA_ERROR_INVALID_VALUE);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuMemGetAddressRange_v2(CUdeviceptr *start, size_t *size, CUdeviceptr address) {
     ENTER(cuMemGetAddressRange_v2);
-    int device = 0;
-    TRY(context_current(&device));
+    Context *context = NULL;
+    TRY(context_current(&context));
     const Mapping *mapping = mapping_at(address);
     REQUIRE(mapping, CUDA_ERROR_NOT_FOUND);
     if (start)
@@ -76,11 +86,10 @@ CUresult cuPointerGetAttribute(void *value, int attribute, CUdeviceptr address) 
     ENTER(cuPointerGetAttribute);
     const Mapping *mapping = mapping_at(address);
     REQUIRE(value && mapping, CUDA_ERROR_INVALID_VALUE);
-    int device = mapping->physical->device;
     if (attribute == CU_POINTER_ATTRIBUTE_CONTEXT)
-        *(CUcontext *)value = mapping->kind == MAPPING_HANDLE ? NULL : context_handle(device);
+        *(CUcontext *)value = mapping->context;
     else if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
-        *(int *)value = device;
+        *(int *)value = mapping->physical->device;
     else
         return CUDA_ERROR_INVALID_VALUE;
     return CUDA_SUCCESS;

@@ -3,6 +3,7 @@
 #define SIM_MAPPING_H
 
 #include "contents.h"
+#include "context.h"
 #include "history.h"
 
 /* The memory of one handle, cuMemAlloc segment or pinned buffer. */
@@ -20,6 +21,7 @@ typedef struct Physical {
 typedef enum MappingKind {
     MAPPING_HANDLE,
     MAPPING_SEGMENT,
+    MAPPING_POOL,
     MAPPING_PINNED,
     MAPPING_IPC
 } MappingKind;
@@ -29,6 +31,8 @@ typedef struct Mapping {
     Span span;
     MappingKind kind;
     Physical *physical;
+    Context *context;        /* Whose end removes it, or NULL. */
+    bool freed;              /* By a stream-ordered free. */
     uint32_t accessible;     /* A bit for each device. */
     unsigned flags;          /* Of MAPPING_PINNED. */
     struct Segment *segment; /* Of MAPPING_SEGMENT. */
@@ -44,6 +48,9 @@ Mapping *mapping_create(MappingKind kind, uint64_t address, Physical *physical);
 void mapping_destroy(Mapping *mapping);
 /* The lowest mapping that overlaps [start, end), or NULL. */
 Mapping *mapping_first(uint64_t start, uint64_t end);
+
+/* The live segment or pool block that starts here. A second free is a violation. */
+CUresult mapping_find_to_free(CUdeviceptr address, Mapping **mapping);
 
 static inline Mapping *mapping_at(uint64_t address) {
     return mapping_first(address, address + 1);

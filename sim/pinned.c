@@ -2,7 +2,6 @@
 
 #include "capture.h"
 #include "context.h"
-#include "device.h"
 #include "entry.h"
 #include "reset.h"
 
@@ -43,8 +42,8 @@ void pinned_drop(Mapping *mapping) {
 
 CUresult cuMemHostAlloc(void **host, size_t size, unsigned flags) {
     ENTER(cuMemHostAlloc);
-    int device = 0;
-    TRY(context_current(&device));
+    Context *context = NULL;
+    TRY(context_current(&context));
     REQUIRE(host && flags <= HOST_ALLOC_FLAGS, CUDA_ERROR_INVALID_VALUE);
     TRY(capture_forbid_unsafe_call());
     *host = NULL;
@@ -52,11 +51,12 @@ CUresult cuMemHostAlloc(void **host, size_t size, unsigned flags) {
         return CUDA_SUCCESS;
     void *bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, UNTOUCHED_IS_FREE, -1, 0);
     REQUIRE(bytes != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY);
-    Physical *physical = physical_create(device, size, 0);
+    Physical *physical = physical_create(context->device, size, 0);
     physical->contents.flat = bytes;
     Mapping *mapping = mapping_create(MAPPING_PINNED, (uintptr_t)bytes, physical);
     physical_release(physical);
     mapping->accessible = UINT32_MAX;
+    mapping->context = context;
     mapping->flags = flags;
     *host = bytes;
     return CUDA_SUCCESS;
@@ -64,8 +64,8 @@ CUresult cuMemHostAlloc(void **host, size_t size, unsigned flags) {
 
 CUresult cuMemHostGetFlags(unsigned *flags, void *host) {
     ENTER(cuMemHostGetFlags);
-    int device = 0;
-    TRY(context_current(&device));
+    Context *context = NULL;
+    TRY(context_current(&context));
     const Mapping *buffer = buffer_at(host);
     REQUIRE(flags && buffer, CUDA_ERROR_INVALID_VALUE);
     *flags = buffer->flags;
@@ -86,10 +86,10 @@ CUresult cuMemFreeHost(void *host) {
     Mapping *buffer = NULL;
     TRY(find(host, &buffer));
     TRY(capture_forbid_unsafe_call());
-    for (int device = 0; device_exists(device); device++)
-        stream_wait_for_device(device);
+    for (int number = 0; number < MOST_CONTEXTS; number++)
+        stream_wait_for_context(context_numbered(number));
     TRY(find(host, &buffer)); /* Another thread may have freed it during the wait. */
-    TRY(context_check(buffer->physical->device));
+    TRY(context_check(buffer->context));
     munmap(host, buffer->physical->size);
     mapping_destroy(buffer);
     return CUDA_SUCCESS;

@@ -4,6 +4,7 @@
 #include "context.h"
 #include "device.h"
 #include "entry.h"
+#include "pool_block.h"
 #include "reset.h"
 
 #include <stdlib.h>
@@ -22,7 +23,7 @@ typedef struct Segment {
     Extent *extent;
 } Segment;
 
-static Addresses extents = {.start = SEGMENTS_START, .end = OPENED_START};
+static Addresses extents = {.start = SEGMENTS_START, .end = POOLS_START};
 /* The shared page that was last made or freed from. */
 static Extent *open_page[MOST_DEVICES];
 
@@ -77,10 +78,10 @@ void segment_drop(Mapping *mapping) {
     mapping_destroy(mapping);
 }
 
-CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
-    ENTER(cuMemAlloc_v2);
-    int device = 0;
-    TRY(context_current(&device));
+static CUresult create(CUdeviceptr *address, size_t size) {
+    Context *context = NULL;
+    TRY(context_current(&context));
+    int device = context->device;
     REQUIRE(address && size > 0, CUDA_ERROR_INVALID_VALUE);
     TRY(capture_forbid_unsafe_call());
     REQUIRE(size <= machine()->memory, CUDA_ERROR_OUT_OF_MEMORY);
@@ -94,32 +95,52 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
     Mapping *mapping = mapping_create(MAPPING_SEGMENT, segment->span.start, physical);
     physical_release(physical);
     mapping->segment = segment;
+    mapping->context = context;
     mapping->accessible = 1U << device;
     *address = segment->span.start;
     return CUDA_SUCCESS;
 }
 
-static CUresult find(CUdeviceptr address, Mapping **mapping) {
-    *mapping = mapping_at(address);
-    if (*mapping && (*mapping)->segment && (*mapping)->span.start == address)
-        return CUDA_SUCCESS;
-    if (!*mapping && address >= extents.start && address < extents.end)
-        violation("cuMemFree_v2 was given %#llx, which was freed or never allocated", address);
-    return CUDA_ERROR_INVALID_VALUE;
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
+    ENTER(cuMemAlloc_v2);
+    return create(address, size);
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr *address, size_t size, unsigned flags) {
+    ENTER(cuMemAllocManaged);
+    REQUIRE(flags == 1 || flags == 2, CUDA_ERROR_INVALID_VALUE); /* Global, or host. */
+    return create(address, size);
+}
+
+CUresult cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t width, size_t height,
+                            unsigned element_size) {
+    ENTER(cuMemAllocPitch_v2);
+    REQUIRE(pitch && (element_size == 4 || element_size == 8 || element_size == 16),
+            CUDA_ERROR_INVALID_VALUE);
+    size_t size = 0;
+    *pitch = round_up(width, SEGMENT_ALIGNMENT);
+    REQUIRE(*pitch >= width && !__builtin_mul_overflow(*pitch, height, &size),
+            CUDA_ERROR_OUT_OF_MEMORY);
+    return create(address, size);
 }
 
 CUresult cuMemFree_v2(CUdeviceptr address) {
     ENTER(cuMemFree_v2);
-    int device = 0;
-    TRY(context_current(&device));
+    Context *context = NULL;
+    TRY(context_current(&context));
     if (!address)
         return CUDA_SUCCESS;
     Mapping *mapping = NULL;
-    TRY(find(address, &mapping));
+    TRY(mapping_find_to_free(address, &mapping));
     TRY(capture_forbid_unsafe_call());
-    stream_wait_for_device(mapping->physical->device);
-    TRY(find(address, &mapping)); /* Another thread may have freed it during the wait. */
-    TRY(context_check(mapping->physical->device));
+    if (mapping->kind == MAPPING_POOL) {
+        pool_block_free_now(mapping);
+        return CUDA_SUCCESS;
+    }
+    stream_wait_for_context(mapping->context);
+    /* Another thread may have freed it during the wait. */
+    TRY(mapping_find_to_free(address, &mapping));
+    TRY(context_check(mapping->context));
     segment_drop(mapping);
     return CUDA_SUCCESS;
 }

@@ -194,7 +194,7 @@ bool setup_read(Setup *setup) {
     *setup = (Setup){.memory = 80 * (1024 * MIB),
                      .largest_reservation = RESERVABLE_IN_ALL,
                      .devices = 1,
-                     .version = 13000};
+                     .version = default_version};
     const char *variable = getenv("SLUICE_SIM");
     char text[LONGEST_TEXT + 1];
     if (snprintf(text, sizeof text, "%s", variable ? variable : "") > LONGEST_TEXT) {

@@ -9,9 +9,6 @@ enum {
     VERSION_WITH_VMM = 10020,
     VERSION_WITH_RDMA = 11000,
     VERSION_WITH_POOLS = 11020,
-    VERSION_WITH_USER_OBJECTS = 11030,
-    VERSION_WITH_IDS = 12000,
-    VERSION_WITH_CONTEXT_EVENTS = 12050,
 };
 #define RESERVABLE_IN_ALL (64 * TIB)
 
@@ -28,6 +25,9 @@ typedef struct Setup {
     Peers peers;
     bool refuses_export, manual_clock;
 } Setup;
+
+/* Each build of the library has its own. */
+extern const int default_version;
 
 /* Prints the cause and returns false if the variable is bad. */
 bool setup_read(Setup *setup);

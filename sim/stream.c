@@ -17,79 +17,85 @@ typedef struct ContextStreams {
     Clock destroyed_blocking; /* ...and the part that the legacy stream has yet to merge. */
 } ContextStreams;
 
-static ContextStreams contexts[MOST_DEVICES];
+static ContextStreams of_context[MOST_CONTEXTS];
 static Handles handles = {.kind = HANDLE_STREAM, .recycles = true};
 
 /* The stream is gone if its context has been reset since. */
 static _Thread_local struct {
     Stream *stream;
     uint64_t context_id;
-} per_thread[MOST_DEVICES];
+} per_thread[MOST_CONTEXTS];
 
-static Stream *create(int device, StreamKind kind) {
+static ContextStreams *streams_of(const Context *context) {
+    return &of_context[context_number(context)];
+}
+
+static Stream *create(Context *context, StreamKind kind) {
     Stream *stream = allocate(sizeof *stream);
-    stream->device = device;
+    stream->context = context;
     stream->kind = kind;
     stream->timeline = timeline_create();
-    LIST_INSERT_HEAD(&contexts[device].live, stream, in_context);
+    LIST_INSERT_HEAD(&streams_of(context)->live, stream, in_context);
     return stream;
 }
 
 static void destroy(Stream *stream) {
-    ContextStreams *context = &contexts[stream->device];
+    ContextStreams *streams = streams_of(stream->context);
     capture_abandon(stream);
-    clock_merge(&context->destroyed, &stream->clock);
+    clock_merge(&streams->destroyed, &stream->clock);
     if (stream->ahead_of_legacy)
-        clock_merge(&context->destroyed_blocking, &stream->clock);
+        clock_merge(&streams->destroyed_blocking, &stream->clock);
     LIST_REMOVE(stream, in_context);
     clock_clear(&stream->clock);
     timeline_release(stream->timeline);
     free(stream);
 }
 
-void streams_reset(int device) {
-    ContextStreams *context = &contexts[device];
+void streams_reset(const Context *context) {
+    ContextStreams *streams = streams_of(context);
     for (uint64_t handle = 0; (handle = handles_next(&handles, handle));)
-        if (((Stream *)handles_find(&handles, handle))->device == device)
+        if (((Stream *)handles_find(&handles, handle))->context == context)
             handles_remove(&handles, handle);
-    for (Stream *stream = LIST_FIRST(&context->live), *next; stream; stream = next) {
+    for (Stream *stream = LIST_FIRST(&streams->live), *next; stream; stream = next) {
         next = LIST_NEXT(stream, in_context);
         destroy(stream);
     }
-    context->legacy = NULL;
+    streams->legacy = NULL;
 }
 
-static bool has_per_thread_stream(int device) {
-    return per_thread[device].stream && per_thread[device].context_id == context_id(device);
+static bool has_per_thread_stream(const Context *context) {
+    int number = context_number(context);
+    return per_thread[number].stream && per_thread[number].context_id == context->id;
 }
 
 static void on_thread_exit(void *unused) {
     (void)unused;
     LOCKED();
-    for (int device = 0; device < MOST_DEVICES && !is_forked(); device++) {
-        if (has_per_thread_stream(device))
-            destroy(per_thread[device].stream);
-        per_thread[device].stream = NULL;
+    for (int number = 0; number < MOST_CONTEXTS && !is_forked(); number++) {
+        if (has_per_thread_stream(context_numbered(number)))
+            destroy(per_thread[number].stream);
+        per_thread[number].stream = NULL;
     }
 }
 
-static Stream *per_thread_stream(int device) {
+static Stream *per_thread_stream(Context *context) {
     static pthread_key_t key;
     static bool have_key;
-    if (has_per_thread_stream(device))
-        return per_thread[device].stream;
+    int number = context_number(context);
+    if (has_per_thread_stream(context))
+        return per_thread[number].stream;
     have_key = have_key || pthread_key_create(&key, on_thread_exit) == 0;
     if (!have_key || pthread_setspecific(key, &key) != 0)
         die("cannot watch for the thread's exit");
-    per_thread[device].stream = create(device, STREAM_BLOCKING);
-    per_thread[device].context_id = context_id(device);
-    return per_thread[device].stream;
+    per_thread[number].stream = create(context, STREAM_BLOCKING);
+    per_thread[number].context_id = context->id;
+    return per_thread[number].stream;
 }
 
-static Stream *legacy_stream(int device) {
-    if (!contexts[device].legacy)
-        contexts[device].legacy = create(device, STREAM_LEGACY);
-    return contexts[device].legacy;
+static Stream *legacy_stream(Context *context) {
+    if (!streams_of(context)->legacy)
+        streams_of(context)->legacy = create(context, STREAM_LEGACY);
+    return streams_of(context)->legacy;
 }
 
 static bool is_default(CUstream handle) {
@@ -98,84 +104,93 @@ static bool is_default(CUstream handle) {
 
 CUresult stream_find(CUstream handle, Stream **stream) {
     if (is_default(handle)) {
-        int device = 0;
-        TRY(context_current(&device));
+        Context *context = NULL;
+        TRY(context_current(&context));
         *stream =
-            handle == CU_STREAM_PER_THREAD ? per_thread_stream(device) : legacy_stream(device);
+            handle == CU_STREAM_PER_THREAD ? per_thread_stream(context) : legacy_stream(context);
         return CUDA_SUCCESS;
     }
     *stream = handles_expect(&handles, handle);
     REQUIRE(*stream, CUDA_ERROR_INVALID_HANDLE);
-    return context_check((*stream)->device);
+    return context_check((*stream)->context);
 }
 
 static void follow_blocking_streams(Stream *legacy) {
-    ContextStreams *context = &contexts[legacy->device];
-    for (Stream *other = LIST_FIRST(&context->live); other; other = LIST_NEXT(other, in_context)) {
+    ContextStreams *streams = streams_of(legacy->context);
+    for (Stream *other = LIST_FIRST(&streams->live); other; other = LIST_NEXT(other, in_context)) {
         if (other->ahead_of_legacy)
             clock_merge(&legacy->clock, &other->clock);
         other->ahead_of_legacy = false;
     }
-    clock_merge(&legacy->clock, &context->destroyed_blocking);
-    clock_clear(&context->destroyed_blocking);
+    clock_merge(&legacy->clock, &streams->destroyed_blocking);
+    clock_clear(&streams->destroyed_blocking);
 }
 
 CUresult stream_prepare(Stream *stream) {
     if (stream->capture)
         return capture_check(stream->capture);
     if (stream->kind == STREAM_LEGACY) {
-        TRY(capture_forbid_legacy(stream->device));
+        TRY(capture_forbid_legacy(stream->context));
         follow_blocking_streams(stream);
     } else if (stream->kind == STREAM_BLOCKING) {
-        clock_merge(&stream->clock, &legacy_stream(stream->device)->clock);
+        clock_merge(&stream->clock, &legacy_stream(stream->context)->clock);
         stream->ahead_of_legacy = true;
     }
     return CUDA_SUCCESS;
 }
 
-void stream_gather_device(int device, Clock *clock) {
-    ContextStreams *context = &contexts[device];
-    for (Stream *stream = LIST_FIRST(&context->live); stream;
+void stream_gather_context(const Context *context, Clock *clock) {
+    ContextStreams *streams = streams_of(context);
+    for (Stream *stream = LIST_FIRST(&streams->live); stream;
          stream = LIST_NEXT(stream, in_context))
         clock_merge(clock, &stream->clock);
-    clock_merge(clock, &context->destroyed);
+    clock_merge(clock, &streams->destroyed);
 }
 
-void stream_wait_for_device(int device) {
+void stream_wait_for_context(const Context *context) {
     Clock all = {0};
-    stream_gather_device(device, &all);
+    stream_gather_context(context, &all);
     host_wait(&all);
     clock_clear(&all);
 }
 
-void stream_finish_device(int device) {
+void stream_finish_context(const Context *context) {
     Clock all = {0};
-    stream_gather_device(device, &all);
+    stream_gather_context(context, &all);
     schedule_finish(&all);
     clock_clear(&all);
 }
 
 CUresult cuCtxSynchronize(void) {
     ENTER(cuCtxSynchronize);
-    int device = 0;
-    TRY(context_current(&device));
-    TRY(capture_forbid_device_wait(device));
-    stream_wait_for_device(device);
-    return context_check(device);
+    Context *context = NULL;
+    TRY(context_current(&context));
+    TRY(capture_forbid_context_wait(context));
+    stream_wait_for_context(context);
+    return context_check(context);
 }
 
-CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
-    ENTER(cuStreamCreate);
-    int device = 0;
-    TRY(context_current(&device));
+static CUresult create_named(CUstream *stream, unsigned flags) {
+    Context *context = NULL;
+    TRY(context_current(&context));
     REQUIRE(stream && flags <= CU_STREAM_NON_BLOCKING, CUDA_ERROR_INVALID_VALUE);
-    Stream *created = create(device, flags ? STREAM_NON_BLOCKING : STREAM_BLOCKING);
+    Stream *created = create(context, flags ? STREAM_NON_BLOCKING : STREAM_BLOCKING);
     *stream = handle_as_pointer(handles_add(&handles, created));
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamDestroy_v2(CUstream stream) {
-    ENTER(cuStreamDestroy_v2);
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+    ENTER(cuStreamCreate);
+    return create_named(stream, flags);
+}
+
+CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority) {
+    ENTER(cuStreamCreateWithPriority);
+    (void)priority;
+    return create_named(stream, flags);
+}
+
+static CUresult destroy_named(CUstream stream) {
     REQUIRE(!is_default(stream), CUDA_ERROR_INVALID_HANDLE);
     Stream *found = NULL;
     TRY(stream_find(stream, &found));
@@ -184,12 +199,22 @@ CUresult cuStreamDestroy_v2(CUstream stream) {
     return CUDA_SUCCESS;
 }
 
+CUresult cuStreamDestroy(CUstream stream) {
+    ENTER(cuStreamDestroy);
+    return destroy_named(stream);
+}
+
+CUresult cuStreamDestroy_v2(CUstream stream) {
+    ENTER(cuStreamDestroy_v2);
+    return destroy_named(stream);
+}
+
 CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
     ENTER(cuStreamGetCtx);
     Stream *found = NULL;
     TRY(stream_find(stream, &found));
     REQUIRE(context, CUDA_ERROR_INVALID_VALUE);
-    *context = context_handle(found->device);
+    *context = found->context;
     return CUDA_SUCCESS;
 }
 
@@ -222,9 +247,9 @@ CUresult cuStreamSynchronize(CUstream stream) {
     ENTER(cuStreamSynchronize);
     Stream *found = NULL;
     TRY(find_to_observe(stream, &found));
-    int device = found->device;
+    const Context *context = found->context;
     host_wait(&found->clock);
-    return context_check(device);
+    return context_check(context);
 }
 
 uint64_t sluice_sim_hold(struct CUstream_st *stream) {

@@ -10,7 +10,7 @@
 typedef enum StreamKind { STREAM_NON_BLOCKING, STREAM_BLOCKING, STREAM_LEGACY } StreamKind;
 
 typedef struct Stream {
-    int device;
+    Context *context;
     StreamKind kind;
     Timeline *timeline;
     Clock clock;             /* All that its next work follows. */
@@ -23,15 +23,20 @@ typedef struct Stream {
 
 CUresult stream_find(CUstream handle, Stream **stream);
 
+/* What a handle means to a call that ends in _ptsz. */
+static inline CUstream stream_or_own(CUstream handle) {
+    return handle ? handle : CU_STREAM_PER_THREAD;
+}
+
 /* Comes before anything is queued on a stream: applies the implicit order between the legacy
  * stream and blocking ones. Afterwards, if `capture` is set, the work belongs to that. */
 CUresult stream_prepare(Stream *stream);
 
-/* A host wait for all work of the device's context, that of destroyed streams included. */
-void stream_wait_for_device(int device);
+/* A host wait for all work of the context, that of destroyed streams included. */
+void stream_wait_for_context(const Context *context);
 /* Finishes that work at once, whatever holds it. */
-void stream_finish_device(int device);
+void stream_finish_context(const Context *context);
 /* Adds that work to the clock. */
-void stream_gather_device(int device, Clock *clock);
+void stream_gather_context(const Context *context, Clock *clock);
 
 #endif

@@ -100,7 +100,7 @@ static CUresult check(const Work *work, const Clock *clock, Mark mark) {
     Access to = {mark, ACCESS_WRITE, call_name(), work->to, work->to_pageable ? 0 : work->size};
     if (counts)
         to = (Access){mark, ACCESS_ADD, call_name(), work->to, sizeof(uint64_t)};
-    if (!check_reachable(&from, work->device) || !check_reachable(&to, work->device))
+    if (!check_reachable(&from, work->context) || !check_reachable(&to, work->context))
         return counts ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_ERROR_INVALID_VALUE;
     check_order(&from, clock);
     check_order(&to, clock);

@@ -3,12 +3,13 @@
 #define SIM_WORK_H
 
 #include "clock.h"
+#include "context.h"
 
 typedef enum WorkKind { WORK_FILL, WORK_COPY, WORK_COUNT_WRONG } WorkKind;
 
 typedef struct Work {
     WorkKind kind;
-    int device;
+    const Context *context;
     uint64_t from, to; /* A fill has no `from`. The kernel adds its count at `to`. */
     uint64_t size;
     uint32_t word;                   /* To fill with, or to expect. */

@@ -1,0 +1,3 @@
+#include "setup.h"
+
+const int default_version = SIM_VERSION;
