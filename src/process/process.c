@@ -19,6 +19,7 @@ static struct {
     bool has_settings;
     settings settings;
     bool has_started_cuda;
+    bool has_background;
     int device_count; /* 0 until the driver is loaded */
     size_t pool_count;
 } process = {.lock.rank = RANK_PROCESS};
@@ -179,6 +180,16 @@ static void announce(const pool *started, const settings *values) {
     log_message(SLUICE_LOG_INFO, "the policy of device %d is %s: %s", gpu->ordinal, policy, reason);
 }
 
+sluice_status process_start_service(const background_service *service, failure *why) {
+    lock_process();
+    sluice_status status = check_device(0, why);
+    bool is_first = status == SLUICE_OK && !process.has_background;
+    process.has_background |= is_first;
+    settings values = process.settings;
+    unlock_process();
+    return is_first ? background_start(service, &values, why) : status;
+}
+
 sluice_status process_start_pool(int device, const background_service *service, pool **started,
                                  failure *why) {
     *started = process_known_pool(device);
@@ -188,14 +199,13 @@ sluice_status process_start_pool(int device, const background_service *service, 
     *started = process_known_pool(device);
     bool is_new = !*started;
     sluice_status status = is_new ? add_pool(device, started, why) : SLUICE_OK;
-    bool is_first = process.pool_count == 1;
     settings values = process.settings;
     unlock_process();
     if (!is_new || status != SLUICE_OK)
         return status;
 
     failure trouble;
-    if (is_first && background_start(service, &values, &trouble) != SLUICE_OK)
+    if (process_start_service(service, &trouble) != SLUICE_OK)
         log_message(SLUICE_LOG_WARN, "%s; memory will go back only on a trim", trouble.message);
     announce(*started, &values);
     return SLUICE_OK;
@@ -225,6 +235,14 @@ static sluice_status change_settings(const char *options, failure *why) {
     process.settings = next;
     log_set_level(next.log);
     return SLUICE_OK;
+}
+
+sluice_status process_get_settings(settings *values, failure *why) {
+    lock_process();
+    sluice_status status = read_settings_once(why);
+    *values = process.settings;
+    unlock_process();
+    return status;
 }
 
 sluice_status process_configure(const char *options, failure *why) {

@@ -36,6 +36,10 @@ __attribute__((noinline)) sluice_status process_find_pool(int device, pool **fou
 sluice_status process_start_pool(int device, const background_service *service, pool **started,
                                  failure *why);
 
+/* Starts the background thread with no pool, for a process whose memory goes around Sluice. */
+sluice_status process_start_service(const background_service *service, failure *why);
+
+sluice_status process_get_settings(settings *values, failure *why);
 sluice_status process_configure(const char *options, failure *why);
 
 /* Fails, saying why, in a process that is exiting or was forked after Sluice started CUDA. */
