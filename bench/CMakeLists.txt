@@ -1,7 +1,7 @@
-# src/torch_shim.cpp is not built here: run.py builds it against the PyTorch that it finds.
+# The shims in src/ are not built here: run.py builds them against the libraries that it finds.
 add_executable(sluice-bench
-  src/allocator_driver_pool.c src/allocator_sluice.c src/allocator_torch.c src/ballast.c src/main.c
-  src/measure_pairs.c src/measure_scaling.c src/measure_trace.c src/rig.c)
+  src/allocator_driver_pool.c src/allocator_shim.c src/allocator_sluice.c src/ballast.c src/main.c
+  src/measure_pairs.c src/measure_scaling.c src/measure_trace.c src/rig.c src/vary.c)
 target_link_libraries(sluice-bench PRIVATE sluice sluice_replay Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(sluice-bench sluice_sim)
 

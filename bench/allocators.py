@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from torch_shim import build_shim, find_torch
+from shims import FINDERS, build_shim
 from worker import Worker
 
 SIMULATED_CARD = "memory=80GiB"
@@ -18,6 +18,7 @@ class Allocator:
     title: str
     kind: str  # as sluice-bench knows it
     settings: str = ""
+    library: str = ""  # whose shim it needs
     # A variant of Sluice is left out of the tables that it was not included for.
     shows_memory: bool = True
     shows_time: bool = True
@@ -27,31 +28,46 @@ class Allocator:
         return self.kind.startswith("sluice")
 
     @property
-    def is_torch(self) -> bool:
-        return self.kind.startswith("torch")
+    def is_variant(self) -> bool:
+        return not (self.shows_memory and self.shows_time)
 
 
 SLUICE = Allocator("sluice", "Sluice", "sluice")
-ALLOCATORS = [
-    SLUICE,
-    Allocator("sluice-slack0", "Sluice, slack=0", "sluice", "slack=0", shows_time=False),
-    Allocator("sluice-unattached", "Sluice, unattached", "sluice-unattached", shows_memory=False),
-    Allocator("torch", "PyTorch", "torch"),
-    Allocator("torch-expandable", "PyTorch, expandable", "torch-expandable"),
-    Allocator("cuda-async", "cudaMallocAsync", "driver-pool"),
+TIGHT = Allocator("sluice-slack0", "Sluice, slack=0", "sluice", "slack=0", shows_time=False)
+UNATTACHED = Allocator(
+    "sluice-unattached", "Sluice, unattached", "sluice-unattached", shows_memory=False
+)
+TRACED = Allocator("sluice-traced", "Sluice, traced", "sluice", shows_memory=False)
+TORCH = Allocator("torch", "PyTorch", "torch", library="torch")
+EXPANDABLE = Allocator(
+    "torch-expandable", "PyTorch, expandable", "torch-expandable", library="torch"
+)
+DRIVER_POOL = Allocator("cuda-async", "cudaMallocAsync", "driver-pool")
+PEERS = [
+    TORCH,
+    EXPANDABLE,
+    DRIVER_POOL,
+    Allocator("rmm-pool", "RMM pool", "rmm-pool", library="rmm"),
+    Allocator("rmm-arena", "RMM arena", "rmm-arena", library="rmm"),
+    Allocator("rmm-async", "RMM async", "rmm-async", library="rmm"),
 ]
+ALLOCATORS = [SLUICE, TIGHT, UNATTACHED, TRACED, *PEERS]
 
 
 def program_in(build: Path) -> Path:
     return build / "bin/sluice-bench"
 
 
-def make_worker(allocator: Allocator, build: Path, simulated: bool) -> Worker:
+def shim_for(library: str, build: Path) -> Path:
+    return build_shim(FINDERS[library](), build / "bench")
+
+
+def make_worker(allocator: Allocator, build: Path, simulated: bool, batch: int = 1) -> Worker:
     # PyTorch's variables can change its allocator, or switch it off.
     environment = {key: text for key, text in os.environ.items() if not key.startswith("PYTORCH_")}
+    environment["PYTORCH_CUDA_ALLOC_CONF"] = f"expandable_segments:{allocator is EXPANDABLE}"
     environment.setdefault("SLUICE_SIM", SIMULATED_CARD)
-    argument = allocator.settings
-    if allocator.is_torch:
-        argument = str(build_shim(find_torch(), build / "bench"))
+    argument = str(shim_for(allocator.library, build)) if allocator.library else allocator.settings
     driver = "sim" if simulated else "libcuda.so.1"
-    return Worker([str(program_in(build)), driver, allocator.kind, argument], environment)
+    command = [str(program_in(build)), driver, allocator.kind, argument]
+    return Worker(command, environment, batch if allocator.is_sluice else 1)

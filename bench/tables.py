@@ -2,71 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from statistics import geometric_mean
+from collections.abc import Iterator, Sequence
 
 from allocators import ALLOCATORS, SLUICE, Allocator
+from metrics import (
+    COLD_HELD,
+    COLD_MS,
+    COUNTERS,
+    GIB,
+    LEAST,
+    PAIRS,
+    SCALING,
+    WARM_CALLS,
+    WARM_HELD,
+    WARM_NS,
+    Metric,
+    mean,
+)
+from targets import target_rows
 from worker import Figures, printable
-
-GIB = 1 << 30
-MIB = 1 << 20
 
 Row = list[str]
 
 
-@dataclass(frozen=True)
-class Metric:
-    title: str
-    value: Callable[[Figures], float]
-    decimals: int
-
-    def of(self, cell: Figures) -> float | None:
-        return None if "error" in cell else self.value(cell)
-
-    def text(self, value: float | None) -> str:
-        return "failed" if value is None else f"{value:,.{self.decimals}f}"
-
-    def show(self, cell: Figures) -> str:
-        return self.text(self.of(cell))
-
-
-def quotient(title: str, over: str, under: str, decimals: int) -> Metric:
-    return Metric(title, lambda cell: cell[over] / cell[under], decimals)
-
-
-COLD_HELD = quotient("Held / peak in use, first pass", "cold_held", "peak_in_use", 3)
-WARM_HELD = quotient("Held / peak in use, warm", "warm_held", "peak_in_use", 3)
-LEAST = quotient("Least memory / peak in use", "least_memory", "peak_in_use", 3)
-COLD_MS = Metric("First pass, ms", lambda cell: cell["cold_ns"] / 1e6, 1)
-WARM_NS = quotient("Warm, ns per call", "warm_ns", "events", 0)
-PAIRS = Metric("Million pairs a second", lambda cell: cell["pairs"] / cell["ns"] * 1e3, 2)
-
-COUNTERS = [
-    Metric("Host waits", lambda cell: cell["host_waits"], 0),
-    Metric("Pages moved, first pass", lambda cell: cell["cold_pages_moved"], 0),
-    quotient("Driver calls per warm pass", "warm_driver_calls", "warm_passes", 0),
-    quotient("`peak_held` / peak in use", "own_peak_held", "peak_in_use", 3),
-    Metric("Driver's count - `held`, MiB", lambda c: (c["cold_held"] - c["own_held"]) / MIB, 0),
-]
-SCALING = [
-    quotient("Random, ns per call", "random_ns", "calls", 0),
-    quotient("Hot set, ns per call", "hot_ns", "calls", 0),
-    quotient("Host bytes per block, filled", "host_bytes_filled", "live_blocks", 0),
-    quotient("Host bytes per block, replaced", "host_bytes_replaced", "live_blocks", 0),
-]
-
-
-def table(title: str, header: Row, rows: Sequence[Row]) -> str:
+def table(title: str, header: Row, rows: Sequence[Row], notes: bool = False) -> str:
+    """Figures are set to the right; names, and with `notes` the last column, to the left."""
     grid = [[printable(text).replace("|", "\\|") for text in row] for row in [header, *rows]]
     first, *rest = (max(3, *map(len, column)) for column in zip(*grid))
     grid.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in rest)])
+    if notes:
+        grid[1][-1], rest[-1] = "---", 0
     lines = [" | ".join([row[0].ljust(first), *map(str.rjust, row[1:], rest)]) for row in grid]
     return "\n".join([f"### {title}", "", *(f"| {line} |" for line in lines)])
-
-
-def mean(values: Sequence[float]) -> float:
-    return geometric_mean(values) if all(values) else 0.0
 
 
 def complete(metric: Metric, cells: Figures) -> list[float] | None:
@@ -110,11 +77,11 @@ def speedups(part: Figures, timed: Sequence[Allocator]) -> Iterator[str]:
         yield table(title, ["", *(peer.title for peer in peers)], rows)
 
 
-def counters(part: Figures, note: str) -> Iterator[str]:
+def counters(part: Figures, metrics: Sequence[Metric], note: str) -> Iterator[str]:
     if SLUICE.name in part:
         cells = part[SLUICE.name]
-        rows = [[trace, *(m.show(cell) for m in COUNTERS)] for trace, cell in cells.items()]
-        yield table("Sluice's counters" + note, ["Trace", *(m.title for m in COUNTERS)], rows)
+        rows = [[trace, *(m.show(cell) for m in metrics)] for trace, cell in cells.items()]
+        yield table("Sluice's counters" + note, ["Trace", *(m.title for m in metrics)], rows)
 
 
 def replay_tables(part: Figures, note: str) -> Iterator[str]:
@@ -124,7 +91,13 @@ def replay_tables(part: Figures, note: str) -> Iterator[str]:
         if shown:
             yield from (by_trace(metric, part, shown, note) for metric in metrics)
     yield from speedups(part, timed)
-    yield from counters(part, note)
+    yield from counters(part, COUNTERS, note)
+
+
+def varied_tables(part: Figures, note: str) -> Iterator[str]:
+    note = ", sizes varied" + note
+    yield from (by_trace(metric, part, present(part), note) for metric in (WARM_HELD, WARM_NS))
+    yield from counters(part, [WARM_CALLS], note)
 
 
 def pairs_cell(part: Figures, allocator: Allocator, threads: str) -> str:
@@ -159,7 +132,7 @@ def machine_line(results: Figures) -> str:
         f"{machine['free'] / GIB:.1f} of {machine['total'] / GIB:.1f} GiB free",
         machine["driver"] and f"driver {machine['driver']}",
         f"CUDA {version // 1000}.{version % 1000 // 10}",
-        machine["torch"] and f"PyTorch {machine['torch']}",
+        *(f"{name} {release}" for name, release in machine["libraries"].items()),
         results["settings"] and f"`SLUICE={results['settings']}`",
     ]
     return printable(", ".join(fact for fact in facts if fact) + ".")
@@ -170,6 +143,8 @@ def sections(results: Figures) -> Iterator[str]:
     yield machine_line(results)
     if results.get("replay"):
         yield from replay_tables(results["replay"], note)
+    if results.get("varied"):
+        yield from varied_tables(results["varied"], note)
     if results.get("least"):
         yield by_trace(LEAST, results["least"], present(results["least"]), note)
     if results.get("pairs"):
@@ -178,6 +153,8 @@ def sections(results: Figures) -> Iterator[str]:
         yield scaling_table(results["scaling"])
     if results["failures"]:
         yield "\n".join(["### Failures", "", *(f"- {printable(f)}" for f in results["failures"])])
+    header = ["Target", "Bound", "Measured", "Outcome", "Short of the bound"]
+    yield table("Targets" + note, header, list(target_rows(results)), notes=True)
 
 
 def render(results: Figures) -> str:

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO, Any
 
@@ -33,7 +34,7 @@ def one_line(output: str) -> str:
 
 
 class Process:
-    """One run of the program."""
+    """One run of a program that answers each line of its input with one of output."""
 
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         self._errors: IO[bytes] = tempfile.TemporaryFile()  # noqa: SIM115 (closed by finish)
@@ -43,17 +44,24 @@ class Process:
         )
         self._timed_out = False
 
-    def exchange(self, request: str, timeout_s: float) -> bytes:
-        """Returns the answer, which lacks its newline if the process ended first."""
-        assert self._child.stdin and self._child.stdout
+    def send(self, request: str) -> None:
+        assert self._child.stdin
+        with suppress(BrokenPipeError):  # receive will say why
+            os.write(self._child.stdin.fileno(), os.fsencode(request) + b"\n")
+
+    def receive(self, timeout_s: float) -> bytes:
+        """Returns the next line, or raises with the reason why the process ended."""
+        assert self._child.stdout
         watchdog = threading.Timer(timeout_s, self._give_up)
         watchdog.start()
         try:
-            with suppress(BrokenPipeError):
-                os.write(self._child.stdin.fileno(), os.fsencode(request) + b"\n")
-            return self._child.stdout.readline()
+            line = self._child.stdout.readline()
         finally:
             watchdog.cancel()
+        if not line.endswith(b"\n"):
+            self.finish(timeout_s)
+            raise BenchError("the process ended without an answer")
+        return line
 
     def finish(self, timeout_s: float) -> None:
         """Waits for the exit, so that the card is empty again, and raises unless it was clean."""
@@ -78,33 +86,57 @@ class Process:
         self._child.kill()
 
 
+def finish_all(processes: Sequence[Process], timeout_s: float) -> None:
+    """Ends them side by side, and then raises if one did not end cleanly."""
+    with ThreadPoolExecutor(len(processes) or 1) as threads:
+        endings = [threads.submit(process.finish, timeout_s) for process in processes]
+    for ending in endings:
+        ending.result()
+
+
 class Worker:
-    """Gives each request an allocator as good as new, in as few processes as that allows."""
+    """Gives each request an allocator as good as new, in as few processes as that allows.
+
+    Making and ending a CUDA context takes longer than most measurements, so `batch` processes start
+    side by side and end side by side, though never while one of them measures.
+    """
 
     def __init__(
         self,
         command: Sequence[str],
         environment: Mapping[str, str],
+        batch: int = 1,
         timeout_s: float = ANSWER_TIMEOUT_S,
     ) -> None:
         self._command = command
         self._environment = environment
+        self._batch = batch
         self._timeout_s = timeout_s
-        self._process: Process | None = None
+        self._fresh: list[Process] = []
+        self._spent: list[Process] = []
 
     def ask(self, request: str) -> Figures:
-        if self._process is None:
-            self._process = Process(self._command, self._environment)
-        answer = self._process.exchange(request, self._timeout_s)
-        if not answer.endswith(b"\n"):
+        if not self._fresh:
             self.close()
-            raise BenchError("the process ended without an answer")
-        figures: Figures = json.loads(answer)
-        if not figures.pop("reusable"):
-            self.close()
+            self._start_batch()
+        process = self._fresh.pop()
+        process.send(request)
+        figures: Figures = json.loads(process.receive(self._timeout_s))
+        (self._fresh if figures.pop("reusable") else self._spent).append(process)
         return figures
 
     def close(self) -> None:
-        process, self._process = self._process, None
-        if process is not None:
-            process.finish(self._timeout_s)
+        processes = self._fresh + self._spent
+        self._fresh, self._spent = [], []
+        finish_all(processes, self._timeout_s)
+
+    def _start_batch(self) -> None:
+        failure = BenchError("no process was started")
+        for process in [Process(self._command, self._environment) for _ in range(self._batch)]:
+            try:
+                process.receive(self._timeout_s)
+                self._fresh.append(process)
+            except BenchError as error:
+                failure = error
+        if not self._fresh:
+            raise failure

@@ -16,8 +16,10 @@ typedef struct allocator {
     const char *(*last_error)(void);
     /* Untimed set-up for a stream, which lasts as long as the process. May be NULL. */
     int (*prepare)(sluice_stream stream);
-    /* With no block live, gives all memory back, and says whether it is then as good as new.
-     * NULL if only a new process is. */
+    /* Begins a measurement, for an allocator that takes memory when it is made. `room` is 0, or
+     * all the free memory of a card that is known to be tight. May be NULL. */
+    int (*start)(uint64_t room);
+    /* With no block live, gives all memory back, and says whether it is then as good as new. */
     bool (*reset)(void);
     bool is_sluice;
 } allocator;
@@ -27,11 +29,11 @@ sluice_status allocator_open_sluice(allocator *subject, const char *driver, cons
 
 sluice_status allocator_open_driver_pool(allocator *subject, const struct gpu *card, failure *why);
 
-sluice_status allocator_open_torch(allocator *subject, const char *shim_path, bool expandable,
-                                   failure *why);
+sluice_status allocator_open_shim(allocator *subject, const char *path, const char *variant,
+                                  failure *why);
 
-/* The one export of torch_shim.cpp. It fills `subject` even if it fails. */
-int torch_shim_open(allocator *subject, bool expandable);
+/* The one export of each shim. It fills `subject` even if it fails. */
+int shim_open(allocator *subject, const char *variant);
 
 /* Turns what a call of `subject` returned into a status and a message. */
 static inline sluice_status allocator_check(const allocator *subject, int result, failure *why) {

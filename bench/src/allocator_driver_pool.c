@@ -5,10 +5,6 @@
 
 #include <dlfcn.h>
 
-typedef struct CUmemPoolHandle_st *CUmemoryPool;
-
-enum { CU_MEMPOOL_ATTR_RELEASE_THRESHOLD = 4, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT = 5 };
-
 /* Written only while opening. */
 static struct {
     const gpu *card;

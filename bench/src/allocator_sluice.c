@@ -24,12 +24,19 @@ static int start_device(sluice_stream stream) {
     return (int)sluice_get_backend(0, NULL, NULL);
 }
 
+/* It remembers its peak and its page size, so only a new process is as good as new. */
+static bool reset(void) {
+    (void)sluice_trim(0, 0, SLUICE_WAIT, NULL);
+    return false;
+}
+
 sluice_status allocator_open_sluice(allocator *subject, const char *driver, const char *options,
                                     bool attach, failure *why) {
     *subject = (allocator){
         .calls = {.alloc = alloc_block, .free = free_block},
         .last_error = sluice_last_error,
         .prepare = attach ? attach_stream : start_device,
+        .reset = reset,
         .is_sluice = true,
     };
     char driver_option[PATH_MAX];

@@ -36,3 +36,9 @@ sluice_status ballast_leave(ballast *load, const gpu *card, uint64_t wanted, uin
     TRY(shrink(load, card, wanted, left, why));
     return grow(load, card, wanted, left, why);
 }
+
+sluice_status ballast_drop(ballast *load, const gpu *card, failure *why) {
+    while (load->count > 0)
+        TRY(GPU_CALL(card, why, cuMemFree_v2, (load->pieces[--load->count])));
+    return SLUICE_OK;
+}

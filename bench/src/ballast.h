@@ -17,4 +17,6 @@ typedef struct ballast {
 sluice_status ballast_leave(ballast *load, const gpu *card, uint64_t wanted, uint64_t *left,
                             failure *why);
 
+sluice_status ballast_drop(ballast *load, const gpu *card, failure *why);
+
 #endif

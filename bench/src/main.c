@@ -2,10 +2,10 @@
  *
  *     sluice-bench DRIVER ALLOCATOR ARGUMENT
  *
- * ARGUMENT is Sluice's settings, or the path of the PyTorch shim. Each line of standard input is a
- * request, "NAME NUMBER [TRACE]", and is answered by one line of JSON. "reusable" there says
- * whether the allocator is as good as new. A failure is explained on standard error, and ends the
- * process. */
+ * ARGUMENT is Sluice's settings, or the path of a shim. Once the allocator is open it prints
+ * "ready". Then each line of standard input is a request, "NAME NUMBER [TRACE]", and is answered by
+ * one line of JSON. "reusable" there says whether the allocator is as good as new. A failure is
+ * explained on standard error, and ends the process. */
 #include "measure.h"
 
 #include <stdlib.h>
@@ -31,9 +31,9 @@ typedef struct request_kind {
 } request_kind;
 
 static const request_kind request_kinds[] = {
-    {"card", describe_card, false},      {"replay", measure_replay, true},
-    {"trial", measure_trial, true},      {"pairs", measure_pairs, false},
-    {"scaling", measure_scaling, false},
+    {"card", describe_card, false},   {"replay", measure_replay, true},
+    {"varied", measure_varied, true}, {"trial", measure_trial, true},
+    {"pairs", measure_pairs, false},  {"scaling", measure_scaling, false},
 };
 
 static const request_kind *find_kind(const char *name) {
@@ -52,7 +52,9 @@ static sluice_status answer(rig *bench, char *line, failure *why) {
         TRY(rig_load_trace(bench, line, why));
     printf("{");
     TRY(kind->measure(bench, strtoull(number, NULL, 10), why));
-    printf("\"reusable\": %s}\n", rig_reset(bench) ? "true" : "false");
+    bool reusable = false;
+    TRY(rig_reset(bench, &reusable, why));
+    printf("\"reusable\": %s}\n", reusable ? "true" : "false");
     (void)fflush(stdout);
     return SLUICE_OK;
 }
@@ -61,6 +63,8 @@ static sluice_status answer_all(rig *bench, failure *why) {
     char *line = NULL;
     size_t capacity = 0;
     sluice_status status = SLUICE_OK;
+    puts("ready");
+    (void)fflush(stdout);
     while (status == SLUICE_OK && getline(&line, &capacity, stdin) > 0) {
         line[strcspn(line, "\n")] = '\0';
         status = answer(bench, line, why);
@@ -77,13 +81,9 @@ static sluice_status open_rig(rig *bench, const char *driver, const char *name,
         return allocator_open_sluice(subject, driver, argument, true, why);
     if (strcmp(name, "sluice-unattached") == 0)
         return allocator_open_sluice(subject, driver, argument, false, why);
-    if (strcmp(name, "torch") == 0)
-        return allocator_open_torch(subject, argument, false, why);
-    if (strcmp(name, "torch-expandable") == 0)
-        return allocator_open_torch(subject, argument, true, why);
     if (strcmp(name, "driver-pool") == 0)
         return allocator_open_driver_pool(subject, &bench->card, why);
-    return FAIL(why, SLUICE_INVALID_ARGUMENT, "unknown allocator");
+    return allocator_open_shim(subject, argument, name, why);
 }
 
 int main(int argc, char **argv) {

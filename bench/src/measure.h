@@ -8,8 +8,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* One cold pass over the loaded trace, and then `warm_passes` more. */
+/* One cold pass over the loaded trace, and then up to `warm_passes` more. */
 sluice_status measure_replay(rig *bench, uint64_t warm_passes, failure *why);
+
+/* The same, and then as many again with every size changed in each pass. */
+sluice_status measure_varied(rig *bench, uint64_t warm_passes, failure *why);
 
 /* Whether one pass finishes with that many thousandths of the trace's peak free on the card. */
 sluice_status measure_trial(rig *bench, uint64_t thousandths, failure *why);

@@ -106,6 +106,7 @@ sluice_status measure_pairs(rig *bench, uint64_t threads, failure *why) {
     TRY(check_count(threads, MAX_THREADS, "threads", why));
     TRY(rig_make_streams(bench, threads, why));
     TRY(rig_prepare(bench, why));
+    TRY(rig_start(bench, 0, why));
     lane *lanes = calloc(threads, sizeof *lanes);
     if (!lanes)
         return FAIL_HOST_MEMORY(why);

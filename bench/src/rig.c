@@ -21,6 +21,11 @@ sluice_status rig_prepare(rig *bench, failure *why) {
     return SLUICE_OK;
 }
 
+sluice_status rig_start(rig *bench, uint64_t room, failure *why) {
+    const allocator *subject = &bench->subject;
+    return subject->start ? allocator_check(subject, subject->start(room), why) : SLUICE_OK;
+}
+
 static void unload_trace(rig *bench) {
     if (bench->recorded_path)
         trace_destroy(&bench->recorded);
@@ -43,8 +48,9 @@ sluice_status rig_load_trace(rig *bench, const char *path, failure *why) {
     return rig_make_streams(bench, bench->recorded.stream_count, why);
 }
 
-bool rig_reset(rig *bench) {
-    return bench->subject.reset && bench->subject.reset();
+sluice_status rig_reset(rig *bench, bool *reusable, failure *why) {
+    *reusable = bench->subject.reset();
+    return *reusable ? SLUICE_OK : ballast_drop(&bench->load, &bench->card, why);
 }
 
 void rig_destroy(rig *bench) {

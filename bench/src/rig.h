@@ -23,11 +23,15 @@ sluice_status rig_make_streams(rig *bench, size_t count, failure *why);
 /* Lets the allocator set up for the streams made so far. This is Sluice's first use of the card. */
 sluice_status rig_prepare(rig *bench, failure *why);
 
+/* Calls the allocator's `start`, if it has one. */
+sluice_status rig_start(rig *bench, uint64_t room, failure *why);
+
 /* Reads a trace into `recorded`, unless it is there already, and makes its streams. */
 sluice_status rig_load_trace(rig *bench, const char *path, failure *why);
 
-/* Empties the allocator, and says whether this process may take another measurement. */
-bool rig_reset(rig *bench);
+/* Empties the allocator, and says whether this process may take another measurement. If not,
+ * the ballast goes too, so that the process holds nothing while it waits to be ended. */
+sluice_status rig_reset(rig *bench, bool *reusable, failure *why);
 
 void rig_destroy(rig *bench);
 

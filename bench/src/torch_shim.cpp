@@ -1,4 +1,4 @@
-// PyTorch's caching allocator behind allocator.h. torch_shim.py builds this against the installed
+// PyTorch's caching allocator behind allocator.h. shims.py builds this against the installed
 // PyTorch.
 #include "allocator.h"
 
@@ -82,7 +82,7 @@ void prove_mode(bool expandable) {
 
 } // namespace
 
-int torch_shim_open(allocator *subject, bool expandable) try {
+int shim_open(allocator *subject, const char *variant) try {
     *subject = allocator{};
     subject->calls.alloc = alloc_block;
     subject->calls.free = free_block;
@@ -90,7 +90,7 @@ int torch_shim_open(allocator *subject, bool expandable) try {
     subject->reset = reset;
 
     cache::init(c10::cuda::device_count_ensure_non_zero());
-    prove_mode(expandable);
+    prove_mode(std::string(variant) == "torch-expandable");
     if (!reset())
         throw std::runtime_error("PyTorch's cache cannot be emptied");
     return SLUICE_OK;

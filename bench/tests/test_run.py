@@ -58,16 +58,16 @@ def bench(tmp_path):
 def test_a_recorded_trace_is_replayed_by_each_variant(bench):
     figures = bench.run("--parts", "replay", "--traces", "gnn_train")
     replay = {name: cells["gnn_train"] for name, cells in figures["replay"].items()}
-    assert list(replay) == ["sluice", "sluice-slack0", "sluice-unattached"]
+    assert list(replay) == ["sluice", "sluice-slack0", "sluice-unattached", "sluice-traced"]
     for cell in replay.values():
         assert (cell["events"], cell["peak_in_use"] // MIB) == (24338, 11175)
         assert cell["cold_held"] == cell["own_held"]
         assert cell["host_waits"] == 0
     assert replay["sluice-slack0"]["cold_held"] < replay["sluice"]["cold_held"]
     calls = {name: cell["warm_driver_calls"] for name, cell in replay.items()}
-    assert calls["sluice"] < calls["sluice-unattached"]
+    assert calls["sluice"] < calls["sluice-unattached", "sluice-traced"]
     titles = [line for line in bench.tables.splitlines() if line.startswith("#")]
-    assert len(titles) == 5
+    assert len(titles) == 6
     assert all(title.endswith("(simulated)") for title in titles), titles
 
 
@@ -79,6 +79,21 @@ def test_held_is_the_drivers_count_and_settings_reach_sluice(bench):
     cell = bench.run(*arguments, settings="slack=90%")["replay"]["sluice"]["holes"]
     assert cell["cold_held"] == 1536 * MIB
     assert "SLUICE=slack=90%" in bench.tables
+
+
+def test_varied_sizes_stay_within_a_tenth_and_are_seeded(bench):
+    trace = bench.trace("one", events(f"allocate,0x100,{1000 * MIB},0x0"))
+    arguments = ["--parts", "varied", "--only", "sluice", "--traces", trace]
+    first, again = (bench.run(*arguments)["varied"]["sluice"]["one"] for _ in range(2))
+    assert 1000 * MIB < first["peak_in_use"] <= 1100 * MIB
+    assert first["warm_held"] >= first["peak_in_use"] == again["peak_in_use"]
+
+
+def test_running_out_of_memory_on_varied_sizes_keeps_the_other_figures(bench):
+    arguments = ["--parts", "varied", "--only", "sluice", "--traces", bench.trace("holes", HOLES)]
+    figures = bench.run(*arguments, settings="limit=1GiB")
+    assert figures["varied"]["sluice"]["holes"] == {"error": "out of memory"}
+    assert figures["replay"]["sluice"]["holes"]["cold_held"] == 1024 * MIB
 
 
 def test_least_memory_is_found_with_ballast(bench):
