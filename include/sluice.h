@@ -30,7 +30,8 @@ typedef enum sluice_status {
     SLUICE_UNSUPPORTED = 8,
     SLUICE_OUT_OF_HOST_MEMORY = 9,
     SLUICE_INVALID_STATE = 10, /* not now: paused, capturing, in a forked child, or exiting */
-    SLUICE_CORRUPTION = 11     /* with check=true: a guard was overwritten */
+    SLUICE_CORRUPTION = 11,    /* with check=true: a guard was overwritten */
+    SLUICE_FILE_ERROR = 12     /* a trace cannot be written */
 } sluice_status;
 
 /* Applies settings such as "limit=20GiB,slack=0" over $SLUICE, key by key, and all or none of them.
@@ -234,6 +235,123 @@ sluice_status sluice_import_block(void **ptr, const sluice_export *layout, const
 
 /* Unmaps an imported block. The caller must have seen its work on it finish. */
 sluice_status sluice_close_import(void *ptr);
+
+/* ---- Running out of memory ----
+ *
+ * After an allocation fails with SLUICE_OUT_OF_MEMORY, sluice_last_error is the whole report. */
+
+/* The numbers never change, but more may be added. */
+typedef enum sluice_oom_reason {
+    SLUICE_OOM_NONE = 0,
+    SLUICE_OOM_LARGER_THAN_CARD = 1,
+    SLUICE_OOM_LIVE_BLOCKS = 2, /* they and the request would not fit on the card */
+    SLUICE_OOM_LIMIT = 3,
+    SLUICE_OOM_OUTSIDE = 4, /* memory held outside Sluice, as by another process */
+    SLUICE_OOM_TRAPPED = 5,
+    SLUICE_OOM_GRAPHS = 6,
+    SLUICE_OOM_TAG_LIMIT = 7,
+    SLUICE_OOM_ADDRESSES = 8, /* the driver will reserve no more */
+    SLUICE_OOM_DRIVER = 9     /* it would fit, but the driver ran out in some other call */
+} sluice_oom_reason;
+
+/* One step after which the request fits. N is the report's `advice_bytes`. */
+typedef enum sluice_oom_advice {
+    SLUICE_ADVICE_NONE = 0,            /* no one step is enough */
+    SLUICE_ADVICE_REQUEST_LESS = 1,    /* at most N */
+    SLUICE_ADVICE_RAISE_LIMIT = 2,     /* to N */
+    SLUICE_ADVICE_RAISE_TAG_LIMIT = 3, /* to N */
+    SLUICE_ADVICE_FREE_OUTSIDE = 4,    /* N of the memory outside Sluice */
+    SLUICE_ADVICE_DESTROY_GRAPHS = 5,  /* they keep N */
+    SLUICE_ADVICE_FREE_BLOCKS = 6      /* N, the largest first, and of equal ones the lowest */
+} sluice_oom_advice;
+
+/* A tag, a live block or a process. Fields that do not apply are 0 or NULL. */
+typedef struct sluice_oom_item {
+    uint64_t bytes;
+    const char *tag;
+    void *ptr;
+    uint64_t process_id;
+} sluice_oom_item;
+
+/* Amounts are bytes. */
+typedef struct sluice_oom_report {
+    size_t size;
+    sluice_oom_reason reason;
+    sluice_oom_advice advice;
+    uint64_t advice_bytes;
+    uint64_t requested;
+    int device;
+    const char *tag; /* of the request, or NULL */
+    uint64_t limit;  /* or 0 for none */
+    uint64_t card_total;
+    /* Each byte of the card is in exactly one of these seven. Sluice holds the first five. */
+    uint64_t in_use, trapped, pending, kept_for_graphs, cached, outside, card_free;
+    /* Each largest first: what is in use by tag, some live blocks, and the other processes. */
+    const sluice_oom_item *tags, *blocks, *processes;
+    size_t tag_count, block_count, process_count;
+    const char *text;
+} sluice_oom_report;
+
+/* Set `size` to sizeof(sluice_oom_report) before the call. All else is 0 unless this thread's last
+ * failure was a request that did not fit. Its pointers are good until the thread's next failure. */
+sluice_status sluice_get_oom_report(sluice_oom_report *report);
+
+/* Runs in the allocating thread before a request fails, with no lock held, and may call Sluice.
+ * It returns nonzero if it has made room, and the request is then tried again. */
+typedef int (*sluice_oom_callback)(const sluice_oom_report *report, void *user);
+
+/* Up to 32 callbacks, asked in the order of adding. Each is asked again as long as it makes room.
+ * Removing one does not wait for another thread that is calling it. */
+sluice_status sluice_add_oom_callback(sluice_oom_callback callback, void *user);
+sluice_status sluice_remove_oom_callback(sluice_oom_callback callback, void *user);
+
+/* While `expected` is nonzero, this thread's reports are logged for debug, not as warnings: for one
+ * that probes, or that shows the report itself. Returns the previous value. */
+int sluice_expect_oom(int expected);
+
+/* ---- Traces, and the present state ---- */
+
+/* Logs the blocks now live, and every later allocation and free on any device, as CSV. In `path`,
+ * %p is the process id, %r its rank and %% a percent sign. A file with anything in it is never
+ * overwritten: another name is taken, with a warning. One trace can be on at a time. */
+sluice_status sluice_start_trace(const char *path);
+
+/* Writes all calls so far, and gives the file's absolute path, or "" if no trace is on. `path` may
+ * be NULL. Like sluice_stop_trace, it fails if the file could not take everything. */
+sluice_status sluice_flush_trace(char *path, size_t capacity);
+
+/* Writes the rest and closes the file. With no trace on, it succeeds. */
+sluice_status sluice_stop_trace(void);
+
+typedef enum sluice_range_state {
+    SLUICE_RANGE_LIVE = 1,
+    SLUICE_RANGE_PAUSED = 2, /* live, with no memory behind it */
+    SLUICE_RANGE_TRAPPED = 3,
+    SLUICE_RANGE_PENDING = 4,
+    SLUICE_RANGE_KEPT_FOR_GRAPHS = 5,
+    SLUICE_RANGE_CACHED = 6 /* free for any use */
+} sluice_range_state;
+
+/* One live block, or a run of free addresses with memory behind them. */
+typedef struct sluice_range {
+    size_t size; /* of this struct, which may grow */
+    void *ptr;
+    uint64_t length;
+    uint64_t requested;           /* by a block, else 0 */
+    void *region;                 /* the start of the reservation or segment that it lies in */
+    sluice_stream stream;         /* that a block was allocated on, if known; only a label */
+    sluice_graph_pool graph_pool; /* or 0 */
+    const char *tag;              /* or NULL */
+    int device;
+    sluice_range_state state;
+} sluice_range;
+
+/* Runs with no lock held, and may call Sluice. */
+typedef void (*sluice_range_callback)(const sluice_range *range, void *user);
+
+/* Passes a device's ranges, as they were at one moment, in order of address. It makes no context.
+ */
+sluice_status sluice_list_ranges(int device, sluice_range_callback visit, void *user);
 
 /* ---- Messages ---- */
 

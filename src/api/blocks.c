@@ -2,9 +2,12 @@
 #include "api/blocks.h"
 
 #include "api/check.h"
+#include "api/oom.h"
 #include "api/report.h"
+#include "api/traces.h"
 #include "heap/block.h"
 #include "observe/control.h"
+#include "observe/trace.h"
 #include "process/address_hints.h"
 #include "scope/tags.h"
 
@@ -12,8 +15,17 @@
 
 #define LARGEST_ALIGNMENT GIB
 
+static void start_observing(const settings *values) {
+    start_trace_of(values);
+    control_open(values);
+}
+
 __attribute__((noinline)) sluice_status start_device(int device, pool **started, failure *why) {
-    return process_start_pool(device, &control_service, started, why);
+    static const background_service observers = {.open = start_observing,
+                                                 .before_poll = control_before_poll,
+                                                 .after_poll = control_after_poll,
+                                                 .close = control_close};
+    return process_start_pool(device, &observers, started, why);
 }
 
 sluice_status allocate_block(void **ptr, order wish, int device, failure *why) {
@@ -35,7 +47,16 @@ sluice_status allocate_block(void **ptr, order wish, int device, failure *why) {
                                 : scope_alloc(home, &wish, &address, why));
     address_hint_set(address, device);
     *ptr = (void *)(uintptr_t)address;
+    if (UNLIKELY(trace_is_on()))
+        trace_allocation(address, &wish, device);
     return SLUICE_OK;
+}
+
+sluice_status allocate_or_report(void **ptr, order wish, int device) {
+    failure why;
+    sluice_status status = allocate_block(ptr, wish, device, &why);
+    return LIKELY(status == SLUICE_OK) ? SLUICE_OK
+                                       : end_failed_allocation(ptr, wish, device, status, &why);
 }
 
 static sluice_status refuse_allocation(void **ptr, sluice_status status, const failure *why) {
@@ -47,9 +68,8 @@ static sluice_status refuse_allocation(void **ptr, sluice_status status, const f
 /* The hit is a dozen small functions in several files; `flatten` makes it one. */
 __attribute__((flatten)) sluice_status sluice_alloc(void **ptr, size_t size, int device,
                                                     sluice_stream stream) {
-    failure why;
     order wish = {.size = size, .alignment = BLOCK_ALIGNMENT, .stream = stream};
-    return report(allocate_block(ptr, wish, device, &why), &why);
+    return allocate_or_report(ptr, wish, device);
 }
 
 __attribute__((flatten)) sluice_status sluice_alloc_tagged(void **ptr, size_t size, int device,
@@ -58,14 +78,13 @@ __attribute__((flatten)) sluice_status sluice_alloc_tagged(void **ptr, size_t si
     if (UNLIKELY(tag_check_name(tag, &why) != SLUICE_OK))
         return refuse_allocation(ptr, why.status, &why);
     order wish = {.size = size, .alignment = BLOCK_ALIGNMENT, .stream = stream, .default_tag = tag};
-    return report(allocate_block(ptr, wish, device, &why), &why);
+    return allocate_or_report(ptr, wish, device);
 }
 
 sluice_status sluice_alloc_aligned(void **ptr, size_t size, size_t alignment, int device,
                                    sluice_stream stream) {
-    failure why;
     order wish = {.size = size, .alignment = alignment, .stream = stream};
-    return report(allocate_block(ptr, wish, device, &why), &why);
+    return allocate_or_report(ptr, wish, device);
 }
 
 sluice_status sluice_alloc_shared(void **ptr, size_t size, sluice_sharing kind, int device,
@@ -78,7 +97,7 @@ sluice_status sluice_alloc_shared(void **ptr, size_t size, sluice_sharing kind, 
                                       (int)kind),
                                  &why);
     order wish = {.size = size, .alignment = BLOCK_ALIGNMENT, .stream = stream, .sharing = kind};
-    return report(allocate_block(ptr, wish, device, &why), &why);
+    return allocate_or_report(ptr, wish, device);
 }
 
 static sluice_status explain_pointer(uint64_t address, failure *why) {
@@ -139,9 +158,27 @@ sluice_status call_on_block(block_call *call, const void *ptr, void *argument, f
                                    : ask_pools(call, (uintptr_t)ptr, argument, why);
 }
 
+/* The free is logged first, so that it comes before any other thread's use of the address. */
+__attribute__((noinline)) static sluice_status free_traced(void *ptr, sluice_stream stream,
+                                                           failure *why) {
+    trace_free((uintptr_t)ptr, stream);
+    sluice_status status = call_on_block(free_in, ptr, stream, why);
+    failure ignored;
+    sluice_block_info info;
+    if (status != SLUICE_OK && status != SLUICE_INVALID_POINTER && status != SLUICE_CORRUPTION &&
+        describe_block(ptr, &info, &ignored) == SLUICE_OK) /* it is still live */
+        trace_allocation((uintptr_t)ptr, &(order){.size = info.requested, .stream = stream},
+                         info.device);
+    return status;
+}
+
 __attribute__((flatten)) sluice_status sluice_free(void *ptr, sluice_stream stream) {
     failure why;
-    return report_unless_closed(ptr ? call_on_block(free_in, ptr, stream, &why) : SLUICE_OK, &why);
+    if (UNLIKELY(!ptr))
+        return SLUICE_OK;
+    return report_unless_closed(UNLIKELY(trace_is_on()) ? free_traced(ptr, stream, &why)
+                                                        : call_on_block(free_in, ptr, stream, &why),
+                                &why);
 }
 
 static sluice_status record_in(pool *home, uint64_t address, void *stream, failure *why) {
@@ -150,8 +187,12 @@ static sluice_status record_in(pool *home, uint64_t address, void *stream, failu
 
 sluice_status sluice_record_stream(void *ptr, sluice_stream stream) {
     failure why;
-    return report_unless_closed(ptr ? call_on_block(record_in, ptr, stream, &why) : SLUICE_OK,
-                                &why);
+    if (!ptr)
+        return SLUICE_OK;
+    sluice_status status = call_on_block(record_in, ptr, stream, &why);
+    if (UNLIKELY(trace_is_on()) && status == SLUICE_OK)
+        trace_record_stream((uintptr_t)ptr, stream);
+    return report_unless_closed(status, &why);
 }
 
 static sluice_status describe_in(pool *home, uint64_t address, void *info, failure *why) {

@@ -10,6 +10,9 @@ sluice_status start_device(int device, pool **started, failure *why);
 /* `wish` may have size 0, and any alignment. */
 sluice_status allocate_block(void **ptr, order wish, int device, failure *why);
 
+/* The whole of a public call that allocates: that, and what follows a failure. */
+sluice_status allocate_or_report(void **ptr, order wish, int device);
+
 /* Gives SLUICE_INVALID_POINTER, and leaves `why` alone, if the block is not this pool's. */
 typedef sluice_status block_call(pool *home, uint64_t address, void *argument, failure *why);
 

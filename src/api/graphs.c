@@ -2,6 +2,7 @@
 #include "api/blocks.h"
 #include "api/report.h"
 #include "heap/block.h"
+#include "observe/trace.h"
 #include "process/process.h"
 #include "scope/graph_pool.h"
 
@@ -40,7 +41,7 @@ sluice_status sluice_graph_pool_alloc(void **ptr, size_t size, sluice_graph_pool
         *ptr = NULL;
     TRY(report(find_device_of(graph_pool, &home, &why), &why));
     order wish = {size, BLOCK_ALIGNMENT, stream, .graph_pool = graph_pool};
-    return report(allocate_block(ptr, wish, graph_pool_device(graph_pool), &why), &why);
+    return allocate_or_report(ptr, wish, graph_pool_device(graph_pool));
 }
 
 sluice_status sluice_graph_pool_save(sluice_graph_pool graph_pool, sluice_saved_block *blocks,
@@ -62,7 +63,15 @@ sluice_status sluice_graph_pool_restore(sluice_graph_pool graph_pool,
     if (count)
         TRY(report(check_given(blocks, "the blocks", &why), &why));
     TRY(report(find_device_of(graph_pool, &home, &why), &why));
-    return report(graph_pool_restore(home, graph_pool, blocks, count, stream, &why), &why);
+    range_list before = {0};
+    bool is_traced = trace_is_on();
+    sluice_status status = is_traced ? pool_list_ranges(home, &before, &why) : SLUICE_OK;
+    if (status == SLUICE_OK)
+        status = graph_pool_restore(home, graph_pool, blocks, count, stream, &why);
+    if (status == SLUICE_OK && is_traced)
+        trace_restore(home, graph_pool, &before, stream);
+    range_list_discard(&before);
+    return report(status, &why);
 }
 
 sluice_status sluice_begin_capture(int device, sluice_stream stream, sluice_graph_pool graph_pool) {

@@ -9,6 +9,10 @@
 __attribute__((cold, noinline)) sluice_status report_failure(sluice_status status,
                                                              const failure *why);
 
+/* The same for a request that did not fit. It takes over `made`. */
+struct oom_report;
+sluice_status report_shortage(struct oom_report *made, const failure *why);
+
 /* Ends a public call: a failure becomes the thread's last error, and is logged. */
 static inline sluice_status report(sluice_status status, const failure *why) {
     return LIKELY(status == SLUICE_OK) ? SLUICE_OK : report_failure(status, why);

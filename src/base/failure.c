@@ -7,6 +7,8 @@ void failure_set(failure *why, sluice_status status, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     why->status = status;
+    why->shortage = NULL;
+    why->lacks_addresses = false;
     (void)vsnprintf(why->message, sizeof why->message, format, arguments);
     va_end(arguments);
 }

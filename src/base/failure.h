@@ -4,12 +4,17 @@
 
 #include "sluice.h"
 
+#include <stdbool.h>
+
 enum { FAILURE_MESSAGE_SIZE = 768 };
 
 /* Meaningful only after a function that was handed it has returned a status other than SLUICE_OK.
  */
 typedef struct failure {
     sluice_status status;
+    /* Of a request that did not fit: its pool's state then, which src/api takes over; or NULL. */
+    struct shortage *shortage;
+    bool lacks_addresses;
     char message[FAILURE_MESSAGE_SIZE];
 } failure;
 

@@ -33,18 +33,16 @@ void log_unlock_after_fork(void) {
     lock_release(&sink.lock);
 }
 
-void log_message(sluice_log_level level, const char *format, ...) {
+static bool is_shown(sluice_log_level level) {
+    return (int)level <= atomic_load(&shown_level);
+}
+
+static void pass_on(sluice_log_level level, const char *text, bool may_call_back) {
     /* A callback whose own call to Sluice is logged would never return. */
     static _Thread_local bool in_callback;
     lock_check_none_held();
-    if ((int)level > atomic_load(&shown_level) || in_callback)
+    if (!is_shown(level) || in_callback)
         return;
-
-    char message[FAILURE_MESSAGE_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
 
     lock_acquire(&sink.lock);
     sluice_log_callback callback = sink.callback;
@@ -52,10 +50,30 @@ void log_message(sluice_log_level level, const char *format, ...) {
     lock_release(&sink.lock);
 
     if (!callback) {
-        (void)fprintf(stderr, "sluice: %s\n", message);
-        return;
+        (void)fprintf(stderr, "sluice: %s\n", text);
+    } else if (may_call_back) {
+        in_callback = true;
+        callback(level, text, user);
+        in_callback = false;
     }
-    in_callback = true;
-    callback(level, message, user);
-    in_callback = false;
+}
+
+void log_text(sluice_log_level level, const char *text) {
+    pass_on(level, text, true);
+}
+
+void log_text_at_exit(sluice_log_level level, const char *text) {
+    pass_on(level, text, false);
+}
+
+void log_message(sluice_log_level level, const char *format, ...) {
+    lock_check_none_held();
+    if (!is_shown(level))
+        return;
+    char message[FAILURE_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    log_text(level, message);
 }

@@ -40,7 +40,7 @@ typedef struct place {
     client *client;
 } place;
 
-/* Only the background thread uses this, but for close_service. */
+/* Only the background thread uses this, but for control_close. */
 static struct {
     listener listener;
     atomic_bool opened; /* the listener and the places have been set up */
@@ -48,7 +48,7 @@ static struct {
     place places[MAX_CLIENTS];
 } server;
 
-static void open_service(const settings *values) {
+void control_open(const settings *values) {
     if (!values->control.enabled)
         return;
     for (size_t i = 0; i < MAX_CLIENTS; i++)
@@ -61,7 +61,7 @@ static void open_service(const settings *values) {
 }
 
 /* At exit the thread may still be serving, and the descriptors are about to close by themselves. */
-static void close_service(bool in_forked_child) {
+void control_close(bool in_forked_child) {
     if (!server.opened)
         return;
     if (!in_forked_child) {
@@ -188,7 +188,7 @@ static void admit_one(void) {
 }
 
 /* `watched` has the listener, and then the clients in the order of their places. */
-static size_t before_poll(struct pollfd *watched, int *timeout_ms) {
+size_t control_before_poll(struct pollfd *watched, int *timeout_ms) {
     static const short awaited[] = {[READING] = POLLIN, [TRIMMING] = 0, [WRITING] = POLLOUT};
     if (!server.opened)
         return 0;
@@ -213,7 +213,7 @@ static size_t before_poll(struct pollfd *watched, int *timeout_ms) {
     return count;
 }
 
-static void after_poll(const struct pollfd *watched, size_t count) {
+void control_after_poll(const struct pollfd *watched, size_t count) {
     size_t next = 1;
     for (place *each = server.places; each < server.places + MAX_CLIENTS && next < count; each++)
         if (each->client && !serve(each, watched[next++].revents))
@@ -221,8 +221,3 @@ static void after_poll(const struct pollfd *watched, size_t count) {
     if (count > 0 && watched[0].revents != 0)
         admit_one();
 }
-
-const background_service control_service = {.open = open_service,
-                                            .before_poll = before_poll,
-                                            .after_poll = after_poll,
-                                            .close = close_service};

@@ -5,6 +5,10 @@
 
 #include "process/background.h"
 
-extern const background_service control_service;
+/* The parts of a background_service. */
+void control_open(const settings *values);
+size_t control_before_poll(struct pollfd *watched, int *timeout_ms);
+void control_after_poll(const struct pollfd *watched, size_t count);
+void control_close(bool in_forked_child);
 
 #endif

@@ -74,7 +74,7 @@ sluice_status explain_out_of_memory(pool *self, const request *wanted, bool has_
     sluice_stats now;
     read_stats(self, &now);
     uint64_t total = self->pages.card.total;
-    return FAIL(
+    failure_set(
         why, SLUICE_OUT_OF_MEMORY,
         "out of memory on device %d: cannot allocate %s, because %s. In use %s, trapped %s, "
         "pending %s, held %s, limit %s. The card has %s: %s free, %s outside Sluice.",
@@ -85,6 +85,8 @@ sluice_status explain_out_of_memory(pool *self, const request *wanted, bool has_
         size_text(now.held).text, now.limit ? size_text(now.limit).text : "none",
         size_text(total).text, size_text(card_free).text,
         size_text(excess(total, card_free + now.held)).text);
+    why->lacks_addresses = !has_addresses;
+    return SLUICE_OUT_OF_MEMORY;
 }
 
 static void explain_inside(const block *item, uint64_t address, failure *why) {

@@ -17,4 +17,9 @@ __attribute__((noinline)) sluice_status refuse_if_paused(const request *wanted, 
 sluice_status explain_out_of_memory(pool *self, const request *wanted, bool has_addresses,
                                     failure *why);
 
+/* For a request that has failed with SLUICE_OUT_OF_MEMORY, whatever the cause: gives `why` the
+ * pool's state. If that cannot be done, it counts the failure itself. */
+__attribute__((cold, noinline)) void attach_shortage(pool *self, const request *wanted,
+                                                     failure *why);
+
 #endif

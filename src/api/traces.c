@@ -1,0 +1,86 @@
+#include "api/traces.h"
+
+#include "api/check.h"
+#include "api/report.h"
+#include "base/log.h"
+#include "observe/trace.h"
+
+/* As pool_list_ranges, with each block as the caller knows it: under `check`, without its guards.
+ */
+static sluice_status list_callers_ranges(pool *home, range_list *list, failure *why) {
+    TRY(pool_list_ranges(home, list, why));
+    for (size_t i = 0; check_is_on() && i < list->ranges.count; i++) {
+        range *each = &list->ranges.items[i];
+        if (!range_is_block(each))
+            continue;
+        sluice_block_info info = {.ptr = (void *)(uintptr_t)each->start,
+                                  .requested = each->requested};
+        check_translate_info(&info);
+        each->start = (uintptr_t)info.ptr;
+        each->requested = info.requested;
+    }
+    return SLUICE_OK;
+}
+
+void start_trace_of(const settings *values) {
+    failure why;
+    if (values->trace[0] && trace_start(values->trace, list_callers_ranges, &why) != SLUICE_OK)
+        log_message(SLUICE_LOG_ERROR, "the trace setting has no effect: %s", why.message);
+}
+
+static sluice_status start_trace(const char *path, failure *why) {
+    if (!path || !*path)
+        return FAIL(why, SLUICE_INVALID_ARGUMENT, "the trace's path is %s",
+                    path ? "empty" : "NULL");
+    TRY(process_check_open(why));
+    return trace_start(path, list_callers_ranges, why);
+}
+
+sluice_status sluice_start_trace(const char *path) {
+    failure why;
+    return report(start_trace(path, &why), &why);
+}
+
+sluice_status sluice_flush_trace(char *path, size_t capacity) {
+    failure why;
+    if (path && capacity)
+        *path = '\0';
+    return report(trace_flush(path, capacity, &why), &why);
+}
+
+sluice_status sluice_stop_trace(void) {
+    failure why;
+    return report(trace_stop(&why), &why);
+}
+
+static void pass_ranges(const range_list *list, int device, sluice_range_callback visit,
+                        void *user) {
+    for (size_t i = 0; i < list->ranges.count; i++) {
+        const range *each = &list->ranges.items[i];
+        sluice_range passed = {.size = sizeof passed,
+                               .ptr = (void *)(uintptr_t)each->start,
+                               .length = each->end - each->start,
+                               .requested = each->requested,
+                               .region = (void *)(uintptr_t)each->region_start,
+                               .stream = each->stream,
+                               .graph_pool = each->graph_pool,
+                               .tag = range_list_tag(list, each->account),
+                               .device = device,
+                               .state = each->state};
+        visit(&passed, user);
+    }
+}
+
+sluice_status sluice_list_ranges(int device, sluice_range_callback visit, void *user) {
+    failure why;
+    pool *home = NULL;
+    if (!visit)
+        return report(FAIL(&why, SLUICE_INVALID_ARGUMENT, "the callback is NULL"), &why);
+    TRY(report(process_find_pool(device, &home, &why), &why));
+    range_list list = {0};
+    sluice_status status = home ? list_callers_ranges(home, &list, &why) : SLUICE_OK;
+    if (status == SLUICE_OK)
+        pass_ranges(&list, device, visit, user);
+    range_list_discard(&list);
+    return report(status, &why);
+}

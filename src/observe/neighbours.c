@@ -1,0 +1,131 @@
+#include "observe/neighbours.h"
+
+#include "base/clock.h"
+#include "base/lock.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MOST_PROCESSES_LISTED = 512, UUID_TEXT_SIZE = 48 };
+
+/* nvmlProcessInfo_v2_t, which every driver since 460 has. */
+typedef struct nvml_process {
+    unsigned id;
+    unsigned long long bytes; /* ULLONG_MAX if unknown */
+    unsigned gpu_instance, compute_instance;
+} nvml_process;
+
+typedef int nvml_list(void *device, unsigned *count, nvml_process *processes);
+
+/* Set once. `find_device` stays NULL unless NVML works. All calls return 0 for success. */
+static struct {
+    int (*find_device)(const char *uuid, void **device);
+    nvml_list *list_computing, *list_drawing;
+} nvml;
+
+/* Asking takes milliseconds, and a prober fails many times in a row. */
+static struct {
+    lock lock; /* RANK_TABLE; guards the other fields */
+    const card *gpu;
+    uint64_t asked_at;
+    neighbours answer;
+} latest = {.lock.rank = RANK_TABLE};
+
+static bool load_call(void *library, const char *name, void *slot) {
+    void *function = dlsym(library, name);
+    memcpy(slot, (const void *)&function, sizeof function);
+    return function != NULL;
+}
+
+static void load_nvml(void) {
+    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
+    int (*init)(void) = NULL;
+    if (library && load_call(library, "nvmlInit_v2", (void *)&init) &&
+        load_call(library, "nvmlDeviceGetComputeRunningProcesses_v2",
+                  (void *)&nvml.list_computing) &&
+        load_call(library, "nvmlDeviceGetGraphicsRunningProcesses_v2",
+                  (void *)&nvml.list_drawing) &&
+        init() == 0)
+        load_call(library, "nvmlDeviceGetHandleByUUID", (void *)&nvml.find_device);
+}
+
+static void *find_device(const card *gpu) {
+    char text[UUID_TEXT_SIZE] = "GPU";
+    size_t length = strlen(text);
+    for (size_t i = 0; i < sizeof gpu->uuid.bytes; i++) {
+        bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
+        length += (size_t)snprintf(text + length, sizeof text - length, "%s%02x",
+                                   starts_group ? "-" : "", (unsigned char)gpu->uuid.bytes[i]);
+    }
+    void *device = NULL;
+    return nvml.find_device(text, &device) == 0 ? device : NULL;
+}
+
+static uint64_t known_bytes(const nvml_process *process) {
+    return process->bytes == ULLONG_MAX ? 0 : process->bytes;
+}
+
+static int largest_first(const void *left, const void *right) {
+    uint64_t a = known_bytes(left);
+    uint64_t b = known_bytes(right);
+    return (a < b) - (a > b);
+}
+
+static size_t list_processes(nvml_list *list, void *device, nvml_process *processes) {
+    unsigned count = MOST_PROCESSES_LISTED;
+    return list(device, &count, processes) == 0 ? min_u64(count, MOST_PROCESSES_LISTED) : 0;
+}
+
+static bool is_listed(const neighbours *found, uint64_t process_id) {
+    for (size_t i = 0; i < found->count; i++) {
+        if (found->items[i].process_id == process_id)
+            return true;
+    }
+    return false;
+}
+
+static void ask_nvml(const card *gpu, neighbours *found) {
+    *found = (neighbours){.may_include_this_one = true};
+    void *device = find_device(gpu);
+    nvml_process *all = device ? calloc((size_t)2 * MOST_PROCESSES_LISTED, sizeof *all) : NULL;
+    if (!all)
+        return;
+    size_t count = list_processes(nvml.list_computing, device, all);
+    count += list_processes(nvml.list_drawing, device, all + count);
+    qsort(all, count, sizeof *all, largest_first);
+    for (size_t i = 0; i < count; i++) {
+        if (all[i].id == (unsigned)getpid())
+            found->may_include_this_one = false;
+        else if (found->count < MAX_NEIGHBOURS && !is_listed(found, all[i].id))
+            found->items[found->count++] =
+                (sluice_oom_item){.bytes = known_bytes(&all[i]), .process_id = all[i].id};
+    }
+    free(all);
+}
+
+void neighbours_find(const card *gpu, neighbours *found) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    lock_check_none_held();
+    pthread_once(&once, load_nvml);
+    found->count = 0;
+    if (!nvml.find_device)
+        return;
+    uint64_t now = clock_policy_now();
+    lock_acquire(&latest.lock);
+    bool is_recent = latest.gpu == gpu && excess(now, latest.asked_at) < SECOND;
+    *found = latest.answer;
+    lock_release(&latest.lock);
+    if (is_recent)
+        return;
+    ask_nvml(gpu, found);
+    lock_acquire(&latest.lock);
+    latest.gpu = gpu;
+    latest.asked_at = now;
+    latest.answer = *found;
+    lock_release(&latest.lock);
+}

@@ -1,0 +1,206 @@
+#include "pool/ranges.h"
+
+#include "pool/reservation.h"
+#include "pool/stats.h"
+#include "pool/survey.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Goes through one region's blocks, from the lowest. */
+typedef struct walker {
+    const pool *pool;
+    const region *region;
+    range_list *list;
+    range common;
+    bool out_of_host_memory;
+} walker;
+
+static void add(walker *self, range added) {
+    range_list *list = self->list;
+    range *last = list->ranges.count ? &list->ranges.items[list->ranges.count - 1] : NULL;
+    if (last && !range_is_block(last) && last->state == added.state && last->end == added.start &&
+        added.start != self->region->table.start)
+        last->end = added.end;
+    else if (ARRAY_RESERVE(&list->ranges, 1))
+        list->ranges.items[list->ranges.count++] = added;
+    else
+        self->out_of_host_memory = true;
+}
+
+/* Adds the parts of [start, end) that have memory behind them. */
+static void add_free(walker *self, uint64_t start, uint64_t end, sluice_range_state state) {
+    const page_table *table = &self->region->table;
+    range added = self->common;
+    added.state = state;
+    if (table->mapped && start < end) {
+        size_t stop = bits_end_of_last(table->mapped, slot_at(table, start), slot_from(table, end));
+        end = min_u64(end, slot_address(table, stop));
+    }
+    for (added.start = start; added.start < end; added.start = added.end) {
+        size_t slot = table->mapped ? slot_at(table, added.start) : 0;
+        added.end = table->mapped ? min_u64(end, slot_address(table, slot + 1)) : end;
+        if (!table->mapped || bit_is_set(table->mapped, slot))
+            add(self, added);
+    }
+}
+
+static void add_block(walker *self, const block *live) {
+    range added = self->common;
+    added.start = live->start;
+    added.end = block_end(live);
+    added.requested = live->requested;
+    added.account = live->account;
+    added.state = owner_of(self->region)->paused ? SLUICE_RANGE_PAUSED : SLUICE_RANGE_LIVE;
+    added.is_stuck |= owner_is_frozen(owner_of(self->region));
+    if (live->allocated_on)
+        added.stream = streams_timeline_of(&self->pool->streams, live->allocated_on)->stream;
+    add(self, added);
+}
+
+/* The part of a block that is not live on which some work is unfinished. */
+typedef struct busy_part {
+    uint64_t start, end;
+    bool is_for_graphs;
+} busy_part;
+
+static busy_part busy_part_of(const walker *self, const block *item) {
+    const owner *home = owner_of(self->region);
+    busy_part whole = {item->start, block_end(item), false};
+    busy_part none = {item->start, item->start, false};
+    if (owner_is_frozen(home) && !home->paused)
+        return (busy_part){whole.start, whole.end, true};
+    if (item->state == BLOCK_TAKEN)
+        return streams_is_finished(&self->pool->streams, item->stamp) ? none : whole;
+    readiness ready = block_readiness(self->pool, item, 0);
+    if (ready == READY_FINISHED)
+        return none;
+    if (item->state == BLOCK_FREE)
+        return (busy_part){item->dirty_start, item->dirty_end, ready == READY_NEVER};
+    return (busy_part){whole.start, whole.end, ready == READY_NEVER};
+}
+
+/* The addresses between two blocks that stay, less the pages that those are on. */
+typedef struct clearing {
+    uint64_t start, end;
+} clearing;
+
+static void add_by_place(walker *self, uint64_t start, uint64_t end, clearing clear,
+                         sluice_range_state if_clear) {
+    add_free(self, start, min_u64(end, clear.start), SLUICE_RANGE_TRAPPED);
+    add_free(self, max_u64(start, clear.start), min_u64(end, clear.end), if_clear);
+    add_free(self, max_u64(start, clear.end), end, SLUICE_RANGE_TRAPPED);
+}
+
+static void add_free_block(walker *self, const block *item, clearing clear) {
+    busy_part busy = busy_part_of(self, item);
+    add_by_place(self, item->start, busy.start, clear, SLUICE_RANGE_CACHED);
+    if (busy.is_for_graphs)
+        add_free(self, busy.start, busy.end, SLUICE_RANGE_KEPT_FOR_GRAPHS);
+    else
+        add_by_place(self, busy.start, busy.end, clear, SLUICE_RANGE_PENDING);
+    add_by_place(self, busy.end, block_end(item), clear, SLUICE_RANGE_CACHED);
+}
+
+static const block *next_staying(const pool *self, const block *item) {
+    while (item && !block_is_live(item) && !block_is_on_loan(item))
+        item = block_above(&self->store, item);
+    return item;
+}
+
+/* `below` and `above` are the blocks that stay on either side, or NULL. */
+static clearing clearing_between(const region *home, const block *below, const block *above) {
+    const page_table *table = &home->table;
+    if (!region_has_pages(home))
+        return (clearing){table->start, below || above ? table->start : region_end(home)};
+    uint64_t start = slot_address(table, below ? slot_from(table, block_end(below)) : 0);
+    uint64_t end = above ? slot_address(table, slot_at(table, above->start)) : region_end(home);
+    return (clearing){start, max_u64(start, end)};
+}
+
+/* A loan is a region of its own, but its memory is that of the segment it was taken from. */
+static range common_to(const pool *self, const region *home) {
+    const region *backing = home->loan ? region_of(self, home->loan) : home;
+    return (range){.region_start = backing->table.start,
+                   .region_end = region_end(backing),
+                   .page_size = region_has_pages(home) ? slot_size(&home->table) : 0,
+                   .arena = backing->arena,
+                   .graph_pool = owner_of(home)->graphs.handle,
+                   .account = (uint16_t)owner_of(home)->account->number,
+                   .is_stuck = home->loan && next_staying(self, home->lowest)};
+}
+
+static void walk_region(walker *self) {
+    const pool *whole = self->pool;
+    self->common = common_to(whole, self->region);
+    const block *below = NULL;
+    for (const block *item = self->region->lowest; item;) {
+        const block *above = next_staying(whole, item);
+        clearing clear = clearing_between(self->region, below, above);
+        for (; item != above; item = block_above(&whole->store, item))
+            add_free_block(self, item, clear);
+        if (!above)
+            return;
+        if (block_is_live(above))
+            add_block(self, above);
+        below = above;
+        item = block_above(&whole->store, above);
+    }
+}
+
+static int lowest_region_first(const void *left, const void *right) {
+    uint64_t a = (*(const region *const *)left)->table.start;
+    uint64_t b = (*(const region *const *)right)->table.start;
+    return (a > b) - (a < b);
+}
+
+static int lowest_range_first(const void *left, const void *right) {
+    uint64_t a = ((const range *)left)->start;
+    uint64_t b = ((const range *)right)->start;
+    return (a > b) - (a < b);
+}
+
+static bool copy_tags(const pool *self, range_list *list) {
+    if (!ARRAY_RESERVE(&list->tags, self->account_count))
+        return false;
+    for (unsigned number = 0; number < self->account_count; number++)
+        memcpy(list->tags.items[number].text, self->accounts[number]->name, sizeof(tag_name));
+    list->tags.count = self->account_count;
+    return true;
+}
+
+sluice_status read_ranges(pool *self, range_list *list, failure *why) {
+    ARRAY(const region *) regions = {0};
+    if (!copy_tags(self, list) || !ARRAY_RESERVE(&regions, self->regions.count + 1))
+        return FAIL_HOST_MEMORY(why);
+    bool has_loans = false;
+    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
+        regions.items[regions.count++] = each;
+        has_loans |= each->loan != NULL;
+    }
+    qsort((void *)regions.items, regions.count, sizeof(const region *), lowest_region_first);
+
+    walker reader = {.pool = self, .list = list};
+    lock_caches(self);
+    for (size_t i = 0; i < regions.count; i++) {
+        reader.region = regions.items[i];
+        walk_region(&reader);
+    }
+    unlock_caches(self);
+    free((void *)regions.items);
+    if (has_loans && list->ranges.count) /* those lie inside another region */
+        qsort(list->ranges.items, list->ranges.count, sizeof(range), lowest_range_first);
+    return reader.out_of_host_memory ? FAIL_HOST_MEMORY(why) : SLUICE_OK;
+}
+
+sluice_status pool_list_ranges(pool *self, range_list *list, failure *why) {
+    lock_acquire(&self->lock);
+    sluice_status status = read_ranges(self, list, why);
+    lock_release(&self->lock);
+    return status;
+}
+
+void range_list_discard(range_list *list) {
+    free(list->ranges.items);
+    free(list->tags.items);
+}
