@@ -97,6 +97,9 @@ typedef struct sluice_stats {
  * every block, unless `size` is offsetof(sluice_stats, trapped) or less. */
 sluice_status sluice_get_stats(int device, sluice_stats *stats);
 
+/* Bit N is set if device N is in use. It does not start CUDA. */
+uint64_t sluice_get_devices_in_use(void);
+
 /* Restarts peak_in_use and peak_held from their present values, and largest_allocation from 0. */
 sluice_status sluice_reset_peaks(int device);
 

@@ -2,7 +2,14 @@
 #ifndef SLUICE_API_BLOCKS_H
 #define SLUICE_API_BLOCKS_H
 
+#include "api/check.h"
+#include "observe/trace.h"
 #include "scope/calls.h"
+
+/* If so, every allocation and free must take the general way. */
+static inline bool calls_are_watched(void) {
+    return check_is_on() || trace_is_on();
+}
 
 /* The device's pool, which is started if need be. */
 sluice_status start_device(int device, pool **started, failure *why);

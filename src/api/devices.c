@@ -60,6 +60,14 @@ sluice_status sluice_get_stats(int device, sluice_stats *stats) {
     return SLUICE_OK;
 }
 
+uint64_t sluice_get_devices_in_use(void) {
+    _Static_assert(MAX_DEVICES <= 64, "each device needs a bit");
+    uint64_t devices = 0;
+    for (int device = 0; device < MAX_DEVICES; device++)
+        devices |= (uint64_t)(process_known_pool(device) != NULL) << device;
+    return devices;
+}
+
 sluice_status sluice_reset_peaks(int device) {
     failure why;
     pool *home = NULL;
