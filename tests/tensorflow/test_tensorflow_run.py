@@ -1,0 +1,94 @@
+"""Unmodified TensorFlow under `sluice run`."""
+
+import re
+
+import pytest
+from running import MIB, ProgramError, wait_until
+
+each_driver = pytest.mark.parametrize("driver", ["11.0", "13.0"])
+
+
+@each_driver
+def test_tensors_are_in_the_counters_until_they_are_dropped(start, version, driver):
+    program = start(version, ["--summary"], driver=driver)
+    assert program(f"upload('a', {8 * MIB})") == "GPU:0"
+    assert program(f"upload('b', {24 * MIB})") == "GPU:0"
+    assert program("[is_intact('a'), is_intact('b')]") == [True, True]
+    assert program.mib_in_use() == 32
+    device = program.devices()[0]
+    assert device["bypassed_total"] == 0
+    assert program("held()") == device["held"] < 64 * MIB
+
+    program("drop('b')")
+    wait_until(lambda: program.mib_in_use() == 8)
+    assert program("is_intact('a')")
+
+    # The other tensor is still live at exit.
+    said = [line for line in program.finish().splitlines() if line.startswith("sluice")]
+    assert len(said) == 1
+    assert f"served {device['allocations']} allocations, peak 32.00 MiB in use" in said[0]
+
+
+def test_only_2_5_has_cumemalloc_served(start, version):
+    program = start(version)
+    program(f"upload('a', {MIB})")
+    assert program(f"allocate_directly({4 * MIB})") == 0
+    device = program.devices()[0]
+    expected = (5, 0) if version == "2.5" else (1, 4)
+    assert (device["in_use"] // MIB, device["bypassed"] // MIB) == expected
+
+
+def test_out_of_memory_is_the_usual_exception_after_the_report(start, version):
+    program = start(version, ["--limit", "256MiB"])
+    program(f"upload('a', {64 * MIB})")
+    with pytest.raises(ProgramError, match=r"^ResourceExhaustedError: .*OOM when allocating"):
+        program(f"reserve('b', {224 * MIB})")
+    assert program.tag()["failures"] > 0
+    log = program.log()
+    report = re.search(r"^sluice: .*out of memory.*224\.00 MiB", log, re.MULTILINE)
+    assert report.start() < re.search(r"cuMemAlloc\w* failed to allocate", log).start()
+
+    assert program("is_intact('a')")
+    program("drop('a')")
+    wait_until(lambda: program.mib_in_use() == 0)
+    assert program(f"reserve('b', {224 * MIB})") == "GPU:0"
+
+
+def test_a_large_tensor_fits_in_the_holes_between_others(start, version):
+    program = start(version, ["--limit", "256MiB"])
+    program(f"[upload(str(i), {16 * MIB}) for i in range(15)]")
+    program("[drop(str(i)) for i in range(1, 15, 2)]")
+    wait_until(lambda: program.mib_in_use() == 128)
+    assert program(f"upload('large', {96 * MIB})") == "GPU:0"
+    assert program("all(map(is_intact, tensors))")
+    assert program("held()") <= 256 * MIB
+
+
+def test_memory_goes_back_when_idle(start, version):
+    program = start(version)
+    program(f"upload('a', {128 * MIB})")
+    program("drop('a')")
+    wait_until(lambda: program.mib_in_use() == 0)
+    program("pass_seconds(5)")
+    assert program("held()") >= 128 * MIB
+    program("pass_seconds(10)")
+    assert program("held()") == 2 * MIB  # the page of TensorFlow's scratch buffer
+
+
+@each_driver
+def test_a_tensor_moves_between_two_gpus(start, version, driver):
+    program = start(version, driver=driver, devices=2)
+    assert program(f"upload('a', {8 * MIB}, 0)") == "GPU:0"
+    assert program(f"upload('b', {24 * MIB}, 1)") == "GPU:1"
+    assert (program.mib_in_use(0), program.mib_in_use(1)) == (8, 24)
+    assert program("[move('a', 1), move('b', 0)]") == ["GPU:1", "GPU:0"]
+    assert program("[is_intact('a'), is_intact('b')]") == [True, True]
+    wait_until(lambda: (program.mib_in_use(0), program.mib_in_use(1)) == (24, 8))
+
+
+@pytest.mark.parametrize("version", ["2.8", "2.22"])
+def test_tensorflows_own_statistics_agree(start, version):
+    program = start(version)
+    program(f"upload('a', {8 * MIB})")
+    own = program("tf().config.experimental.get_memory_info('GPU:0')")
+    assert own["current"] == program.tag()["in_use"]
