@@ -6,10 +6,12 @@
 #include "entry.h"
 
 #include <fcntl.h>
+#include <linux/memfd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define MAGIC UINT64_C(0x6d69732d65636975)
@@ -42,7 +44,7 @@ static void attach(Physical *physical, int file, Header *header) {
 }
 
 static CUresult move_to_file(Physical *physical) {
-    int file = memfd_create("sluice-sim", MFD_CLOEXEC);
+    int file = (int)syscall(SYS_memfd_create, "sluice-sim", MFD_CLOEXEC);
     REQUIRE(file >= 0, CUDA_ERROR_OPERATING_SYSTEM);
     Header *header = NULL;
     if (ftruncate(file, (off_t)(sizeof *header + physical->size)) == 0)

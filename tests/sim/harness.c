@@ -22,8 +22,9 @@ static struct Progress {
     atomic_size_t passed_before; /* How many tests passed before the one that is running. */
 } * progress;
 
+/* Outside run_tests, the first failure ends the program. */
 static void count_failure(void) {
-    if (++progress->failures >= MOST_FAILURES)
+    if (!progress || ++progress->failures >= MOST_FAILURES)
         _exit(1);
 }
 
@@ -44,7 +45,7 @@ void expect_below(uint64_t low, uint64_t high, const char *text, const char *fil
     count_failure();
 }
 
-static bool load(const char *path) {
+bool load_driver(const char *path) {
     void *library = dlopen(path, RTLD_NOW);
     if (!library) {
         printf("%s\n", dlerror());
@@ -145,7 +146,7 @@ int run_tests(const Test *tests, size_t count, int argc, char **argv) {
     if (progress == MAP_FAILED)
         return 1;
     bool real = strcmp(argv[1], "libcuda.so.1") == 0;
-    if (!load(argv[1]))
+    if (!load_driver(argv[1]))
         return real ? SKIPPED : 1;
     if (real && !driver_starts())
         return SKIPPED;

@@ -39,6 +39,9 @@ typedef struct Test {
         return run_tests(tests, sizeof(tests) / sizeof *(tests), argc, argv);                      \
     }
 
+/* Fills `cu` by dlsym, as run_tests does. False if the library cannot be loaded. */
+bool load_driver(const char *path);
+
 /* Takes DRIVER [TEST]. Returns 77 if the driver is a real one and has no GPU. */
 int run_tests(const Test *tests, size_t count, int argc, char **argv);
 
@@ -68,6 +71,14 @@ void allow(CUdeviceptr address, size_t size);
 CUdeviceptr map_anywhere(CUmemGenericAllocationHandle handle, size_t size);
 CUdeviceptr new_pages(size_t count); /* A handle for each, already released. */
 CUdeviceptr new_segment(size_t size);
+CUmemoryPool default_pool(int device);
+CUmemPoolProps pool_properties(void);
+CUmemoryPool new_pool(CUmemPoolProps wanted);
+uint64_t pool_figure(CUmemoryPool pool, int attribute);
+CUdeviceptr new_block(size_t size, CUstream stream); /* From the current pool. */
+CUdeviceptr new_block_from(CUmemoryPool pool, size_t size, CUstream stream);
+CUcontext current_context(void);
+CUcontext new_context(void); /* Not a primary one. It becomes current. */
 void fill(CUdeviceptr address, size_t size, uint32_t word, CUstream stream);
 uint32_t read_word(CUdeviceptr address, CUstream stream); /* Waits for the stream. */
 void *new_pinned(size_t size);

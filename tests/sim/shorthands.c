@@ -127,6 +127,53 @@ CUdeviceptr new_segment(size_t size) {
     return address;
 }
 
+CUmemoryPool default_pool(int device) {
+    CUmemoryPool pool = NULL;
+    OK(cu.cuDeviceGetDefaultMemPool(&pool, device));
+    return pool;
+}
+
+CUmemPoolProps pool_properties(void) {
+    return (CUmemPoolProps){.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                            .location = {CU_MEM_LOCATION_TYPE_DEVICE, 0}};
+}
+
+CUmemoryPool new_pool(CUmemPoolProps wanted) {
+    CUmemoryPool pool = NULL;
+    OK(cu.cuMemPoolCreate(&pool, &wanted));
+    return pool;
+}
+
+uint64_t pool_figure(CUmemoryPool pool, int attribute) {
+    uint64_t value = UINT64_MAX;
+    OK(cu.cuMemPoolGetAttribute(pool, attribute, &value));
+    return value;
+}
+
+CUdeviceptr new_block(size_t size, CUstream stream) {
+    CUdeviceptr address = 0;
+    OK(cu.cuMemAllocAsync(&address, size, stream));
+    return address;
+}
+
+CUdeviceptr new_block_from(CUmemoryPool pool, size_t size, CUstream stream) {
+    CUdeviceptr address = 0;
+    OK(cu.cuMemAllocFromPoolAsync(&address, size, pool, stream));
+    return address;
+}
+
+CUcontext current_context(void) {
+    CUcontext context = NULL;
+    OK(cu.cuCtxGetCurrent(&context));
+    return context;
+}
+
+CUcontext new_context(void) {
+    CUcontext context = NULL;
+    OK(cu.cuCtxCreate_v2(&context, 0, 0));
+    return context;
+}
+
 void fill(CUdeviceptr address, size_t size, uint32_t word, CUstream stream) {
     OK(cu.cuMemsetD32Async(address, word, size / sizeof word, stream));
 }
@@ -199,12 +246,13 @@ void count_call(void *counter) {
 Gate close_gate(CUstream stream) {
     Gate gate = {.flag = new_pinned(sizeof(uint32_t))};
     *gate.flag = 0;
-    load_kernels();
-    if (cu.sluice_sim_hold)
+    if (cu.sluice_sim_hold) {
         gate.ticket = cu.sluice_sim_hold(stream);
-    else
+    } else {
+        load_kernels();
         OK(cu.cuLaunchKernel(loaded.wait_for_flag, 1, 1, 1, 1, 1, 1, 0, stream,
                              (void *[]){&gate.flag}, NULL));
+    }
     gate.passed = recorded_on(stream);
     return gate;
 }

@@ -149,7 +149,45 @@ static void a_child_forked_during_a_call_cannot_call(void) {
     OK(pthread_join(thread, NULL));
 }
 
+static void a_pool_block_is_freed_ahead_of_its_work(void) {
+    CUstream user = new_stream();
+    CUdeviceptr block = new_block(MIB, user);
+    fill(block, MIB, 1, user);
+    cu.cuMemFreeAsync(block, new_stream());
+}
+
+static void a_pool_block_is_used_ahead_of_its_allocation(void) {
+    fill(new_block(MIB, new_stream()), MIB, 1, new_stream());
+}
+
+static void a_pool_block_is_freed_twice(void) {
+    CUdeviceptr block = new_block(MIB, NULL);
+    OK(cu.cuMemFreeAsync(block, NULL));
+    cu.cuMemFreeAsync(block, NULL);
+}
+
+static void a_stream_outlives_a_created_context(void) {
+    CUcontext context = new_context();
+    CUstream stream = new_stream();
+    OK(cu.cuCtxDestroy_v2(context));
+    cu.cuStreamQuery(stream);
+}
+
+static void query_its_stream(CUstream stream, CUresult status, void *data) {
+    (void)status, (void)data;
+    cu.cuStreamQuery(stream);
+}
+
+static void a_stream_callback_calls_the_driver(void) {
+    cu.cuStreamAddCallback(new_stream(), query_its_stream, NULL, 0);
+}
+
 static const Test tests[] = {
+    {TEST(a_pool_block_is_freed_ahead_of_its_work), .aborts = "is not ordered after"},
+    {TEST(a_pool_block_is_used_ahead_of_its_allocation), .aborts = "is not ordered after"},
+    {TEST(a_pool_block_is_freed_twice), .aborts = "freed or never allocated"},
+    {TEST(a_stream_outlives_a_created_context), .aborts = "destroyed or never created"},
+    {TEST(a_stream_callback_calls_the_driver), .aborts = "a stream callback"},
     {TEST(a_reset_finishes_held_work_and_spares_other_devices)},
     {TEST(a_thread_exits_after_a_reset)},
     {TEST(a_stream_from_before_a_reset), .aborts = "cuStreamQuery was given stream"},
