@@ -1,8 +1,11 @@
 #include "pages/budget.h"
 
-/* slack=auto is tight while the job grows. Once as much as its peak has been moved with no growth,
- * the job is a loop, and memory buys it freedom from the driver. */
-#define GROWING_SLACK 0.03
+/* slack=auto is tight while the job grows. Bytes that are moved with no growth are likely to be
+ * moved again, so they earn a little more. Once as much as its peak has been moved so, the job is a
+ * loop, and memory buys it freedom from the driver. */
+#define GROWING_SLACK 0.02
+#define SLACK_PER_MOVED_BYTE 0.25
+#define MOST_EARNED_SLACK 0.07
 #define LOOPING_SLACK 0.30
 
 /* A share of a tiny job is less than a page, and its arenas would trade pages for ever. */
@@ -49,15 +52,20 @@ double budget_growing_slack(const budget *self) {
     return self->slack < 0 ? GROWING_SLACK : self->slack;
 }
 
+static uint64_t share_of(uint64_t bytes, double share) {
+    return (uint64_t)(share * (double)bytes);
+}
+
 uint64_t budget_target(budget *self, uint64_t peak_in_use, uint64_t page_size) {
     if (peak_in_use > self->churn_peak + self->churn_peak / 100) {
         self->churn_peak = peak_in_use;
         self->churn = 0;
     }
-    bool looping = self->slack < 0 && self->churn > peak_in_use;
-    double share = looping ? LOOPING_SLACK : budget_growing_slack(self);
-    uint64_t slack = (uint64_t)(share * (double)peak_in_use);
-    if (looping)
-        slack = max_u64(slack, LOOPING_EXTRA_PAGES * page_size);
+    uint64_t slack = share_of(peak_in_use, budget_growing_slack(self));
+    if (self->slack < 0)
+        slack = self->churn > peak_in_use
+                    ? max_u64(share_of(peak_in_use, LOOPING_SLACK), LOOPING_EXTRA_PAGES * page_size)
+                    : min_u64(slack + share_of(self->churn, SLACK_PER_MOVED_BYTE),
+                              share_of(peak_in_use, MOST_EARNED_SLACK));
     return max_u64(self->highest_held, peak_in_use + slack);
 }

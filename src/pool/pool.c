@@ -6,7 +6,8 @@
 
 #include <stdlib.h>
 
-#define LARGEST_PAGE (16 * MIB)
+#define LARGEST_PAGE (32 * MIB)
+#define LARGEST_RESERVED_PAGE (16 * MIB) /* small blocks lie on these too, and trap more */
 
 enum {
     PAGES_PER_CARD = 1024, /* so a page is about a thousandth of what can be held */
@@ -17,7 +18,8 @@ static void choose_page_sizes(pool *self) {
     const card *gpu = &self->pages.card;
     const budget *means = &self->pages.budget;
     uint64_t share = min_u64(means->limit, gpu->free_at_start) / PAGES_PER_CARD;
-    uint64_t page = (uint64_t)1 << floor_log2(min_u64(share, LARGEST_PAGE) | 1);
+    uint64_t largest = means->reserved ? LARGEST_RESERVED_PAGE : LARGEST_PAGE;
+    uint64_t page = (uint64_t)1 << floor_log2(min_u64(share, largest) | 1);
     self->large_page = max_u64(page, gpu->granularity);
     /* Exchanging pages of two sizes passes through the driver, where a neighbour could take them.
      */

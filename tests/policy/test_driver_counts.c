@@ -123,7 +123,7 @@ TEST(a_quiet_process_gives_back_its_cache, .card = 80 * GIB, .backends = VMM, .g
      .streams = ATTACHED, .bare = true) {
     stream s = start("idle=1s,headroom=256MiB", 5 * GIB);
     stream_attach(&s);
-    buffer kept = tagged_buffer(NULL, 16 * MIB, s);
+    buffer kept = tagged_buffer(NULL, 32 * MIB, s); /* whole pages */
     uint64_t at_first = card_free_bytes();
     buffer small = tagged_buffer(NULL, KIB, s);
     buffer_free(tagged_buffer(NULL, 4 * GIB, s));

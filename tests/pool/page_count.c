@@ -5,7 +5,6 @@
 #include <string.h>
 
 #define SMALL_PAGE (2 * MIB)
-#define LARGEST_PAGE (16 * MIB)
 
 uint64_t capacity(void) {
     const test_case *test = running()->test;
@@ -20,7 +19,8 @@ bool has_reservation(void) {
 uint64_t page_size_for(size_t size) {
     uint64_t page = SMALL_PAGE;
     bool is_large = size >= MIB || has_reservation();
-    while (is_large && page < LARGEST_PAGE && 2 * page <= capacity() / 1024)
+    uint64_t largest = has_reservation() ? 16 * MIB : 32 * MIB;
+    while (is_large && page < largest && 2 * page <= capacity() / 1024)
         page *= 2;
     return page;
 }

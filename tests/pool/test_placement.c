@@ -48,7 +48,7 @@ TEST(a_small_card_has_small_pages, .card = 64 * MIB, .backends = VMM, .streams =
 }
 
 TEST(pages_stop_growing_with_the_card, .card = 141 * GIB, .backends = VMM, .streams = UNATTACHED) {
-    check_page_sizes(16 * MIB);
+    check_page_sizes(32 * MIB);
 }
 
 TEST(the_limit_sets_the_page_size, .card = 80 * GIB, .limit = 12 * GIB, .backends = VMM,
@@ -86,9 +86,30 @@ TEST(ample_slack_takes_more_before_it_moves_pages, .card = GIB, .settings = "sla
     CHECK_EQ(stats_now().pages_moved, 0);
 }
 
-TEST(default_slack_starts_at_three_percent, .card = GIB, .backends = VMM) {
+TEST(default_slack_starts_at_two_percent, .card = GIB, .backends = VMM) {
     outgrow_a_hole();
-    CHECK_LE(stats_now().peak_held, 122 * MIB * 103 / 100);
+    CHECK_LE(stats_now().peak_held, 122 * MIB * 102 / 100);
+}
+
+/* Each round would move some pages back and forth, but never a share of the peak that is large. */
+TEST(moving_the_same_pages_earns_slack, .card = GIB, .backends = VMM) {
+    stream s = stream_create();
+    uint64_t moved_when_warm = 0;
+    block_alloc(500 * MIB, s);
+    for (int round = 0; round < 16; round++) {
+        if (round == 9)
+            moved_when_warm = stats_now().pages_moved;
+        block hole = block_alloc(30 * MIB, s);
+        block wall = block_alloc(2 * MIB, s);
+        block_free(hole);
+        stream_finish(s);
+        block_free(block_alloc(32 * MIB, s));
+        block_free(wall);
+        stream_finish(s);
+    }
+    CHECK_LE(1, moved_when_warm);
+    CHECK_EQ(stats_now().pages_moved, moved_when_warm);
+    CHECK_LE(stats_now().peak_held, 534 * MIB * 107 / 100);
 }
 
 TEST(slack_is_passed_rather_than_insert_a_wait, .card = GIB, .settings = "slack=0",
