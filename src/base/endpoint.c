@@ -5,17 +5,18 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/random.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { RANDOM_DIGITS = 8, PID_DIGITS = 10 };
 
 endpoint_name endpoint_new_name(void) {
     uint32_t token = 0;
-    if (getrandom(&token, sizeof token, GRND_NONBLOCK) < 0)
+    if (syscall(SYS_getrandom, &token, sizeof token, GRND_NONBLOCK) < 0)
         token = (uint32_t)clock_now();
     endpoint_name name;
     (void)snprintf(name.text, sizeof name.text, ENDPOINT_PREFIX "%d@%0*x", getpid(), RANDOM_DIGITS,
