@@ -38,7 +38,7 @@ MUTANTS = [
     Mutant(
         "the stream identity check",
         "src/order/streams.c",
-        "line->identity == who->identity &&",
+        "line->identity == identity &&",
         "",
         "pool",
     ),

@@ -6,7 +6,7 @@ file(GLOB sources CONFIGURE_DEPENDS */*.c)
 add_library(sluice SHARED ${sources})
 target_include_directories(sluice INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(sluice PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-target_compile_options(sluice PRIVATE -fno-semantic-interposition)
+target_compile_options(sluice PRIVATE -fno-semantic-interposition -fno-tree-slp-vectorize)
 # nodelete: the pools outlive any dlclose, as the blocks that they handed out do.
 target_link_options(sluice PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                     LINKER:-z,nodelete)

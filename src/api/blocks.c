@@ -9,6 +9,7 @@
 #include "observe/control.h"
 #include "observe/trace.h"
 #include "process/address_hints.h"
+#include "scope/hits.h"
 #include "scope/tags.h"
 
 #include <inttypes.h>
@@ -65,20 +66,43 @@ static sluice_status refuse_allocation(void **ptr, sluice_status status, const f
     return report(status, why);
 }
 
-/* The hit is a dozen small functions in several files; `flatten` makes it one. */
+static inline bool try_alloc(void **ptr, size_t size, int device, sluice_stream stream,
+                             const char *default_tag) {
+    pool *home = process_known_pool(device);
+    if (UNLIKELY(!home || !ptr || calls_are_watched()))
+        return false;
+    uint64_t address = scope_try_alloc(home, size, stream, default_tag);
+    if (UNLIKELY(!address))
+        return false;
+    address_hint_set(address, device);
+    *ptr = (void *)(uintptr_t)address;
+    return true;
+}
+
+__attribute__((noinline)) static sluice_status alloc_in_general(void **ptr, size_t size, int device,
+                                                                sluice_stream stream,
+                                                                const char *default_tag) {
+    order wish = {
+        .size = size, .alignment = BLOCK_ALIGNMENT, .stream = stream, .default_tag = default_tag};
+    return allocate_or_report(ptr, wish, device);
+}
+
+/* A hit is a dozen small functions in several files; `flatten` makes it one. */
 __attribute__((flatten)) sluice_status sluice_alloc(void **ptr, size_t size, int device,
                                                     sluice_stream stream) {
-    order wish = {.size = size, .alignment = BLOCK_ALIGNMENT, .stream = stream};
-    return allocate_or_report(ptr, wish, device);
+    if (LIKELY(try_alloc(ptr, size, device, stream, NULL)))
+        return SLUICE_OK;
+    return alloc_in_general(ptr, size, device, stream, NULL);
 }
 
 __attribute__((flatten)) sluice_status sluice_alloc_tagged(void **ptr, size_t size, int device,
                                                            sluice_stream stream, const char *tag) {
+    if (LIKELY(tag && *tag && try_alloc(ptr, size, device, stream, tag)))
+        return SLUICE_OK;
     failure why;
-    if (UNLIKELY(tag_check_name(tag, &why) != SLUICE_OK))
+    if (tag_check_name(tag, &why) != SLUICE_OK)
         return refuse_allocation(ptr, why.status, &why);
-    order wish = {.size = size, .alignment = BLOCK_ALIGNMENT, .stream = stream, .default_tag = tag};
-    return allocate_or_report(ptr, wish, device);
+    return alloc_in_general(ptr, size, device, stream, tag);
 }
 
 sluice_status sluice_alloc_aligned(void **ptr, size_t size, size_t alignment, int device,
@@ -134,8 +158,7 @@ static inline sluice_status ask_pools(block_call *call, uint64_t address, void *
 }
 
 static inline sluice_status free_in(pool *home, uint64_t address, void *stream, failure *why) {
-    return scope_free_to_cache(home, address, stream) ? SLUICE_OK
-                                                      : scope_free(home, address, stream, why);
+    return scope_free(home, address, stream, why);
 }
 
 __attribute__((noinline)) static sluice_status
@@ -172,13 +195,21 @@ __attribute__((noinline)) static sluice_status free_traced(void *ptr, sluice_str
     return status;
 }
 
-__attribute__((flatten)) sluice_status sluice_free(void *ptr, sluice_stream stream) {
+__attribute__((noinline)) static sluice_status free_in_general(void *ptr, sluice_stream stream) {
     failure why;
     if (UNLIKELY(!ptr))
         return SLUICE_OK;
     return report_unless_closed(UNLIKELY(trace_is_on()) ? free_traced(ptr, stream, &why)
                                                         : call_on_block(free_in, ptr, stream, &why),
                                 &why);
+}
+
+__attribute__((flatten)) sluice_status sluice_free(void *ptr, sluice_stream stream) {
+    pool *likely = address_hint_pool((uintptr_t)ptr);
+    if (LIKELY(likely && ptr && !calls_are_watched() &&
+               scope_try_free(likely, (uintptr_t)ptr, stream)))
+        return SLUICE_OK;
+    return free_in_general(ptr, stream);
 }
 
 static sluice_status record_in(pool *home, uint64_t address, void *stream, failure *why) {

@@ -29,19 +29,21 @@ static inline bool bins_are_empty(const bins *self) {
     return self->words_in_use == 0;
 }
 
-/* The first bin from `bin` on that has a block, or NO_BIN. */
-static inline unsigned bins_first_from(const bins *self, unsigned bin) {
-    if (bins_are_empty(self))
-        return NO_BIN;
+/* The first bin from `bin` on in which either set has a block, or NO_BIN. */
+static inline unsigned bins_first_of_either(const bins *one, const bins *other, unsigned bin) {
     unsigned word = bin / 64;
-    uint64_t here = self->bins_in_use[word] >> (bin % 64);
+    uint64_t here = (one->bins_in_use[word] | other->bins_in_use[word]) >> (bin % 64);
     if (here)
         return bin + (unsigned)__builtin_ctzll(here);
-    uint64_t later = self->words_in_use >> (word + 1);
+    uint64_t later = (one->words_in_use | other->words_in_use) >> (word + 1);
     if (!later)
         return NO_BIN;
     word += 1 + (unsigned)__builtin_ctzll(later);
-    return word * 64 + (unsigned)__builtin_ctzll(self->bins_in_use[word]);
+    return word * 64 + (unsigned)__builtin_ctzll(one->bins_in_use[word] | other->bins_in_use[word]);
+}
+
+static inline unsigned bins_first_from(const bins *self, unsigned bin) {
+    return bins_first_of_either(self, self, bin);
 }
 
 static inline void bins_insert(bins *self, block_store *store, block *item) {

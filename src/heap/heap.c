@@ -177,12 +177,19 @@ void heap_remove_region(heap *self, block *lowest) {
     }
 }
 
-static inline block_id first_fit(const block *blocks, block_id id, uint64_t size) {
+static block_id first_fit(const block *blocks, block_id id, uint64_t size) {
     for (int tries = OWN_BIN_TRIES; id && tries; id = blocks[id].older, tries--) {
         if (blocks[id].size >= size)
             return id;
     }
     return 0;
+}
+
+__attribute__((noinline)) static block_id search_own_bin(const heap *self, const bins *own,
+                                                         uint64_t size) {
+    const block *blocks = self->store->blocks;
+    block_id fit = first_fit(blocks, own->newest[bin_of(size)], size);
+    return fit ? fit : first_fit(blocks, self->finished.newest[bin_of(size)], size);
 }
 
 block *heap_find(const heap *self, unsigned timeline, uint64_t size) {
@@ -195,33 +202,46 @@ block *heap_find(const heap *self, unsigned timeline, uint64_t size) {
     if (blocks[finished->newest[bin]].size >= size)
         return &blocks[finished->newest[bin]];
 
-    unsigned own_bin = bins_first_from(own, bin + 1);
-    unsigned finished_bin = bins_first_from(finished, bin + 1);
-    block_id larger =
-        own_bin <= finished_bin ? own->newest[own_bin] : finished->newest[finished_bin];
-    if (larger && blocks[larger].above)
-        return &blocks[larger];
-
-    block_id fit = first_fit(blocks, own->newest[bin], size);
-    if (!fit)
-        fit = first_fit(blocks, finished->newest[bin], size);
+    unsigned next = bins_first_of_either(own, finished, bin + 1);
+    block_id larger = own->newest[next] ? own->newest[next] : finished->newest[next];
+    bool is_regions_end = !larger || !blocks[larger].above;
+    block_id fit = UNLIKELY((own->newest[bin] | finished->newest[bin]) && is_regions_end)
+                       ? search_own_bin(self, own, size)
+                       : 0;
     return block_or_null(self->store, fit ? fit : larger);
 }
 
-block *heap_take_low(heap *self, block *from, uint64_t size) {
-    unlist_free(self, from);
-    from->state = BLOCK_TAKEN;
-    if (from->size > size) {
-        block *rest = cut(self, from, from->start + size);
-        set_dirty(rest, from->stamp, from->dirty_start, from->dirty_end);
-        if (from->dirty_start >= rest->start)
-            from->stamp = 0;
-        if (LIKELY(rest->stamp))
-            list_free(self, rest);
-        else
-            merge_and_list(self, rest);
-    }
+/* For a cut outside the dirty part, which leaves one of the two finished. */
+__attribute__((noinline)) static void list_rest(heap *self, block *taken, block *rest,
+                                                uint64_t dirty_start, uint64_t dirty_end) {
+    set_dirty(rest, taken->stamp, dirty_start, dirty_end);
+    if (dirty_start >= rest->start)
+        taken->stamp = 0;
+    if (rest->stamp)
+        list_free(self, rest);
+    else
+        merge_and_list(self, rest);
+}
+
+__attribute__((noinline)) block *heap_take_low(heap *self, block *from, uint64_t size) {
+    stamp last_work = from->stamp;
+    uint64_t dirty_start = from->dirty_start;
+    uint64_t dirty_end = from->dirty_end;
+    bins *home = self->bins_of[stamp_timeline(last_work)];
+    bins_remove(home, self->store, from);
     mark_taken(from);
+    if (from->size == size)
+        return from;
+    block *rest = cut(self, from, from->start + size);
+    if (LIKELY(last_work && dirty_start < rest->start && rest->start < dirty_end)) {
+        rest->stamp = last_work;
+        rest->dirty_start = rest->start;
+        rest->dirty_end = dirty_end;
+        rest->state = BLOCK_FREE;
+        bins_insert(home, self->store, rest);
+    } else {
+        list_rest(self, from, rest, dirty_start, dirty_end);
+    }
     return from;
 }
 

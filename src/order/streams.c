@@ -83,14 +83,29 @@ static sluice_status describe(const streams *self, const driver_scope *scope, ti
     return driver_status(result, "cuStreamGetId", why);
 }
 
-static timeline *find_known(const streams *self, const timeline *who) {
+static timeline *find_known(const streams *self, CUstream stream, uint64_t identity,
+                            CUcontext context) {
     for (unsigned number = 1; number <= self->count; number++) {
         timeline *line = self->timelines[number];
-        if (line->stream == who->stream && line->identity == who->identity &&
-            (!who->context || line->context == who->context))
+        if (line->stream == stream && line->identity == identity &&
+            (!context || line->context == context))
             return line;
     }
     return NULL;
+}
+
+timeline *streams_recognise(streams *self, CUstream stream) {
+    int status = CU_STREAM_CAPTURE_STATUS_NONE;
+    unsigned long long id = 0;
+    if (is_default_stream(stream) || !driver.cuStreamGetId ||
+        CUDA(cuStreamIsCapturing, stream, &status) != CUDA_SUCCESS ||
+        status != CU_STREAM_CAPTURE_STATUS_NONE || CUDA(cuStreamGetId, stream, &id) != CUDA_SUCCESS)
+        return NULL;
+    timeline *line = find_known(self, stream, id + 1, NULL);
+    if (!line || line->foreign_context || line->wanted > line->fenced)
+        return NULL;
+    line->last_used = ++self->uses;
+    return line;
 }
 
 static bool is_older(const timeline *line, const timeline *other) {
@@ -159,7 +174,7 @@ sluice_status streams_identify(streams *self, const driver_scope *scope, CUstrea
     TRY(describe(self, scope, &who, state, why));
     if (*state == CAPTURING || *state == CAPTURE_RUINED)
         return SLUICE_OK;
-    timeline *line = find_known(self, &who);
+    timeline *line = find_known(self, stream, who.identity, who.context);
     if (!line)
         TRY(admit(self, &who, *state == NOT_CAPTURING, &line, why));
     else if (!line->identity) /* the handle may mean a new stream by now */

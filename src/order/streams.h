@@ -63,6 +63,19 @@ static inline timeline *streams_attached(streams *self, CUstream stream) {
     return found;
 }
 
+/* The timeline that was guessed, if the guess holds and no capture is announced; else NULL. */
+static inline timeline *streams_confirm_attached(streams *self, unsigned guess, CUstream stream) {
+    timeline *line = self->timelines[guess];
+    if (UNLIKELY(!line->attachments || line->stream != stream || self->captures_announced))
+        return NULL;
+    line->last_used = ++self->uses;
+    return line;
+}
+
+/* The timeline of an unattached stream that was named before, is not capturing and is owed no
+ * fence; else NULL. It needs no driver scope: a stream with a known id has outlived any reset. */
+timeline *streams_recognise(streams *self, CUstream stream);
+
 /* The timeline of a stream that is not attached. *found is not set if it is itself in a capture. */
 sluice_status streams_identify(streams *self, const driver_scope *scope, CUstream stream,
                                timeline **found, capture_state *state, failure *why);

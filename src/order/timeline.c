@@ -111,6 +111,16 @@ sluice_status timeline_fence(timeline *self, failure *why) {
     return leave_context(self, &scope, status);
 }
 
+bool timeline_try_fence(timeline *self) {
+    failure ignored;
+    fence *next = &self->fences[ring_index(self, self->fence_count)];
+    if (self->fence_count == MAX_FENCES || !next->event ||
+        record(self, next, &ignored) != SLUICE_OK)
+        return false;
+    self->fence_count++;
+    return true;
+}
+
 /* If the fence of this rank has finished, drops it and the older ones. */
 static sluice_status try_to_pass(timeline *self, unsigned rank, bool *passed, failure *why) {
     const fence *asked = &self->fences[ring_index(self, rank)];

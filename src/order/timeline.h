@@ -13,7 +13,7 @@
 #include <stdatomic.h>
 
 /* With this many unfinished, the newest fence is moved forward instead of adding one. */
-enum { MAX_FENCES = 8 };
+enum { MAX_FENCES = 16 };
 
 typedef struct fence {
     CUevent event;
@@ -87,6 +87,10 @@ sluice_status timeline_lane_event(timeline *lane, CUevent *event, failure *why);
 
 /* Closes the open epoch. The stream must be alive and not capturing. */
 sluice_status timeline_fence(timeline *self, failure *why);
+
+/* The same with no driver scope, which making or querying an event would need. False if it takes
+ * that, or the driver fails. */
+bool timeline_try_fence(timeline *self);
 
 /* Asks the driver which fences have finished. */
 sluice_status timeline_poll(timeline *self, failure *why);

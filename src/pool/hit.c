@@ -18,7 +18,7 @@ block *take_hit(pool *self, const request *wanted) {
     uint64_t end = start + wanted->size;
     if (UNLIKELY(end > home->frontier || !region_touch(home, start, end)))
         return NULL;
-    if (LIKELY(start == found->start))
+    if (LIKELY(wanted->alignment == BLOCK_ALIGNMENT || start == found->start))
         return heap_take_low(from, found, wanted->size);
     stamp inherited = found->stamp;
     block *taken = heap_take_range(from, found, start, end);
@@ -40,4 +40,16 @@ void hand_out(pool *self, const request *wanted, block *taken) {
     if (lender)
         cache_lend(lender, taken);
     pool_stay_awake(self);
+}
+
+uint64_t serve_hit(pool *self, const request *wanted) {
+    if (UNLIKELY(!account_charge(wanted->account, wanted->requested)))
+        return 0;
+    block *taken = take_hit(self, wanted);
+    if (UNLIKELY(!taken)) {
+        account_refund(wanted->account, wanted->requested);
+        return 0;
+    }
+    hand_out(self, wanted, taken);
+    return taken->start;
 }

@@ -14,8 +14,20 @@ static inline block *find_for(const request *wanted) {
     return heap_find(from, wanted->timeline->number, request_padded_size(wanted));
 }
 
+/* The stream's timeline, if a call on it can do without a driver scope; else NULL. */
+static inline timeline *known_timeline(pool *self, CUstream stream) {
+    if (self->streams.captures_announced)
+        return NULL;
+    timeline *line = streams_attached(&self->streams, stream);
+    return line || self->has_unannounced_captures ? line
+                                                  : streams_recognise(&self->streams, stream);
+}
+
 /* NULL on a miss. */
 block *take_hit(pool *self, const request *wanted);
+
+/* Charges the account, takes a hit and hands it out. 0, with nothing changed, if that fails. */
+uint64_t serve_hit(pool *self, const request *wanted);
 
 /* Makes a taken block live. Its account has been charged. */
 void hand_out(pool *self, const request *wanted, block *taken);

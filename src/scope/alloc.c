@@ -1,4 +1,4 @@
-/* Allocating: the stream's cache, then a hit in the owner's arena, then the driver. */
+/* Allocating: a hit in the owner's arena, then the driver. */
 #include "pool/context.h"
 #include "pool/explain.h"
 #include "pool/hit.h"
@@ -8,21 +8,8 @@
 #include "scope/calls.h"
 #include "scope/capture.h"
 #include "scope/graph_pool.h"
+#include "scope/hits.h"
 #include "scope/tags.h"
-
-static inline bool is_ordinary(const order *wish) {
-    return !wish->graph_pool && !wish->sharing;
-}
-
-static inline uint64_t take_from_cache(pool *self, const order *wish, CUstream stream) {
-    if (wish->size > LARGEST_CACHED_BLOCK || wish->alignment != BLOCK_ALIGNMENT ||
-        !is_ordinary(wish))
-        return 0;
-    cache *own = cache_of(self, streams_guess_attached(&self->streams, stream));
-    uint64_t generation = 0;
-    account *payer = own ? tag_guess_account(self, wish->default_tag, &generation) : NULL;
-    return payer ? cache_alloc(own, stream, wish->size, payer, generation) : 0;
-}
 
 static inline sluice_status charge(const pool *self, const request *wanted, failure *why) {
     if (UNLIKELY(wanted->account->paused))
@@ -75,8 +62,8 @@ static sluice_status serve(pool *self, const order *wish, const driver_scope *sc
     if (who.state == CAPTURE_RUINED || (who.graph_pool && wish->sharing))
         return streams_refuse_state(wish->stream, who.state, why);
     TRY(choose_arena(self, wish, who.graph_pool, wanted, why));
-    TRY(charge(self, wanted, why));
     wanted->timeline = who.line;
+    TRY(charge(self, wanted, why));
     wanted->cannot_wait = who.state != NOT_CAPTURING;
     block *taken = wish->sharing ? NULL : take_hit(self, wanted);
     sluice_status status = taken ? SLUICE_OK : serve_miss(self, wanted, &taken, why);
@@ -106,40 +93,32 @@ __attribute__((noinline)) static sluice_status serve_with_driver(pool *self, ord
     TRY(pool_enter_driver(self, &scope, why));
     request wanted = request_for(self, &wish);
     sluice_status status = serve(self, &wish, &scope, &wanted, address, why);
+    if (status == SLUICE_OUT_OF_MEMORY)
+        attach_shortage(self, &wanted, why);
     driver_leave(&scope);
-    if (status == SLUICE_OUT_OF_MEMORY) {
-        self->failures++;
-        wanted.account->failures++;
-    }
     return status;
 }
 
 /* Leaves every failure for the driver's path to meet again, and report. */
-static inline uint64_t serve_hit(pool *self, const order *wish, CUstream stream, failure *why) {
+static uint64_t serve_without_scope(pool *self, const order *wish, failure *why) {
+    if (wish->sharing || wish->size > self->pages.card.total)
+        return 0;
     request wanted = request_for(self, wish);
-    wanted.timeline = streams_attached(&self->streams, stream);
-    if (UNLIKELY(!wanted.timeline || self->streams.captures_announced || wish->sharing ||
-                 choose_arena(self, wish, NULL, &wanted, why) != SLUICE_OK ||
-                 charge(self, &wanted, why) != SLUICE_OK))
+    wanted.timeline = known_timeline(self, canonical_stream(wish->stream));
+    if (!wanted.timeline || choose_arena(self, wish, NULL, &wanted, why) != SLUICE_OK ||
+        wanted.account->paused)
         return 0;
-    block *taken = take_hit(self, &wanted);
-    if (UNLIKELY(!taken)) {
-        account_refund(wanted.account, wish->size);
-        return 0;
-    }
-    hand_out(self, &wanted, taken);
-    return taken->start;
+    return serve_hit(self, &wanted);
 }
 
 sluice_status scope_alloc(pool *self, const order *wish, uint64_t *address, failure *why) {
-    CUstream stream = canonical_stream(wish->stream);
-    *address = take_from_cache(self, wish, stream);
+    bool is_usual = wish->alignment == BLOCK_ALIGNMENT && !wish->graph_pool && !wish->sharing;
+    *address = is_usual ? scope_try_alloc(self, wish->size, wish->stream, wish->default_tag) : 0;
     if (*address)
         return SLUICE_OK;
     lock_acquire(&self->lock);
-    *address = serve_hit(self, wish, stream, why);
-    sluice_status status =
-        LIKELY(*address) ? SLUICE_OK : serve_with_driver(self, *wish, address, why);
+    *address = serve_without_scope(self, wish, why);
+    sluice_status status = *address ? SLUICE_OK : serve_with_driver(self, *wish, address, why);
     lock_release(&self->lock);
     return status;
 }

@@ -16,9 +16,6 @@ typedef struct order {
 
 sluice_status scope_alloc(pool *self, const order *wish, uint64_t *address, failure *why);
 
-/* Frees into the stream's cache, without the pool's lock. False if that cannot be done. */
-bool scope_free_to_cache(pool *self, uint64_t address, CUstream stream);
-
 /* These three give SLUICE_INVALID_POINTER, and leave `why` alone, unless `address` starts one of
  * this pool's live blocks. */
 sluice_status scope_free(pool *self, uint64_t address, CUstream stream, failure *why);

@@ -1,10 +1,12 @@
 /* Freeing a block, recording a stream on it, and describing it. */
 #include "pool/context.h"
+#include "pool/hit.h"
 #include "pool/live.h"
 #include "pool/owner.h"
 #include "pool/trim.h"
 #include "scope/calls.h"
 #include "scope/capture.h"
+#include "scope/hits.h"
 
 /* `queued` is the stamp of all that `line` has queued. False if host memory ran out. */
 typedef bool block_action(pool *self, block_id *link, timeline *line, stamp queued);
@@ -47,20 +49,16 @@ static inline sluice_status act(pool *self, block_action *action, uint64_t addre
     block_id *link = find_live_link(self, address);
     if (UNLIKELY(!link))
         return SLUICE_INVALID_POINTER;
-    timeline *line = streams_attached(&self->streams, stream);
-    if (UNLIKELY(!line || self->streams.captures_announced))
+    timeline *line = known_timeline(self, stream);
+    if (!line || (!line->attachments && (self->over_limit || !timeline_try_fence(line))))
         return act_with_driver(self, action, address, stream, why);
-    return LIKELY(action(self, link, line, timeline_open(line))) ? SLUICE_OK
-                                                                 : FAIL_HOST_MEMORY(why);
-}
-
-bool scope_free_to_cache(pool *self, uint64_t address, CUstream stream) {
-    stream = canonical_stream(stream);
-    cache *own = cache_of(self, streams_guess_attached(&self->streams, stream));
-    return own && cache_free(own, stream, address);
+    stamp queued = line->attachments ? timeline_open(line) : line->fenced;
+    return action(self, link, line, queued) ? SLUICE_OK : FAIL_HOST_MEMORY(why);
 }
 
 sluice_status scope_free(pool *self, uint64_t address, CUstream stream, failure *why) {
+    if (scope_try_free(self, address, stream))
+        return SLUICE_OK;
     lock_acquire(&self->lock);
     sluice_status status = act(self, free_live, address, canonical_stream(stream), why);
     lock_release(&self->lock);

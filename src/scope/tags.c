@@ -53,18 +53,26 @@ const char *tag_get(void) {
     return chosen.name[0] ? chosen.name : NULL;
 }
 
-static inline choice *tag_in_force(const char *default_tag) {
-    if (UNLIKELY(atomic_load_explicit(&tags_are_used, memory_order_relaxed)) && chosen.name[0])
-        return &chosen;
-    return default_tag ? choose(&last_default, default_tag) : NULL;
+static inline bool has_own_tag(void) {
+    return UNLIKELY(atomic_load_explicit(&tags_are_used, memory_order_relaxed)) && chosen.name[0];
 }
 
 account *tag_guess_account(pool *self, const char *default_tag, uint64_t *generation) {
-    const choice *tag = tag_in_force(default_tag);
-    *generation = tag ? tag->generation : 0;
-    if (!tag)
+    *generation = 0;
+    bool has_own = has_own_tag();
+    if (LIKELY(!has_own && !default_tag))
         return &self->untagged;
-    return tag->pool == self ? tag->account : NULL;
+    const choice *tag = has_own ? &chosen : &last_default;
+    if (tag->pool != self || (!has_own && strcmp(default_tag, tag->name) != 0))
+        return NULL;
+    *generation = tag->generation;
+    return tag->account;
+}
+
+bool tag_guess_holds(const pool *self, const account *guess, uint64_t generation) {
+    return LIKELY(guess == &self->untagged) ||
+           (atomic_load(&guess->generation) == generation && guess->home && !guess->ended &&
+            !guess->home->ended);
 }
 
 /* With "" it finds an account that waits for a tag. */
@@ -127,12 +135,10 @@ __attribute__((noinline)) static sluice_status look_up_account(pool *self, choic
 sluice_status tag_thread_account(pool *self, const char *default_tag, account **found,
                                  failure *why) {
     *found = &self->untagged;
-    choice *tag = tag_in_force(default_tag);
-    if (!tag)
+    if (!has_own_tag() && !default_tag)
         return SLUICE_OK;
-    const account *guess = tag->pool == self ? tag->account : NULL;
-    if (UNLIKELY(!guess || atomic_load(&guess->generation) != tag->generation || !guess->home ||
-                 guess->ended || guess->home->ended))
+    choice *tag = has_own_tag() ? &chosen : choose(&last_default, default_tag);
+    if (UNLIKELY(tag->pool != self || !tag_guess_holds(self, tag->account, tag->generation)))
         TRY(look_up_account(self, tag, why));
     *found = tag->account;
     return SLUICE_OK;

@@ -13,11 +13,13 @@ sluice_status tag_check_name(const char *name, failure *why);
 void tag_set(const char *name);
 const char *tag_get(void);
 
-/* In these two, `default_tag` stands in if the thread has no tag. It has been checked, or is NULL.
- */
+/* Below, `default_tag` stands in if the thread has no tag, unless it is NULL. */
 
 /* The account that the thread last used on this pool, and its generation then; or NULL. No lock. */
 account *tag_guess_account(pool *self, const char *default_tag, uint64_t *generation);
+
+/* For holders of the lock: whether a guess is still the tag's account, and has a home. */
+bool tag_guess_holds(const pool *self, const account *guess, uint64_t generation);
 
 /* For holders of the lock: the account of the thread's tag, with a home, made if need be. */
 sluice_status tag_thread_account(pool *self, const char *default_tag, account **found,

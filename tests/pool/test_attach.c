@@ -105,3 +105,19 @@ TEST(many_streams_can_be_attached_at_once, .card = GIB, .backends = VMM, .stream
         stream_destroy(streams[i]);
     }
 }
+
+/* Is it capturing, and which stream is it, for each call; a fence for the free; now and then a
+ * poll.
+ */
+TEST(a_known_unattached_stream_costs_few_driver_calls, .card = 64 * MIB, .backends = VMM | PLAIN,
+     .streams = UNATTACHED) {
+    enum { PAIRS = 320 };
+    stream s = stream_create();
+    uint64_t before = 0;
+    for (int pair = -PAIRS; pair < PAIRS; pair++) {
+        before = pair == 0 ? stats_now().driver_calls : before;
+        block_free(block_alloc(KIB, s));
+        stream_finish(s);
+    }
+    CHECK_LE(stats_now().driver_calls - before, 6 * PAIRS);
+}
