@@ -30,8 +30,13 @@ static bool takes(const command_syntax *syntax, const setting *row) {
 }
 
 static void print_help(const command_syntax *syntax) {
-    printf("Usage: sluice %s%s%s [FLAGS] [SETTINGS]\n\n%s\n\nFlags:\n", syntax->name,
-           syntax->operand ? " " : "", syntax->operand ? syntax->operand : "", syntax->summary);
+    if (syntax->runs_operand)
+        printf("Usage: sluice %s [FLAGS] [SETTINGS] -- %s [ARGUMENTS]\n", syntax->name,
+               syntax->operand);
+    else
+        printf("Usage: sluice %s%s%s [FLAGS] [SETTINGS]\n", syntax->name,
+               syntax->operand ? " " : "", syntax->operand ? syntax->operand : "");
+    printf("\n%s\n\nFlags:\n", syntax->summary);
     for (const flag *own = syntax->flags; own->name != NULL; own++)
         printf("  --%s%s%s\n      %s\n", own->name, own->value_name ? " " : "",
                own->value_name ? own->value_name : "", own->meaning);
@@ -133,33 +138,22 @@ static sluice_status read_flag(parser *state, const char *argument, failure *why
 }
 
 static sluice_status read_operand(parser *state, const char *argument, failure *why) {
-    if (state->syntax->operand != NULL && state->parsed->operand == NULL) {
+    const command_syntax *syntax = state->syntax;
+    const setting *row = setting_find((span){argument, strcspn(argument, "=")});
+    bool is_setting_for_program = syntax->runs_operand && row != NULL && strchr(argument, '=');
+    if (syntax->operand != NULL && state->parsed->operand == NULL && !is_setting_for_program) {
         state->parsed->operand = argument;
+        if (syntax->runs_operand) {
+            state->parsed->program = state->next - 1;
+            state->next = state->end;
+        }
         return SLUICE_OK;
     }
-    const setting *row = setting_find((span){argument, strcspn(argument, "=")});
     if (takes(state->syntax, row))
         return FAIL(why, SLUICE_INVALID_ARGUMENT, "unexpected argument %s; did you mean '--%s'?",
                     text_quote(argument).text, row->key);
     return FAIL(why, SLUICE_INVALID_ARGUMENT, "unexpected argument %s; see 'sluice %s --help'",
                 text_quote(argument).text, state->syntax->name);
-}
-
-/* Each value is quoted, so that a comma in a path cannot start another setting. */
-static sluice_status write_settings_text(options *parsed, failure *why) {
-    size_t used = 0;
-    for (const setting *row = settings_table; row->key != NULL; row++) {
-        if ((parsed->values.given & setting_bit(row)) == 0)
-            continue;
-        setting_value value;
-        setting_show(row, &parsed->values, &value);
-        used += (size_t)snprintf(parsed->settings_text + used, sizeof parsed->settings_text - used,
-                                 "%s%s=\"%s\"", used > 0 ? "," : "", row->key, value.text);
-        if (used > SETTINGS_MAX_TEXT)
-            return FAIL(why, SLUICE_INVALID_SETTING, "the settings are longer than %d bytes",
-                        SETTINGS_MAX_TEXT);
-    }
-    return SLUICE_OK;
 }
 
 static sluice_status read_arguments(parser *state, failure *why) {
@@ -180,7 +174,7 @@ static sluice_status read_arguments(parser *state, failure *why) {
     if (state->syntax->operand != NULL && parsed->operand == NULL)
         return FAIL(why, SLUICE_INVALID_ARGUMENT, "%s is missing; for example: %s",
                     state->syntax->operand, state->syntax->example);
-    TRY(write_settings_text(parsed, why));
+    TRY(settings_write(&parsed->values, parsed->values.given, parsed->settings_text, why));
     parsed->from_flags = parsed->values.given;
     parsed->values.given |= parsed->from_environment;
     return SLUICE_OK;
@@ -190,15 +184,40 @@ bool options_parse(const command_syntax *syntax, int argc, char **argv, options 
                    int *exit_status) {
     memset(parsed, 0, sizeof *parsed);
     *exit_status = EXIT_SUCCESS;
-    if (asks_for_help(argc, argv)) {
+    parser state = {syntax, parsed, argv + 1, argv + argc};
+    failure why;
+    sluice_status status = read_arguments(&state, &why);
+    if (asks_for_help(parsed->program ? (int)(parsed->program - argv) : argc, argv)) {
         print_help(syntax);
         return false;
     }
-    parser state = {syntax, parsed, argv + 1, argv + argc};
-    failure why;
-    if (read_arguments(&state, &why) == SLUICE_OK)
+    if (status == SLUICE_OK)
         return true;
     complain(syntax->name, "%s", why.message);
     *exit_status = EXIT_USAGE;
     return false;
+}
+
+/* A size and a share cannot be compared without the card. */
+static bool is_above(amount a, amount b) {
+    return (b.bytes > 0 && a.bytes > b.bytes) || (b.share > 0 && a.share > b.share);
+}
+
+conflict find_conflict(const settings *values, failure *why) {
+    int unlimited = 0;
+    int overfilled = 0;
+    for (int device = 0; device < SETTINGS_MAX_DEVICES; device++) {
+        unlimited +=
+            values->policy == POLICY_FIXED && amount_is_zero(settings_limit(values, device));
+        overfilled += is_above(values->prealloc, settings_limit(values, device));
+    }
+    if (unlimited + overfilled == 0)
+        return CONFLICT_NONE;
+    bool is_everywhere = unlimited + overfilled == SETTINGS_MAX_DEVICES;
+    const char *where =
+        unlimited > 0 ? " on a device that has none" : " on a device with that limit";
+    failure_set(why, SLUICE_INVALID_SETTING, "%s, so the first allocation will fail%s",
+                unlimited > 0 ? "policy=fixed needs a limit" : "prealloc is above the limit",
+                is_everywhere ? "" : where);
+    return is_everywhere ? CONFLICT_EVERYWHERE : CONFLICT_SOMEWHERE;
 }

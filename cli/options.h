@@ -28,10 +28,12 @@ typedef struct command_syntax {
     const char *example;      /* a whole command line, for --help */
     const flag *flags;        /* ends with a row of zeros */
     const char *only_setting; /* the one key that it takes as a flag, or NULL for all */
+    bool runs_operand;        /* the operand is a program, and all that follows is its own */
 } command_syntax;
 
 typedef struct options {
-    const char *operand;                       /* a lone "-" is an operand, as is all after "--" */
+    const char *operand; /* a lone "-" is an operand, as is all after "--" */
+    char **program;      /* with runs_operand: it and its arguments, ending with NULL */
     char settings_text[SETTINGS_MAX_TEXT + 1]; /* the setting flags, for sluice_configure */
     settings values;                           /* the defaults, then $SLUICE, then those flags */
     uint32_t from_environment, from_flags;     /* which keys each has set: see setting_bit */
@@ -41,6 +43,12 @@ typedef struct options {
  * true. Otherwise it has printed the help or an error, and the command returns *exit_status. */
 bool options_parse(const command_syntax *syntax, int argc, char **argv, options *parsed,
                    int *exit_status);
+
+typedef enum conflict { CONFLICT_NONE, CONFLICT_SOMEWHERE, CONFLICT_EVERYWHERE } conflict;
+
+/* On which devices the settings contradict each other, and how. They may come in any order, so the
+ * library refuses that only at a device's first use. */
+conflict find_conflict(const settings *values, failure *why);
 
 /* Prints "sluice COMMAND: MESSAGE" and a newline to standard error. `command` may be NULL. Users'
  * text in a message goes through text_quote. */

@@ -19,6 +19,10 @@ static const metric metrics[] = {
     {"failures_total", "counter", "Allocations that ran out of memory",
      offsetof(wire_row, failures)}};
 
+static const metric bypassed = {"bypassed_bytes", "gauge",
+                                "Live bytes that went around Sluice to the driver",
+                                offsetof(wire_row, bypassed)};
+
 /* A label must be UTF-8, and differ wherever the names do. */
 static void write_label(FILE *out, const char *label, const char *name) {
     escaped_name escaped = text_escape(name);
@@ -84,4 +88,5 @@ void show_metrics(FILE *out, const peer_list *peers) {
         write_family(out, peers, &metrics[i], false);
         write_family(out, peers, &metrics[i], true);
     }
+    write_family(out, peers, &bypassed, false);
 }

@@ -6,7 +6,7 @@
 enum { COMMAND_WIDTH = 12 };
 
 /* The tag comes last, since it may have any width. */
-#define ROW_FORMAT "%*s %-*s %3s %11s %11s %11s %11s  %s\n"
+#define ROW_FORMAT "%*s %-*s %3s %11s %11s %11s %11s %11s  %s\n"
 
 /* Only ASCII, whose width is known, and cut to fit. */
 static short_text command_text(const char *command) {
@@ -37,7 +37,8 @@ static void show_row(FILE *out, int id_width, const peer *owner, const wire_row 
     (void)fprintf(out, ROW_FORMAT, id_width, has_tag ? "" : owner->id.text, COMMAND_WIDTH,
                   has_tag ? "" : command_text(owner->header.command).text, has_tag ? "" : device,
                   size_text(row->in_use).text, size_text(row->held).text,
-                  size_or_dash(row->limit).text, size_or_dash(row->paused).text, tag);
+                  size_or_dash(row->limit).text, size_or_dash(row->paused).text,
+                  size_or_dash(row->bypassed).text, tag);
 }
 
 /* With no named tag on a device, its untagged row would only repeat the total. */
@@ -53,7 +54,7 @@ static void show_card(FILE *out, int id_width, const peer_list *peers, const wir
                   card->flags & WIRE_ROW_HAS_CARD_FREE ? size_text(card->card_free).text
                                                        : "an unknown amount");
     (void)fprintf(out, ROW_FORMAT, id_width, "PID", COMMAND_WIDTH, "COMMAND", "DEV", "IN USE",
-                  "HELD", "LIMIT", "PAUSED", "TAG");
+                  "HELD", "LIMIT", "PAUSED", "AROUND", "TAG");
     for (size_t i = 0; i < peers->all.count; i++) {
         const peer *each = &peers->all.items[i];
         for (size_t j = 0; j < each->row_count; j++)

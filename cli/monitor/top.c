@@ -34,6 +34,8 @@ static size_t write_device(json_writer *json, const peer *owner, size_t at) {
     json_integer(json, "card_total", row->card_total);
     integer_or_null(json, "card_free", (row->flags & WIRE_ROW_HAS_CARD_FREE) != 0, row->card_free);
     write_counters(json, row);
+    json_integer(json, "bypassed", row->bypassed);
+    json_integer(json, "bypassed_total", row->bypassed_total);
     json_begin_array(json, "tags");
     for (at++; at < owner->row_count && row_is_tag(&owner->rows[at]); at++) {
         json_begin_object(json, NULL);

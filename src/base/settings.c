@@ -2,6 +2,7 @@
 #include "base/settings.h"
 #include "base/settings_table.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -158,6 +159,30 @@ sluice_status settings_from_environment(settings *values, failure *why) {
     const char *text = secure_getenv("SLUICE");
     if (text != NULL && settings_apply(values, text, why) != SLUICE_OK)
         return failed_in("$SLUICE", why);
+    return SLUICE_OK;
+}
+
+bool settings_are_off(void) {
+    const char *text = secure_getenv("SLUICE");
+    return text != NULL && span_is(unwrap(span_of(text)), "off");
+}
+
+/* Each value is quoted, so that a comma in a path cannot start another setting. */
+sluice_status settings_write(const settings *values, uint32_t keys,
+                             char text[SETTINGS_MAX_TEXT + 1], failure *why) {
+    size_t used = 0;
+    text[0] = '\0';
+    for (const setting *row = settings_table; row->key != NULL; row++) {
+        if ((keys & setting_bit(row)) == 0)
+            continue;
+        setting_value value;
+        setting_show(row, values, &value);
+        used += (size_t)snprintf(text + used, SETTINGS_MAX_TEXT + 1 - used, "%s%s=\"%s\"",
+                                 used > 0 ? "," : "", row->key, value.text);
+        if (used > SETTINGS_MAX_TEXT)
+            return FAIL(why, SLUICE_INVALID_SETTING, "the settings are longer than %d bytes",
+                        SETTINGS_MAX_TEXT);
+    }
     return SLUICE_OK;
 }
 

@@ -42,6 +42,13 @@ sluice_status setting_assign(const setting *row, settings *values, span text, fa
 
 void setting_show(const setting *row, const settings *values, setting_value *value);
 
+/* Writes the keys whose bits are in `keys`, as text that settings_apply reads back. */
+sluice_status settings_write(const settings *values, uint32_t keys,
+                             char text[SETTINGS_MAX_TEXT + 1], failure *why);
+
+/* Whether $SLUICE is "off". */
+bool settings_are_off(void);
+
 /* Whether it is true or false. */
 bool setting_is_switch(const setting *row);
 

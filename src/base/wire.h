@@ -44,7 +44,8 @@ typedef struct wire_row {
     uint32_t device, flags;
     uint8_t uuid[16];
     uint64_t in_use, held, limit, paused, pending, allocations, failures;
-    uint64_t card_total, card_free, released; /* only in a device's row */
+    uint64_t card_total, card_free, released; /* only in a device's row, as are the next */
+    uint64_t bypassed, bypassed_total;
     char tag[256];
 } wire_row;
 

@@ -34,6 +34,25 @@ sluice_status answer_limit(span value, failure *why) {
     return process_configure(text, why);
 }
 
+static _Atomic(const bypass_figures *) bypasses[MAX_DEVICES];
+
+void answer_with_bypass(int device, const bypass_figures *figures) {
+    if (device >= 0 && device < MAX_DEVICES)
+        atomic_store(&bypasses[device], figures);
+}
+
+/* False if nothing has gone around Sluice on the row's device. */
+static bool fill_in_bypass(wire_row *row) {
+    const bypass_figures *figures = atomic_load(&bypasses[row->device]);
+    if (!figures)
+        return false;
+    memcpy(row->uuid, figures->uuid, sizeof row->uuid);
+    row->card_total = figures->card_total;
+    row->bypassed = atomic_load(&figures->live);
+    row->bypassed_total = atomic_load(&figures->total);
+    return true;
+}
+
 static wire_row row_of(const card *gpu, const sluice_stats *stats) {
     wire_row row = {.device = (uint32_t)gpu->ordinal,
                     .in_use = stats->in_use,
@@ -62,6 +81,7 @@ static wire_row device_row(pool *home, const trim_tally *tally) {
     sluice_stats stats = {0};
     pool_get_stats(home, &stats);
     wire_row row = row_of(gpu, &stats);
+    (void)fill_in_bypass(&row);
     row.card_total = gpu->total;
     row.released = tally->released[gpu->ordinal];
     failure ignored; /* the counters are worth seeing even when the driver has stopped answering */
@@ -91,9 +111,16 @@ static sluice_status add_rows(reply_bytes *reply, wire_header *header, const tri
                               bool with_tags, failure *why) {
     pool *homes[MAX_DEVICES + 1]; /* read once, since exit empties the list */
     size_t devices = 0;
+    bool has_row[MAX_DEVICES] = {false};
     for (; (homes[devices] = process_pool_in_use(devices)) != NULL; devices++) {
         wire_row row = device_row(homes[devices], tally);
+        has_row[row.device] = true;
         TRY(add_row(reply, header, &row, why));
+    }
+    for (uint32_t device = 0; device < MAX_DEVICES; device++) {
+        wire_row row = {.device = device};
+        if (!has_row[device] && fill_in_bypass(&row))
+            TRY(add_row(reply, header, &row, why));
     }
     for (size_t i = 0; i < devices && with_tags; i++)
         TRY(add_tags(reply, header, homes[i], why));

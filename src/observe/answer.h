@@ -3,6 +3,7 @@
 #define SLUICE_OBSERVE_ANSWER_H
 
 #include "base/array.h"
+#include "base/private.h"
 #include "base/wire.h"
 #include "process/process.h"
 
@@ -15,6 +16,9 @@ typedef struct trim_tally {
 sluice_status answer_trim(trim_tally *tally, bool *pending, failure *why);
 
 sluice_status answer_limit(span value, failure *why);
+
+/* From now on replies carry these figures. */
+void answer_with_bypass(int device, const bypass_figures *figures);
 
 /* The caller frees `items`. */
 typedef ARRAY(char) reply_bytes;

@@ -21,7 +21,7 @@ MIB = 1 << 20
 NOBODY = 65534
 REPORT = b"sluice1 report\n"
 HEADER = struct.Struct("8sIIQ64s768s")
-ROW = struct.Struct("II16s10Q256s")
+ROW = struct.Struct("II16s12Q256s")
 
 
 @pytest.fixture(autouse=True)
@@ -332,7 +332,7 @@ def impostor(reply):
 def reply_of(*rows, count=None, status=0, command=b"x", message=b""):
     header = HEADER.pack(b"sluice1 ", status, count or len(rows), 0, command, message)
     return header + b"".join(
-        ROW.pack(0, tag is not None, b"", *[1] * 10, tag or b"") for tag in rows
+        ROW.pack(0, tag is not None, b"", *[1] * 12, tag or b"") for tag in rows
     )
 
 

@@ -81,7 +81,7 @@ def test_the_table(start, command):
     child(f"alloc({64 * MIB}, b'llama')")
     lines = [" ".join(line.split()) for line in command("top").stdout.splitlines()]
     assert lines[0] == f"{UUID}: 1.00 GiB total, 958.00 MiB free"
-    assert lines[1] == "PID COMMAND DEV IN USE HELD LIMIT PAUSED TAG"
+    assert lines[1] == "PID COMMAND DEV IN USE HELD LIMIT PAUSED AROUND TAG"
     assert re.fullmatch(
         rf"{child.pid} python\S* 0 64.00 MiB 66.00 MiB 512.00 MiB - \(all\)", lines[2]
     )

@@ -1,0 +1,34 @@
+#include "blocks.h"
+
+#include "bypass.h"
+#include "messages.h"
+#include "pools.h"
+#include "session.h"
+
+CUresult block_take(entry *block, CUstream stream, framework_id id) {
+    void *ptr = NULL;
+    const char *tag = framework_tag(id);
+    TRY_CUDA(result_of(tag ? sluice_alloc_tagged(&ptr, block->size, block->device, stream, tag)
+                           : sluice_alloc(&ptr, block->size, block->device, stream)));
+    block->address = (uintptr_t)ptr;
+    block->is_served = true;
+    if (ledger_add(block))
+        return CUDA_SUCCESS;
+    (void)sluice_free(ptr, stream);
+    return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+void block_give_back(entry *block, CUstream stream) {
+    (void)ledger_take(block->address, block);
+    (void)sluice_free((void *)(uintptr_t)block->address, stream);
+}
+
+CUresult block_settle(const entry *block, CUresult result) {
+    if (result != CUDA_SUCCESS)
+        (void)ledger_add(block);
+    else if (!block->is_served)
+        bypass_subtract(block);
+    else if (block->usage)
+        atomic_fetch_sub(&block->usage->used, block->size);
+    return result;
+}

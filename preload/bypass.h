@@ -1,0 +1,23 @@
+/* The memory that goes around Sluice, and the proof that the rest does not. */
+#ifndef SLUICE_PRELOAD_BYPASS_H
+#define SLUICE_PRELOAD_BYPASS_H
+
+#include "ledger.h"
+
+typedef enum bypass_cause {
+    BYPASS_NONE,
+    BYPASS_FRAMEWORK, /* the caller uses cuMemAlloc, or is left alone */
+    BYPASS_SPECIAL_POOL,
+    BYPASS_OTHER_CONTEXT,
+    BYPASS_CAPTURE,
+    BYPASS_CAUSES
+} bypass_cause;
+
+/* Counts what the driver has served, and enters it in the ledger. */
+void bypass_add(const entry *added, framework_id id, bypass_cause cause);
+void bypass_subtract(const entry *freed);
+
+/* Prints the summary if it was asked for, and warns if most memory went around. */
+void bypass_report_at_exit(void);
+
+#endif

@@ -1,0 +1,169 @@
+/* The stand-ins for cuMemAlloc and the calls that go with it. Under serve=all its memory is usable
+ * on any stream at once, and its free waits for all work; otherwise it is only counted. */
+#include "blocks.h"
+#include "bypass.h"
+#include "caller.h"
+#include "devices.h"
+#include "messages.h"
+#include "session.h"
+#include "streams.h"
+
+enum { PITCH_ALIGNMENT = 512 };
+
+typedef struct classic_request {
+    framework_id id;
+    int device;
+    bypass_cause cause; /* or BYPASS_NONE, to serve it */
+} classic_request;
+
+/* False if the call is for the driver to refuse. */
+static bool examine(call_site site, classic_request *wanted) {
+    CUcontext context = NULL;
+    if (!session_is_open() || REAL(cuCtxGetCurrent, &context) != CUDA_SUCCESS ||
+        device_of_context(context, &wanted->device) != CUDA_SUCCESS)
+        return false;
+    wanted->id = caller_framework(site);
+    if (session_leaves_alone(wanted->id) || session_serve(wanted->id) != SERVE_ALL)
+        wanted->cause = BYPASS_FRAMEWORK;
+    else if (!device_has_primary_context(wanted->device, context))
+        wanted->cause = BYPASS_OTHER_CONTEXT; /* it is to die with that context */
+    else
+        wanted->cause = streams_may_be_capturing() ? BYPASS_CAPTURE : BYPASS_NONE;
+    return true;
+}
+
+static CUresult serve(const classic_request *wanted, CUdeviceptr *address, size_t size) {
+    CUstream quiet = NULL;
+    TRY_CUDA(session_admit(wanted->id, wanted->device, 0));
+    TRY_CUDA(device_quiet_stream(wanted->device, &quiet));
+    entry block = {.size = size, .device = wanted->device, .is_classic = true};
+    TRY_CUDA(block_take(&block, quiet, wanted->id));
+    /* Short of memory, Sluice may have made the stream wait for the block's last user. */
+    CUresult result = REAL(cuStreamSynchronize, quiet);
+    if (result == CUDA_SUCCESS)
+        *address = block.address;
+    else
+        block_give_back(&block, quiet);
+    return result;
+}
+
+static void count_bypass(const classic_request *wanted, CUdeviceptr address, size_t size) {
+    entry block = {.address = address, .size = size, .device = wanted->device, .is_classic = true};
+    bypass_add(&block, wanted->id, wanted->cause);
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
+    classic_request wanted;
+    if (!address || size == 0 || !examine(CALL_SITE, &wanted))
+        return REAL(cuMemAlloc_v2, address, size);
+    if (wanted.cause == BYPASS_NONE)
+        return serve(&wanted, address, size);
+    TRY_CUDA(REAL(cuMemAlloc_v2, address, size));
+    count_bypass(&wanted, *address, size);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t width, size_t height,
+                            unsigned element_size) {
+    size_t row = round_up(width, PITCH_ALIGNMENT);
+    size_t size = 0;
+    bool is_valid = address && pitch && !__builtin_mul_overflow(row, height, &size) && size > 0 &&
+                    (element_size == 4 || element_size == 8 || element_size == 16);
+    classic_request wanted;
+    if (!is_valid || !examine(CALL_SITE, &wanted))
+        return REAL(cuMemAllocPitch_v2, address, pitch, width, height, element_size);
+    if (wanted.cause == BYPASS_NONE) {
+        *pitch = row;
+        return serve(&wanted, address, size);
+    }
+    TRY_CUDA(REAL(cuMemAllocPitch_v2, address, pitch, width, height, element_size));
+    count_bypass(&wanted, *address, *pitch * height);
+    return CUDA_SUCCESS;
+}
+
+/* Whoever frees a pool's block this way promises that its work has finished. */
+static CUresult free_served(const entry *block) {
+    if (block->is_classic)
+        return streams_free_after_all_work(block->device, block->address);
+    CUstream quiet = NULL;
+    TRY_CUDA(device_quiet_stream(block->device, &quiet));
+    return result_of(sluice_free((void *)(uintptr_t)block->address, quiet));
+}
+
+CUresult cuMemFree_v2(CUdeviceptr address) {
+    entry block;
+    if (!address || !session_has_begun() || !ledger_take(address, &block))
+        return REAL(cuMemFree_v2, address);
+    if (!block.is_served)
+        return block_settle(&block, REAL(cuMemFree_v2, address));
+    return block_settle(&block, session_is_exiting() ? CUDA_SUCCESS : free_served(&block));
+}
+
+/* ---- A reset takes cuMemAlloc's memory with it ---- */
+
+static void lose_to_reset(const entry *block) {
+    if (block->is_served)
+        (void)free_served(block);
+    else
+        bypass_subtract(block);
+}
+
+static void before_reset(int device) {
+    if (!session_has_begun() || !device_is_in_range(device))
+        return;
+    streams_before_reset(device);
+    if (!session_is_exiting())
+        ledger_take_classic(device, lose_to_reset);
+    device_forget_context(device);
+}
+
+CUresult cuDevicePrimaryCtxReset(CUdevice device) {
+    before_reset(device);
+    return REAL(cuDevicePrimaryCtxReset, device);
+}
+
+CUresult cuDevicePrimaryCtxReset_v2(CUdevice device) {
+    before_reset(device);
+    return REAL(cuDevicePrimaryCtxReset_v2, device);
+}
+
+/* ---- Other devices and processes ---- */
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
+    CUresult result = REAL(cuCtxEnablePeerAccess, peer, flags);
+    bool is_enabled = result == CUDA_SUCCESS || result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
+    int owner = 0;
+    int user = 0;
+    if (!is_enabled || !session_is_open() ||
+        session_serve(caller_framework(CALL_SITE)) != SERVE_ALL ||
+        device_of_context(peer, &owner) != CUDA_SUCCESS ||
+        REAL(cuCtxGetDevice, &user) != CUDA_SUCCESS || !device_is_in_range(user))
+        return result;
+    TRY_CUDA(device_open_to_peer(owner, user));
+    return result;
+}
+
+static void warn_once(atomic_flag *has_warned, const char *message) {
+    if (!atomic_flag_test_and_set(has_warned))
+        say(SLUICE_LOG_WARN, "%s", message);
+}
+
+CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address) {
+    static atomic_flag of_mapping = ATOMIC_FLAG_INIT;
+    static atomic_flag of_offset = ATOMIC_FLAG_INIT;
+    CUresult result = REAL(cuIpcGetMemHandle, handle, address);
+    sluice_block_info block = {.size = sizeof block};
+    if (!handle || !session_is_open() ||
+        sluice_get_block_info((void *)(uintptr_t)address, &block) != SLUICE_OK)
+        return result;
+    CUdeviceptr start = address;
+    size_t size = 0;
+    if (result != CUDA_SUCCESS && !device_is_plain(block.device))
+        warn_once(&of_mapping, "the program asked for a classic IPC handle of a mapped block, "
+                               "which the driver refuses; use backend=plain");
+    if (result == CUDA_SUCCESS &&
+        REAL(cuMemGetAddressRange_v2, &start, &size, address) == CUDA_SUCCESS && start != address)
+        warn_once(&of_offset, "a classic IPC handle opens at the start of the block's segment, so "
+                              "the program must add the offset that cuMemGetAddressRange gives");
+    return result;
+}

@@ -1,0 +1,24 @@
+/* The live allocations that have passed through this library, by address. */
+#ifndef SLUICE_PRELOAD_LEDGER_H
+#define SLUICE_PRELOAD_LEDGER_H
+
+#include "frameworks.h"
+#include "real.h"
+
+typedef struct entry {
+    CUdeviceptr address;
+    uint64_t size;
+    struct pool_usage *usage; /* of the pool that served it, or NULL */
+    int device;
+    bool is_served;  /* by Sluice; else it went around */
+    bool is_classic; /* from cuMemAlloc */
+} entry;
+
+/* False if host memory ran out. */
+bool ledger_add(const entry *added);
+
+/* Both remove what they find. */
+bool ledger_take(CUdeviceptr address, entry *taken);
+void ledger_take_classic(int device, void (*each)(const entry *taken));
+
+#endif

@@ -1,0 +1,146 @@
+/* The stand-ins for stream-ordered allocation. */
+#include "blocks.h"
+#include "bypass.h"
+#include "caller.h"
+#include "devices.h"
+#include "messages.h"
+#include "pools.h"
+#include "session.h"
+#include "streams.h"
+
+typedef struct request {
+    CUdeviceptr *address;
+    size_t size;
+    CUstream stream;
+    const CUmemoryPool *pool; /* NULL for the current pool of the stream's device */
+    call_site site;
+} request;
+
+static CUresult ask_driver(const request *wanted) {
+    if (wanted->pool)
+        return REAL(cuMemAllocFromPoolAsync, wanted->address, wanted->size, *wanted->pool,
+                    wanted->stream);
+    return REAL(cuMemAllocAsync, wanted->address, wanted->size, wanted->stream);
+}
+
+static CUresult go_around(const request *wanted, int device, framework_id id, bypass_cause cause) {
+    TRY_CUDA(ask_driver(wanted));
+    bypass_add(&(entry){.address = *wanted->address, .size = wanted->size, .device = device}, id,
+               cause);
+    return CUDA_SUCCESS;
+}
+
+static CUresult take_through_relay(entry *block, const stream_facts *user, framework_id id) {
+    CUstream relay = NULL;
+    TRY_CUDA(device_relay_stream(block->device, user->stream, &relay));
+    TRY_CUDA(block_take(block, relay, id));
+    CUresult result = order_behind(user->stream, relay, device_context(block->device));
+    if (result != CUDA_SUCCESS)
+        block_give_back(block, relay);
+    return result;
+}
+
+static CUresult serve(const request *wanted, memory_pool *pool, const stream_facts *user,
+                      framework_id id) {
+    if (!pool_has_room(pool, wanted->size))
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    streams_catch_up();
+    entry block = {.size = wanted->size, .usage = &pool->usage[id], .device = pool->device};
+    if (user->context == device_context(pool->device)) {
+        if (!user->is_attached)
+            stream_try_to_attach(user, id);
+        TRY_CUDA(block_take(&block, user->stream, id));
+    } else {
+        TRY_CUDA(take_through_relay(&block, user, id));
+    }
+    pool_count_allocation(pool, id, wanted->size);
+    *wanted->address = block.address;
+    return CUDA_SUCCESS;
+}
+
+/* Memory from cuMemAlloc, which is what the plain back end has, belongs to its context. */
+static bool is_out_of_reach(const memory_pool *pool, const stream_facts *user) {
+    return !pool->is_supplied && user->context != device_context(pool->device) &&
+           user->context != device_context(user->device) && device_is_plain(pool->device);
+}
+
+static CUresult allocate(request wanted) {
+    if (!wanted.address)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (!session_is_open())
+        return ask_driver(&wanted);
+    stream_facts user;
+    TRY_CUDA(stream_describe(wanted.stream, &user));
+    if (stream_is_capturing(&user))
+        return ask_driver(&wanted); /* the memory is the graph's */
+    framework_id id = caller_framework(wanted.site);
+    memory_pool *pool = wanted.pool ? pool_find(*wanted.pool) : pool_current(user.device);
+    if (!pool)
+        return go_around(&wanted, user.device, id, BYPASS_SPECIAL_POOL);
+    if (session_leaves_alone(id) && !pool->is_supplied)
+        return go_around(&wanted, pool->device, id, BYPASS_FRAMEWORK);
+    *wanted.address = 0;
+    if (wanted.size == 0)
+        return CUDA_SUCCESS;
+    TRY_CUDA(session_admit(id, pool->device, pool->release_threshold));
+    if (is_out_of_reach(pool, &user))
+        return go_around(&wanted, pool->device, id, BYPASS_OTHER_CONTEXT);
+    return serve(&wanted, pool, &user, id);
+}
+
+static CUresult free_served(const entry *block, CUstream stream) {
+    void *ptr = (void *)(uintptr_t)block->address;
+    stream_facts user;
+    CUresult result = stream_describe(stream, &user);
+    bool is_default = stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+    if (result == CUDA_ERROR_INVALID_CONTEXT && is_default)
+        return result_of(sluice_free(ptr, stream)); /* with no context, it is the block's own */
+    TRY_CUDA(result);
+    if (user.context == device_context(block->device))
+        return user.is_attached ? stream_free_attached(stream, block->address)
+                                : result_of(sluice_free(ptr, stream));
+    if (stream_is_capturing(&user))
+        return CUDA_ERROR_INVALID_VALUE; /* as the driver says of any memory but a graph's */
+    CUstream relay = NULL;
+    TRY_CUDA(device_relay_stream(block->device, stream, &relay));
+    TRY_CUDA(order_behind(relay, stream, user.context));
+    return result_of(sluice_free(ptr, relay));
+}
+
+static CUresult free_on_stream(CUdeviceptr address, CUstream stream) {
+    entry block;
+    if (!address && session_has_begun())
+        return CUDA_SUCCESS;
+    if (!session_has_begun() || !ledger_take(address, &block))
+        return real_driver()->cuMemFreeAsync ? REAL(cuMemFreeAsync, address, stream)
+                                             : CUDA_ERROR_INVALID_VALUE;
+    if (!block.is_served)
+        return block_settle(&block, REAL(cuMemFreeAsync, address, stream));
+    return block_settle(&block, session_is_exiting() ? CUDA_SUCCESS : free_served(&block, stream));
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
+    return allocate((request){address, size, or_legacy(stream), NULL, CALL_SITE});
+}
+
+CUresult cuMemAllocAsync_ptsz(CUdeviceptr *address, size_t size, CUstream stream) {
+    return allocate((request){address, size, or_per_thread(stream), NULL, CALL_SITE});
+}
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t size, CUmemoryPool pool,
+                                 CUstream stream) {
+    return allocate((request){address, size, or_legacy(stream), &pool, CALL_SITE});
+}
+
+CUresult cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *address, size_t size, CUmemoryPool pool,
+                                      CUstream stream) {
+    return allocate((request){address, size, or_per_thread(stream), &pool, CALL_SITE});
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+    return free_on_stream(address, or_legacy(stream));
+}
+
+CUresult cuMemFreeAsync_ptsz(CUdeviceptr address, CUstream stream) {
+    return free_on_stream(address, or_per_thread(stream));
+}

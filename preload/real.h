@@ -1,0 +1,47 @@
+/* The driver's own calls, and the C library's own dlsym. */
+#ifndef SLUICE_PRELOAD_REAL_H
+#define SLUICE_PRELOAD_REAL_H
+
+#include "driver/cuda_abi.h"
+
+#include <stdbool.h>
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): these are parts of declarations */
+#define REAL_DECLARE_FIELD(name, parameters) CUresult(*name) parameters;
+#define REAL_DECLARE_CALL(name, parameters) CUresult name parameters;
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* A call that the driver lacks is NULL. */
+typedef struct real_calls {
+    CUDA_ALL_CALLS(REAL_DECLARE_FIELD)
+} real_calls;
+
+/* So that the compiler checks each of this library's stand-ins. */
+CUDA_ALL_CALLS(REAL_DECLARE_CALL)
+
+/* Loads the library that the `driver` setting names, if need be. All is NULL if there is none. */
+const real_calls *real_driver(void);
+
+/* The same, but it loads nothing. */
+const real_calls *real_driver_if_loaded(void);
+
+#define REAL(name, ...)                                                                            \
+    (real_driver()->name ? real_driver()->name(__VA_ARGS__) : CUDA_ERROR_NOT_SUPPORTED)
+
+/* Returns from the calling function unless `call` succeeds. */
+#define TRY_CUDA(call)                                                                             \
+    do {                                                                                           \
+        CUresult tried_call = (call);                                                              \
+        if (tried_call != CUDA_SUCCESS)                                                            \
+            return tried_call;                                                                     \
+    } while (0)
+
+typedef void *dlsym_function(void *handle, const char *name);
+
+dlsym_function *real_dlsym(void);
+
+/* A symbol of a library that is loaded already, or with "" of the program. NULL if there is none.
+ */
+void *loaded_symbol(const char *path, const char *name);
+
+#endif

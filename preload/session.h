@@ -1,0 +1,35 @@
+/* This library's life in a process, and its dealings with each framework. Nothing happens before
+ * the program has started CUDA. */
+#ifndef SLUICE_PRELOAD_SESSION_H
+#define SLUICE_PRELOAD_SESSION_H
+
+#include "frameworks.h"
+#include "real.h"
+
+/* Whether requests are served: not before cuInit, under SLUICE=off, after a fork or during exit. */
+bool session_is_open(void);
+
+/* Whether there may be blocks and attached streams to look after. It begins nothing. */
+bool session_has_begun(void);
+
+bool session_is_exiting(void);
+
+serve_choice session_serve(framework_id id);
+
+/* Whether the user's variables turn the framework away. It says so once. */
+bool session_leaves_alone(framework_id id);
+
+/* Makes ready for a framework's allocation on a device: the first time, it reads the variables and
+ * starts the device. `pool_size` is what the framework has said it would take, or 0. */
+CUresult session_admit(framework_id id, int device, uint64_t pool_size);
+
+bool session_was_admitted(framework_id id, int device);
+
+/* Switches a TensorFlow whose stream-ordered allocator is broken to cuMemAlloc, and serves that. */
+void session_adapt_to_tensorflow(void);
+
+static inline const char *framework_tag(framework_id id) {
+    return id == FRAMEWORK_NONE ? NULL : frameworks[id].name;
+}
+
+#endif

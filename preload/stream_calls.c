@@ -1,0 +1,85 @@
+/* The stand-ins that watch the life of streams and captures. */
+#include "session.h"
+#include "streams.h"
+
+static bool may_destroy(CUstream stream) {
+    return !session_has_begun() || streams_before_destroy(stream);
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+    return may_destroy(stream) ? REAL(cuStreamDestroy, stream) : CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy_v2(CUstream stream) {
+    return may_destroy(stream) ? REAL(cuStreamDestroy_v2, stream) : CUDA_SUCCESS;
+}
+
+static void before_capture(CUstream stream, bool makes_its_graph) {
+    if (session_is_open())
+        streams_before_capture(stream, makes_its_graph);
+}
+
+static CUresult after_beginning(CUstream stream, CUresult result) {
+    if (result != CUDA_SUCCESS && session_has_begun())
+        streams_after_capture(stream);
+    return result;
+}
+
+static CUresult begin_global_capture(CUstream stream) {
+    before_capture(stream, true);
+    return after_beginning(stream, REAL(cuStreamBeginCapture, stream));
+}
+
+static CUresult begin_capture(CUstream stream, int mode) {
+    before_capture(stream, true);
+    return after_beginning(stream, REAL(cuStreamBeginCapture_v2, stream, mode));
+}
+
+static CUresult begin_capture_to_graph(CUstream stream, CUgraph graph,
+                                       const CUgraphNode *dependencies,
+                                       const CUgraphEdgeData *edges, size_t count, int mode) {
+    before_capture(stream, false);
+    return after_beginning(
+        stream, REAL(cuStreamBeginCaptureToGraph, stream, graph, dependencies, edges, count, mode));
+}
+
+static CUresult end_capture(CUstream stream, CUgraph *graph) {
+    return session_has_begun() ? streams_end_capture(stream, graph)
+                               : REAL(cuStreamEndCapture, stream, graph);
+}
+
+CUresult cuStreamBeginCapture(CUstream stream) {
+    return begin_global_capture(or_legacy(stream));
+}
+
+CUresult cuStreamBeginCapture_ptsz(CUstream stream) {
+    return begin_global_capture(or_per_thread(stream));
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, int mode) {
+    return begin_capture(or_legacy(stream), mode);
+}
+
+CUresult cuStreamBeginCapture_v2_ptsz(CUstream stream, int mode) {
+    return begin_capture(or_per_thread(stream), mode);
+}
+
+CUresult cuStreamBeginCaptureToGraph(CUstream stream, CUgraph graph,
+                                     const CUgraphNode *dependencies, const CUgraphEdgeData *edges,
+                                     size_t count, int mode) {
+    return begin_capture_to_graph(or_legacy(stream), graph, dependencies, edges, count, mode);
+}
+
+CUresult cuStreamBeginCaptureToGraph_ptsz(CUstream stream, CUgraph graph,
+                                          const CUgraphNode *dependencies,
+                                          const CUgraphEdgeData *edges, size_t count, int mode) {
+    return begin_capture_to_graph(or_per_thread(stream), graph, dependencies, edges, count, mode);
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+    return end_capture(or_legacy(stream), graph);
+}
+
+CUresult cuStreamEndCapture_ptsz(CUstream stream, CUgraph *graph) {
+    return end_capture(or_per_thread(stream), graph);
+}

@@ -1,0 +1,330 @@
+/* While a capture is open, Sluice has to ask the driver about every stream that it is given. A free
+ * must not, so frees on attached streams are put off: until the next allocation, or the moment
+ * before a capture ends, when a stream that joined it is still in it. */
+#include "streams.h"
+
+#include "base/array.h"
+#include "devices.h"
+#include "lookup.h"
+#include "messages.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+
+enum { PLACES = 509, PROBES = 4, MOST_ATTACHED = 128 };
+
+typedef struct attachment {
+    _Atomic(CUstream) stream; /* or NULL */
+    atomic_int device;
+} attachment;
+
+typedef struct capture {
+    CUstream stream;
+    pthread_t thread;
+    int device;
+    bool is_announced, makes_its_graph;
+} capture;
+
+typedef struct late_free {
+    CUdeviceptr address;
+    CUstream stream; /* NULL if it waits for all the device's work */
+    int device;
+} late_free;
+
+typedef ARRAY(late_free) late_frees;
+
+static struct {
+    pthread_mutex_t lock; /* taken first; guards the lists, and every change to the attachments */
+    attachment places[PLACES + PROBES];
+    attachment legacy[MAX_DEVICES];
+    size_t attached;
+    ARRAY(capture) captures;
+    ARRAY(CUstream) doomed; /* destroyed by the program, in a capture */
+} watch = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static struct {
+    pthread_mutex_t lock; /* taken last; guards `frees` and changes to `captures` */
+    late_frees frees;
+    atomic_size_t count, captures;
+    atomic_size_t frees_under_way; /* that saw no capture, and must end before one begins */
+} late = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static bool is_default_stream(CUstream stream) {
+    return stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+}
+
+/* The place, among those of `stream`, that has `content`. */
+static attachment *find_place(CUstream stream, CUstream content) {
+    attachment *first = &watch.places[(uintptr_t)stream % PLACES];
+    for (attachment *place = first; place < first + PROBES; place++)
+        if (atomic_load(&place->stream) == content)
+            return place;
+    return NULL;
+}
+
+bool streams_may_be_capturing(void) {
+    return atomic_load(&late.captures) > 0;
+}
+
+CUresult stream_describe(CUstream stream, stream_facts *facts) {
+    *facts = (stream_facts){.stream = stream};
+    const attachment *place = find_place(stream, stream);
+    if (place) {
+        facts->device = atomic_load(&place->device);
+        facts->context = device_context(facts->device);
+        facts->is_attached = true;
+        return CUDA_SUCCESS;
+    }
+    TRY_CUDA(is_default_stream(stream) ? REAL(cuCtxGetCurrent, &facts->context)
+                                       : REAL(cuStreamGetCtx, stream, &facts->context));
+    TRY_CUDA(device_of_context(facts->context, &facts->device));
+    facts->is_attached = stream == CU_STREAM_LEGACY &&
+                         facts->context == device_context(facts->device) &&
+                         atomic_load(&watch.legacy[facts->device].stream);
+    return CUDA_SUCCESS;
+}
+
+static bool driver_says_capturing(CUstream stream) {
+    int status = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUresult result = REAL(cuStreamIsCapturing, stream, &status);
+    return result == CUDA_SUCCESS ? status != CU_STREAM_CAPTURE_STATUS_NONE
+                                  : result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+}
+
+bool stream_is_capturing(const stream_facts *facts) {
+    return (!facts->is_attached || streams_may_be_capturing()) &&
+           driver_says_capturing(facts->stream);
+}
+
+/* ---- Attaching ---- */
+
+/* Where only a framework's libraries are routed here, a stream may be destroyed unseen. JAX and
+ * TensorFlow allocate on their own streams alone. */
+static bool sees_life_of_streams(framework_id caller) {
+    static atomic_int is_preloaded = -1;
+    if (atomic_load(&is_preloaded) < 0)
+        atomic_store(&is_preloaded, lookup_is_preloaded());
+    return !lookup_missed_a_call() && (atomic_load(&is_preloaded) || caller == FRAMEWORK_JAX ||
+                                       caller == FRAMEWORK_TENSORFLOW);
+}
+
+static attachment *find_empty_place(const stream_facts *facts) {
+    attachment *legacy = &watch.legacy[facts->device];
+    if (facts->stream == CU_STREAM_LEGACY)
+        return atomic_load(&legacy->stream) ? NULL : legacy;
+    return find_place(facts->stream, facts->stream) ? NULL : find_place(facts->stream, NULL);
+}
+
+void stream_try_to_attach(const stream_facts *facts, framework_id caller) {
+    if (facts->stream == CU_STREAM_PER_THREAD || !sees_life_of_streams(caller))
+        return;
+    pthread_mutex_lock(&watch.lock);
+    attachment *place = find_empty_place(facts);
+    if (place && watch.attached < MOST_ATTACHED && !streams_may_be_capturing() &&
+        sluice_attach_stream(facts->device, facts->stream) == SLUICE_OK) {
+        watch.attached++;
+        atomic_store(&place->device, facts->device);
+        atomic_store(&place->stream, facts->stream);
+    }
+    pthread_mutex_unlock(&watch.lock);
+}
+
+static void detach(attachment *place) {
+    CUstream stream = atomic_exchange(&place->stream, NULL);
+    watch.attached--;
+    (void)sluice_detach_stream(atomic_load(&place->device), stream);
+}
+
+/* Steps through the device's attachments, from *cursor = 0. */
+static attachment *next_attachment(int device, size_t *cursor) {
+    while (*cursor <= PLACES + PROBES) {
+        size_t at = (*cursor)++;
+        attachment *place = at < PLACES + PROBES ? &watch.places[at] : &watch.legacy[device];
+        if (atomic_load(&place->stream) && atomic_load(&place->device) == device)
+            return place;
+    }
+    return NULL;
+}
+
+bool streams_are_idle(int device) {
+    pthread_mutex_lock(&watch.lock);
+    bool are_idle = !streams_may_be_capturing();
+    size_t cursor = 0;
+    for (const attachment *each; are_idle && (each = next_attachment(device, &cursor));)
+        are_idle = REAL(cuStreamQuery, atomic_load(&each->stream)) != CUDA_ERROR_NOT_READY;
+    pthread_mutex_unlock(&watch.lock);
+    return are_idle;
+}
+
+/* ---- Frees, at once or later ---- */
+
+static CUresult make_free(late_free due) {
+    if (!due.stream) {
+        TRY_CUDA(device_synchronize(due.device));
+        TRY_CUDA(device_quiet_stream(due.device, &due.stream));
+    }
+    return result_of(sluice_free((void *)(uintptr_t)due.address, due.stream));
+}
+
+/* False if no capture is open after all, or host memory ran out. */
+static bool put_off(late_free due) {
+    pthread_mutex_lock(&late.lock);
+    bool is_put_off = streams_may_be_capturing() && ARRAY_RESERVE(&late.frees, 1);
+    if (is_put_off) {
+        late.frees.items[late.frees.count++] = due;
+        atomic_store(&late.count, late.frees.count);
+    }
+    pthread_mutex_unlock(&late.lock);
+    return is_put_off;
+}
+
+CUresult stream_free_attached(CUstream stream, CUdeviceptr address) {
+    late_free due = {.address = address, .stream = stream};
+    atomic_fetch_add(&late.frees_under_way, 1);
+    bool is_put_off = streams_may_be_capturing() && put_off(due);
+    sluice_status status = is_put_off ? SLUICE_OK : sluice_free((void *)(uintptr_t)address, stream);
+    atomic_fetch_sub(&late.frees_under_way, 1);
+    return result_of(status);
+}
+
+CUresult streams_free_after_all_work(int device, CUdeviceptr address) {
+    late_free due = {.address = address, .device = device};
+    return streams_may_be_capturing() && put_off(due) ? CUDA_SUCCESS : make_free(due);
+}
+
+/* The caller has watch.lock, so that no stream in the list is destroyed meanwhile. */
+static void catch_up(void) {
+    pthread_mutex_lock(&late.lock);
+    late_frees due = late.frees;
+    late.frees = (late_frees){0};
+    atomic_store(&late.count, 0);
+    pthread_mutex_unlock(&late.lock);
+    for (size_t i = 0; i < due.count; i++)
+        if (due.items[i].stream || !put_off(due.items[i]))
+            (void)make_free(due.items[i]);
+    free(due.items);
+}
+
+void streams_catch_up(void) {
+    if (atomic_load(&late.count) == 0)
+        return;
+    pthread_mutex_lock(&watch.lock);
+    catch_up();
+    pthread_mutex_unlock(&watch.lock);
+}
+
+/* ---- Captures ---- */
+
+static void count_captures(void) {
+    pthread_mutex_lock(&late.lock);
+    atomic_store(&late.captures, watch.captures.count);
+    pthread_mutex_unlock(&late.lock);
+}
+
+static capture *find_capture(CUstream stream) {
+    for (size_t i = 0; i < watch.captures.count; i++) {
+        capture *each = &watch.captures.items[i];
+        if (each->stream == stream &&
+            (stream != CU_STREAM_PER_THREAD || pthread_equal(each->thread, pthread_self())))
+            return each;
+    }
+    return NULL;
+}
+
+void streams_before_capture(CUstream stream, bool makes_its_graph) {
+    stream_facts facts;
+    if (stream_describe(stream, &facts) != CUDA_SUCCESS)
+        return;
+    pthread_mutex_lock(&watch.lock);
+    catch_up();
+    if (!find_capture(stream) && ARRAY_RESERVE(&watch.captures, 1)) {
+        capture *added = &watch.captures.items[watch.captures.count++];
+        *added = (capture){stream, pthread_self(), facts.device, false, makes_its_graph};
+        count_captures();
+        while (atomic_load(&late.frees_under_way) > 0)
+            sched_yield();
+        /* This is refused if an adapter has announced it already, which does as well. */
+        added->is_announced = facts.context == device_context(facts.device) &&
+                              sluice_begin_capture(facts.device, stream, 0) == SLUICE_OK;
+    }
+    pthread_mutex_unlock(&watch.lock);
+}
+
+static void destroy_doomed(void) {
+    for (size_t i = watch.doomed.count; i-- > 0;) {
+        CUstream stream = watch.doomed.items[i];
+        if (driver_says_capturing(stream))
+            continue;
+        watch.doomed.items[i] = watch.doomed.items[--watch.doomed.count];
+        attachment *place = find_place(stream, stream);
+        if (place)
+            detach(place);
+        (void)REAL(cuStreamDestroy_v2, stream);
+    }
+}
+
+static void forget_capture(capture *ended) {
+    if (ended->is_announced)
+        (void)sluice_end_capture(ended->device, ended->stream);
+    *ended = watch.captures.items[--watch.captures.count];
+    count_captures();
+    catch_up();
+    destroy_doomed();
+}
+
+void streams_after_capture(CUstream stream) {
+    pthread_mutex_lock(&watch.lock);
+    capture *ended = find_capture(stream);
+    if (ended && !driver_says_capturing(stream))
+        forget_capture(ended);
+    pthread_mutex_unlock(&watch.lock);
+}
+
+CUresult streams_end_capture(CUstream stream, CUgraph *graph) {
+    streams_catch_up();
+    CUresult result = REAL(cuStreamEndCapture, stream, graph);
+    streams_after_capture(stream);
+    return result;
+}
+
+/* A capture dies with its stream, but Sluice must hear of its end while the stream lives. */
+static void abandon_capture(capture *open) {
+    CUgraph graph = NULL;
+    if (REAL(cuStreamEndCapture, open->stream, &graph) == CUDA_SUCCESS && open->makes_its_graph)
+        (void)REAL(cuGraphDestroy, graph);
+    forget_capture(open);
+}
+
+/* ---- The end of a stream ---- */
+
+bool streams_before_destroy(CUstream stream) {
+    if (!stream || is_default_stream(stream) ||
+        (!find_place(stream, stream) && !streams_may_be_capturing()))
+        return true;
+    pthread_mutex_lock(&watch.lock);
+    catch_up();
+    capture *open = find_capture(stream);
+    if (open)
+        abandon_capture(open);
+    attachment *place = find_place(stream, stream);
+    bool must_stay = place && streams_may_be_capturing() && driver_says_capturing(stream);
+    if (must_stay && ARRAY_RESERVE(&watch.doomed, 1))
+        watch.doomed.items[watch.doomed.count++] = stream;
+    if (place && !must_stay)
+        detach(place);
+    pthread_mutex_unlock(&watch.lock);
+    return !must_stay;
+}
+
+void streams_before_reset(int device) {
+    pthread_mutex_lock(&watch.lock);
+    catch_up();
+    for (size_t i = watch.captures.count; i-- > 0;)
+        if (watch.captures.items[i].device == device)
+            abandon_capture(&watch.captures.items[i]);
+    size_t cursor = 0;
+    for (attachment *each; (each = next_attachment(device, &cursor));)
+        detach(each);
+    pthread_mutex_unlock(&watch.lock);
+}

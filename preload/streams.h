@@ -1,0 +1,59 @@
+/* The program's streams. One that allocates is attached, so that a hit makes no driver call; the
+ * promise that this takes is kept by watching destruction, captures and resets. */
+#ifndef SLUICE_PRELOAD_STREAMS_H
+#define SLUICE_PRELOAD_STREAMS_H
+
+#include "frameworks.h"
+#include "real.h"
+
+typedef struct stream_facts {
+    CUstream stream; /* never 0 */
+    CUcontext context;
+    int device;
+    bool is_attached;
+} stream_facts;
+
+/* Stream 0, as the two forms of a call mean it. */
+static inline CUstream or_legacy(CUstream stream) {
+    return stream ? stream : CU_STREAM_LEGACY;
+}
+
+static inline CUstream or_per_thread(CUstream stream) {
+    return stream ? stream : CU_STREAM_PER_THREAD;
+}
+
+/* It makes no driver call for an attached stream other than the legacy one. */
+CUresult stream_describe(CUstream stream, stream_facts *facts);
+
+/* Whether work on it is refused or goes into a graph. */
+bool stream_is_capturing(const stream_facts *facts);
+
+/* Attaches a stream of a primary context, if that is safe. */
+void stream_try_to_attach(const stream_facts *facts, framework_id caller);
+
+/* Frees a block on an attached stream. That never calls the driver: it may be a stream callback. */
+CUresult stream_free_attached(CUstream stream, CUdeviceptr address);
+
+/* Frees a block of cuMemAlloc's, after a wait for all work, which a capture puts off. */
+CUresult streams_free_after_all_work(int device, CUdeviceptr address);
+
+/* Makes the frees that a capture has put off. Not from a stream callback. */
+void streams_catch_up(void);
+
+bool streams_may_be_capturing(void);
+
+/* Whether the device's attached streams have finished their work. */
+bool streams_are_idle(int device);
+
+/* Before the driver begins a capture, and after it has failed to. */
+void streams_before_capture(CUstream stream, bool makes_its_graph);
+void streams_after_capture(CUstream stream);
+
+CUresult streams_end_capture(CUstream stream, CUgraph *graph);
+
+/* False if the stream must outlive a capture that it is in; it is then destroyed later. */
+bool streams_before_destroy(CUstream stream);
+
+void streams_before_reset(int device);
+
+#endif

@@ -1,0 +1,18 @@
+/* The calls for the preload library. */
+#include "api/report.h"
+#include "base/log.h"
+#include "base/private.h"
+#include "observe/answer.h"
+
+sluice_status sluice_private_get_settings(settings *values) {
+    failure why;
+    return report(process_get_settings(values, &why), &why);
+}
+
+void sluice_private_log(sluice_log_level level, const char *message) {
+    log_message(level, "%s", message);
+}
+
+void sluice_private_show_bypass(int device, const bypass_figures *figures) {
+    answer_with_bypass(device, figures);
+}
