@@ -4,6 +4,7 @@
 #include "monitor/monitor.h"
 #include "options.h"
 #include "replay/replay.h"
+#include "run/run.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,6 +17,7 @@ typedef struct command {
 } command;
 
 static const command commands[] = {
+    {"run", "Run an unmodified program on Sluice.", run_program_command},
     {"replay", "Run an allocation trace through Sluice, on the GPU or a simulated card.",
      replay_command},
     {"top", "List the processes that use Sluice, by card and tag.", top_command},
