@@ -5,6 +5,11 @@ add_executable(sluice-bench
 target_link_libraries(sluice-bench PRIVATE sluice sluice_replay Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(sluice-bench sluice_sim)
 
+# Python cannot load a sanitized library, and the whole jobs run no C of their own.
+if(SLUICE_SANITIZE)
+  set(ignored --ignore bench/tests/test_jobs.py)
+endif()
 add_test(NAME bench WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-         COMMAND ${PROJECT_SOURCE_DIR}/scripts/python -B -m pytest -q -p no:cacheprovider bench/tests)
+         COMMAND ${PROJECT_SOURCE_DIR}/scripts/python -B -m pytest -q -p no:cacheprovider
+                 bench/tests ${ignored})
 set_tests_properties(bench PROPERTIES ENVIRONMENT SLUICE_BUILD=${PROJECT_BINARY_DIR})

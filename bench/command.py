@@ -87,9 +87,13 @@ def describe_run(build: Path, simulated: bool, log: Log) -> Figures:
     }
 
 
-def conclude(results: Figures, json_path: Path | None) -> int:
-    """Prints the tables, and returns the exit status."""
+def save(results: Figures, json_path: Path | None) -> None:
     if json_path:
         json_path.write_text(json.dumps(results, indent=1) + "\n")
+
+
+def conclude(results: Figures, json_path: Path | None) -> int:
+    """Prints the tables, and returns the exit status."""
+    save(results, json_path)
     print(render(results))
     return 1 if results["failures"] else 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from allocators import ALLOCATORS, SLUICE, Allocator
+from job_tables import job_tables
 from metrics import (
     COLD_HELD,
     COLD_MS,
@@ -151,6 +152,10 @@ def sections(results: Figures) -> Iterator[str]:
         yield pairs_table(results["pairs"], note)
     if results.get("scaling"):
         yield scaling_table(results["scaling"])
+    if results.get("jobs"):
+        note = " (first steps only)" if results["quick"] else note
+        for title, header, rows in job_tables(results["jobs"]):
+            yield table(title + note, header, rows)
     if results["failures"]:
         yield "\n".join(["### Failures", "", *(f"- {printable(f)}" for f in results["failures"])])
     header = ["Target", "Bound", "Measured", "Outcome", "Short of the bound"]

@@ -83,12 +83,16 @@ def eight_threads_over(allocator: Allocator, threads: str) -> Callable[[Figures]
     }
 
 
-def job_speeds(variant: str, *kinds: str) -> Callable[[Figures], Cases]:
+def job_speeds(side: str) -> Callable[[Figures], Cases]:
     return lambda results: {
-        name: job["speed"][variant]["ratio"]
+        name: job["speed"][side]["ratio"]
         for name, job in results["jobs"].items()
-        if job["kind"] in kinds
+        if job["is_whole"]
     }
+
+
+def malloc_speed(results: Figures) -> Cases:
+    return {"": results["jobs"]["cuda_malloc"]["speed"]["sluice"]["ratio"]}
 
 
 # fmt: off
@@ -113,11 +117,10 @@ TARGETS = [
     Target("Least memory / peak in use", ours("least", LEAST), mean, "≤", 1.01, 3),
     Target("Least memory: behind the best peer, worst trace", lag_in_memory, max, "≤", 0.005, 3),
     Target("Tracing: ns added to a call", cost_of_tracing, fmean, "<", 100, 0),
-    Target("Speed / stock's, worst job", job_speeds("sluice", "torch", "jax"), min, "≥", 0.99, 3),
+    Target("Speed / stock's, worst job", job_speeds("sluice"), min, "≥", 0.99, 3),
     Target("The same with the limit 3% above the peak in use",
-           job_speeds("tight", "torch", "jax"), min, "≥", 0.97, 3),
-    Target("cudaMalloc and cudaFree: times as fast as the driver",
-           job_speeds("sluice", "cuda"), min, "≥", 20, 0),
+           job_speeds("tight"), min, "≥", 0.97, 3),
+    Target("cudaMalloc and cudaFree: times as fast as the driver", malloc_speed, min, "≥", 20, 0),
 ]
 # fmt: on
 

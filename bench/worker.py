@@ -16,7 +16,7 @@ from typing import IO, Any
 Figures = dict[str, Any]
 
 ANSWER_TIMEOUT_S = 60.0
-MESSAGE_LIMIT = 1000
+MESSAGE_LIMIT = 2000
 
 
 class BenchError(Exception):
@@ -30,7 +30,10 @@ def printable(text: str) -> str:
 
 def one_line(output: str) -> str:
     """Condenses what a failed program wrote."""
-    return printable(" ".join(output.split())[:MESSAGE_LIMIT])
+    text = " ".join(output.split())
+    if len(text) > MESSAGE_LIMIT:  # a compiler names the cause first, and Python last
+        text = f"{text[: MESSAGE_LIMIT // 2]} ... {text[-MESSAGE_LIMIT // 2 :]}"
+    return printable(text)
 
 
 class Process:
@@ -65,6 +68,8 @@ class Process:
 
     def finish(self, timeout_s: float) -> None:
         """Waits for the exit, so that the card is empty again, and raises unless it was clean."""
+        if self._errors.closed:
+            return
         try:
             self._child.communicate(timeout=timeout_s)
         except subprocess.TimeoutExpired:

@@ -1,0 +1,214 @@
+"""One whole job in three processes: stock, a twin of that, and Sluice. They take turns."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import sys
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from metrics import GIB
+from worker import BenchError, Figures, Process
+
+FOLDER = Path(__file__).resolve().parent
+SIDES = ("stock", "twin", "sluice")
+TIMEOUT_S = 300.0
+TIGHT_LIMIT = 1.03
+FEWEST_STEPS = 6
+PINNED_CORES = 4
+LEAST_PRECISION = 0.01  # of the peak in use
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    framework: str
+    # Only to decide which jobs may warm up at the same time.
+    stock_gib: int
+    sluice_gib: int
+    is_whole: bool = True  # a job that someone would run, and not a loop around the allocator
+    has_least: bool = False
+
+    def room(self, side: str) -> int:
+        return (self.sluice_gib if side == "sluice" else self.stock_gib) * GIB
+
+
+# Those that take longest to warm up come first.
+JOBS = [
+    Job("jax_train", "jax", 8, 3),
+    Job("jax_eager", "jax", 2, 2, is_whole=False),
+    Job("cuda_malloc", "cuda", 1, 1, is_whole=False),
+    Job("model_server", "torch", 43, 16),
+    Job("llm_generate", "torch", 8, 7),
+    Job("llm_finetune", "torch", 34, 29),
+    Job("gnn_train", "torch", 45, 13),
+    Job("llm_lora_checkpointed", "torch", 17, 11),
+    Job("moe_train", "torch", 20, 18),
+    Job("detection_train", "torch", 17, 14, has_least=True),
+    Job("video_superres", "torch", 22, 16, has_least=True),
+    Job("resnet_train", "torch", 8, 7),
+]
+
+
+def start_player(job: Job, side: str, build: Path, scratch: Path) -> Process:
+    switches = ("PYTORCH_", "XLA_PYTHON_CLIENT_", "XLA_CLIENT_")
+    environment = {key: text for key, text in os.environ.items() if not key.startswith(switches)}
+    folders = [FOLDER, FOLDER / "traces", build / "python", environment.get("PYTHONPATH")]
+    environment |= {
+        "PYTHONPATH": os.pathsep.join(str(folder) for folder in folders if folder),
+        "PYTHONHASHSEED": "0",
+        "OMP_NUM_THREADS": "1",
+        # Two processes cannot both take 75% of the card.
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        # Autotuning picks by timing, so all sides run what the first of them compiled.
+        "JAX_COMPILATION_CACHE_DIR": str(scratch / job.name),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+        "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
+    }
+    command = [sys.executable, str(FOLDER / "jobs/player.py"), job.framework, job.name, side]
+    if side == "sluice" and job.framework != "torch":
+        serve = ["--serve", "all"] if job.framework == "cuda" else []
+        command = [str(build / "bin/sluice"), "run", *serve, "--", *command]
+    return Process(command, environment)
+
+
+def speed_ratio(stock_ns: Sequence[int], other_ns: Sequence[int]) -> Figures:
+    """The median of the steps' ratios, with the order statistics that hold it 95 times in 100."""
+    ratios = sorted(stock / other for stock, other in zip(stock_ns, other_ns))
+    steps = len(ratios)
+    beyond, chance = 0, 1 / 2**steps
+    while (chance := chance + math.comb(steps, beyond + 1) / 2**steps) <= 0.025:
+        beyond += 1
+    return {
+        "ratio": median(ratios),
+        "low": ratios[beyond],
+        "high": ratios[-1 - beyond],
+        "overall": sum(stock_ns) / sum(other_ns),
+        "stock_ns": stock_ns,
+        "other_ns": other_ns,
+    }
+
+
+def difference(stock: Sequence[Figures], other: Sequence[Figures]) -> Figures:
+    """How many steps' results differ in any bit, and by what share at most if they are numbers."""
+    pairs = [(a["value"], b["value"]) for a, b in zip(stock, other) if a["digest"] != b["digest"]]
+    gaps = [abs(a - b) / (max(abs(a), abs(b)) or 1) for a, b in pairs if a is not None]
+    return {"steps": len(pairs), "gap": max(gaps, key=lambda g: (math.isnan(g), g), default=None)}
+
+
+def least_limit(fits: Callable[[int], bool], peak: int, enough: int) -> int:
+    """It starts from half the peak, as cuDNN can do without its workspaces."""
+    low, high = peak // 2, enough
+    while high - low > peak * LEAST_PRECISION:
+        middle = (low + high) // 2
+        low, high = (low, middle) if fits(middle) else (middle, high)
+    return high
+
+
+class Contest:
+    def __init__(self, job: Job, players: Mapping[str, Process], most_steps: int | None) -> None:
+        self.job = job
+        self.players = players
+        self.figures: Figures = {
+            "framework": job.framework,
+            "is_whole": job.is_whole,
+            "checks": {},
+            "speed": {},
+            "least": {},
+        }
+        self._most_steps = most_steps
+
+    def await_start(self) -> None:
+        for side in SIDES:
+            self._receive(side)
+
+    def check(self, side: str) -> None:
+        self.figures["checks"][side] = self._ask(side, "check", self._most_steps)
+
+    def judge(self) -> None:
+        """Raises unless each side had the allocator that it is named for, and results agree."""
+        stock, twin, sluice = (self.figures["checks"][side] for side in SIDES)
+        if stock["sluice_loaded"] or twin["sluice_loaded"]:
+            raise BenchError("Sluice is loaded on the stock side")
+        if not sluice["peak_in_use"] >= 0.9 * stock["peak_in_use"] > 0:
+            raise BenchError(f"Sluice served {sluice['peak_in_use']} of {stock['peak_in_use']} B")
+        results = self.figures["results"] = {
+            side: difference(stock["steps"], self.figures["checks"][side]["steps"])
+            for side in ("twin", "sluice")
+        }
+        if results["sluice"]["steps"] and not results["twin"]["steps"]:
+            self.figures["wrong"] = "stock repeats itself, and the results on Sluice differ"
+
+    def time_all(self, seconds: float, free_bytes: int) -> None:
+        """The twin is only a yardstick, so it need not finish the job, nor could two always fit."""
+        steps = self.figures["checks"]["stock"]["steps"]
+        cores = sorted(os.sched_getaffinity(0))[-PINNED_CORES:]
+        for side in SIDES:
+            self._ask(side, "pin", cores)
+        speed = self.figures["speed"]
+        # Stock JAX has its memory already.
+        room = free_bytes - GIB if self.job.framework == "torch" else math.inf
+        if fitting := sum(2 * (step["held"] or 0) <= room for step in steps):
+            speed["twin"] = self._match("twin", None, fitting, seconds, whole_passes=False)
+        speed["sluice"] = self._match("sluice", None, len(steps), seconds)
+        if self.job.framework != "cuda":
+            limit = int(speed["sluice"]["memory"]["peak_in_use"] * TIGHT_LIMIT)
+            speed["tight"] = self._match("sluice", limit, len(steps), seconds)
+
+    def find_least(self, side: str) -> None:
+        def fits(limit: int) -> bool:
+            return bool(self._ask(side, "finishes", limit, self._most_steps)["fits"])
+
+        checks = self.figures["checks"]
+        least = least_limit(fits, checks["stock"]["peak_in_use"], checks[side]["peak_held"])
+        self.figures["least"][side] = least
+        self._ask(side, "start_over", None)
+
+    def _match(
+        self, side: str, limit: int | None, steps: int, seconds: float, whole_passes: bool = True
+    ) -> Figures:
+        """Both begin with an empty cache, and take the same step in turn, each first as often."""
+        self._ask(side, "start_over", limit)
+        before = self._ask(side, "memory")
+        times: dict[str, list[int]] = {"stock": [], side: []}
+        for turn in count(1):
+            for name in sorted(times, reverse=turn % 2 == 0):
+                times[name].append(self._ask(name, "step")["ns"])
+            enough = turn >= FEWEST_STEPS and median(times["stock"]) * turn >= seconds * 1e9
+            if enough and (turn % steps == 0 or not whole_passes):
+                break
+            if turn % steps == 0:
+                self._ask_all(times, "rewind")
+        memory = self._ask(side, "memory")
+        self._ask_all(times, "start_over", None)
+        if side == "sluice":
+            check_served(before, memory, limit)
+        return {**speed_ratio(times["stock"], times[side]), "memory": memory}
+
+    def _ask(self, side: str, *request: Any) -> Figures:
+        return self._ask_all([side], *request)[0]
+
+    def _ask_all(self, sides: Collection[str], *request: Any) -> list[Figures]:
+        for side in sides:
+            self.players[side].send(json.dumps(request))
+        return [self._receive(side) for side in sides]
+
+    def _receive(self, side: str) -> Figures:
+        try:
+            answer: Figures = json.loads(self.players[side].receive(TIMEOUT_S))
+        except BenchError as error:
+            raise BenchError(f"{side}: {error}") from error
+        return answer
+
+
+def check_served(before: Figures, after: Figures, limit: int | None) -> None:
+    if after["allocations"] == before["allocations"]:
+        raise BenchError("Sluice served nothing while it was timed")
+    if limit and after["peak_held"] > limit:
+        raise BenchError(f"Sluice held {after['peak_held']} B under a limit of {limit} B")
