@@ -12,9 +12,23 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SLUICE_BUILD", ROOT / "build")).resolve()
-CONSUMER = Path(__file__).parent / "consumer"
 STRICT = ["-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror"]
-LANGUAGES = {"C": ("cc", "c", "-std=c99"), "CXX": ("c++", "c++", "-std=c++11")}
+EXAMPLES = (ROOT / "examples/README.md").read_text()
+# The compiler and its standard, the program, and what it prints.
+CONSUMERS = {
+    "C": (
+        "cc",
+        "-std=c99",
+        ROOT / "examples/c/holes.c",
+        re.search(r"holes\n([^`$]*)```", EXAMPLES)[1],
+    ),
+    "CXX": (
+        "c++",
+        "-std=c++11",
+        ROOT / "tests/install/consumer/consumer.cpp",
+        "1000 bytes in use\n",
+    ),
+}
 
 
 def run(*command, **variables):
@@ -77,27 +91,26 @@ def test_the_library_needs_only_libc(prefix):
     assert [name for name in needed if not re.match(r"lib(c|dl|pthread)\.so|ld-linux", name)] == []
 
 
-@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize("language", CONSUMERS)
 def test_a_consumer_by_pkg_config(prefix, tmp_path, language):
-    compiler, dialect, standard = LANGUAGES[language]
+    compiler, standard, source, output = CONSUMERS[language]
     search_path = str(prefix / "lib/pkgconfig")
     flags = shlex.split(
         run("pkg-config", "--cflags", "--libs", "sluice", PKG_CONFIG_PATH=search_path)
     )
     program = tmp_path / "consumer"
-    run(compiler, standard, *STRICT, "-x", dialect, CONSUMER / "consumer.c", "-o", program, *flags)
-    assert run(program, LD_LIBRARY_PATH=str(prefix / "lib")) == "1000 bytes in use\n"
+    run(compiler, standard, *STRICT, source, "-o", program, *flags)
+    assert run(program, LD_LIBRARY_PATH=str(prefix / "lib"), SLUICE="driver=sim") == output
 
 
-@pytest.mark.parametrize("language", LANGUAGES)
+@pytest.mark.parametrize("language", CONSUMERS)
 def test_a_consumer_by_find_package(prefix, tmp_path, language):
-    compiler, _, standard = LANGUAGES[language]
+    compiler, standard, source, output = CONSUMERS[language]
     run(compiler, "--version")
     definitions = [
-        f"-DLANGUAGE={language}",
         f"-DCMAKE_PREFIX_PATH={prefix}",
         f"-DCMAKE_{language}_FLAGS={' '.join([standard, *STRICT])}",
     ]
-    run("cmake", "-S", CONSUMER, "-B", tmp_path, *definitions)
+    run("cmake", "-S", source.parent, "-B", tmp_path, *definitions)
     run("cmake", "--build", tmp_path)
-    assert run(tmp_path / "consumer") == "1000 bytes in use\n"
+    assert run(tmp_path / source.stem, SLUICE="driver=sim") == output

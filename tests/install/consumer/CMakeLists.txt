@@ -1,8 +1,8 @@
+# A project with no C in it.
 cmake_minimum_required(VERSION 3.16)
-project(Consumer LANGUAGES ${LANGUAGE})
+project(Consumer LANGUAGES CXX)
 
 find_package(Sluice 0.1 REQUIRED)
 
-set_source_files_properties(consumer.c PROPERTIES LANGUAGE ${LANGUAGE})
-add_executable(consumer consumer.c)
+add_executable(consumer consumer.cpp)
 target_link_libraries(consumer PRIVATE Sluice::sluice)
