@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 import zlib
 from typing import Any
 
@@ -52,6 +53,8 @@ class Job:
         torch.cuda.synchronize()
 
     def fingerprint(self, result: list[torch.Tensor]) -> Figures:
+        if "sluice" in sys.modules and torch.cuda.get_allocator_backend() != "sluice":
+            raise RuntimeError("PyTorch is not on Sluice's own adapter")
         value = result[0].item() if result[0].numel() == 1 else None
         return {"digest": zlib.crc32(b"".join(map(bits, result))), "value": value}
 

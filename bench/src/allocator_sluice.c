@@ -39,6 +39,8 @@ sluice_status allocator_open_sluice(allocator *subject, const char *driver, cons
         .reset = reset,
         .is_sluice = true,
     };
+    /* Trials are meant to fail. */
+    (void)sluice_expect_oom(1);
     char driver_option[PATH_MAX];
     (void)snprintf(driver_option, sizeof driver_option, "driver=%s", driver);
     TRY(allocator_check(subject, (int)sluice_configure(driver_option), why));

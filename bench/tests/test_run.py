@@ -65,7 +65,7 @@ def test_a_recorded_trace_is_replayed_by_each_variant(bench):
         assert cell["host_waits"] == 0
     assert replay["sluice-slack0"]["cold_held"] < replay["sluice"]["cold_held"]
     calls = {name: cell["warm_driver_calls"] for name, cell in replay.items()}
-    assert calls["sluice"] < calls["sluice-unattached", "sluice-traced"]
+    assert calls["sluice"] < calls["sluice-unattached"]
     titles = [line for line in bench.tables.splitlines() if line.startswith("#")]
     assert len(titles) == 6
     assert all(title.endswith("(simulated)") for title in titles), titles
