@@ -3,14 +3,75 @@
 #include "base/settings_table.h"
 #include "json.h"
 #include "options.h"
+#include "preload/variables.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+/* A setting, or the cap on one framework. */
+typedef struct line {
+    char key[32];
+    const char *source;
+    setting_value value;
+} line;
+
+typedef struct listing {
+    size_t count;
+    line lines[SETTINGS_MAX_KEYS + FRAMEWORK_COUNT];
+} listing;
 
 static const char *source_of(const setting *row, const options *parsed) {
     if (parsed->from_flags & setting_bit(row))
         return "flag";
     return parsed->from_environment & setting_bit(row) ? "environment" : "default";
+}
+
+static void show_from(line *shown, const char *key, const settings *values, const char *source) {
+    setting_show(setting_find(span_of(key)), values, &shown->value);
+    shown->source = source;
+}
+
+static void replace(listing *list, const char *key, const settings *values, const char *source) {
+    show_from(&list->lines[setting_find(span_of(key)) - settings_table], key, values, source);
+}
+
+/* Adds what the preload library will make of a framework's variables at its first allocation. */
+static void add_wishes(listing *list, framework_id id, settings *values) {
+    obstacle found;
+    if (framework_obstacle(id, values->serve, &found)) {
+        complain("config", "warning: %s", found.message);
+        return;
+    }
+    wishes asked;
+    failure why;
+    if (variables_read(id, values, &asked, &why) != SLUICE_OK)
+        complain("config", "warning: %s", why.message);
+    if (asked.deterministic_source) {
+        values->deterministic = true;
+        replace(list, "deterministic", values, asked.deterministic_source);
+    }
+    if (asked.prealloc_source && amount_is_zero(values->prealloc)) {
+        values->prealloc = asked.prealloc;
+        replace(list, "prealloc", values, asked.prealloc_source);
+    }
+    if (asked.cap_source) {
+        line *added = &list->lines[list->count++];
+        (void)snprintf(added->key, sizeof added->key, "limit.%s", frameworks[id].name);
+        /* It is an amount, as prealloc is. */
+        show_from(added, "prealloc", &(settings){.prealloc = asked.cap}, asked.cap_source);
+    }
+}
+
+static void list_settings(const options *parsed, listing *list) {
+    list->count = 0;
+    for (const setting *row = settings_table; row->key != NULL; row++) {
+        line *added = &list->lines[list->count++];
+        (void)snprintf(added->key, sizeof added->key, "%s", row->key);
+        show_from(added, row->key, &parsed->values, source_of(row, parsed));
+    }
+    settings values = parsed->values;
+    for (framework_id id = 0; id < FRAMEWORK_COUNT; id++)
+        add_wishes(list, id, &values);
 }
 
 static void write_value(json_writer *json, const setting_value *value) {
@@ -30,53 +91,29 @@ static void write_value(json_writer *json, const setting_value *value) {
     }
 }
 
-static void print_json(const options *parsed) {
+static void print_json(const listing *list) {
     json_writer json = {.out = stdout};
     json_begin_object(&json, NULL);
-    for (const setting *row = settings_table; row->key != NULL; row++) {
-        setting_value value;
-        setting_show(row, &parsed->values, &value);
-        json_begin_object(&json, row->key);
-        write_value(&json, &value);
-        json_string(&json, "source", source_of(row, parsed));
+    for (const line *each = list->lines; each < list->lines + list->count; each++) {
+        json_begin_object(&json, each->key);
+        write_value(&json, &each->value);
+        json_string(&json, "source", each->source);
         json_end_object(&json);
     }
     json_end_object(&json);
 }
 
-static void print_table(const options *parsed) {
+static void print_table(const listing *list) {
     int key_width = 0;
-    for (const setting *row = settings_table; row->key != NULL; row++)
-        key_width = (int)max_u64((uint64_t)key_width, strlen(row->key));
-    printf("%-*s  %-11s  %s\n", key_width, "SETTING", "SOURCE", "VALUE");
-    for (const setting *row = settings_table; row->key != NULL; row++) {
-        setting_value value;
-        setting_show(row, &parsed->values, &value);
-        printf("%-*s  %-11s  %s\n", key_width, row->key, source_of(row, parsed), value.text);
+    int source_width = (int)strlen("environment");
+    for (const line *each = list->lines; each < list->lines + list->count; each++) {
+        key_width = (int)max_u64((uint64_t)key_width, strlen(each->key));
+        source_width = (int)max_u64((uint64_t)source_width, strlen(each->source));
     }
-}
-
-/* A size and a share cannot be compared without the card. */
-static bool is_above(amount a, amount b) {
-    return (b.bytes > 0 && a.bytes > b.bytes) || (b.share > 0 && a.share > b.share);
-}
-
-/* Settings may come in any order, so the library refuses these only at a device's first use. */
-static void warn_of_conflicts(const settings *values) {
-    int unlimited = 0;
-    int overfilled = 0;
-    for (int device = 0; device < SETTINGS_MAX_DEVICES; device++) {
-        unlimited += amount_is_zero(settings_limit(values, device));
-        overfilled += is_above(values->prealloc, settings_limit(values, device));
-    }
-    if (values->policy == POLICY_FIXED && unlimited > 0)
-        complain("config",
-                 "warning: policy=fixed needs a limit, so the first allocation will fail%s",
-                 unlimited < SETTINGS_MAX_DEVICES ? " on a device that has none" : "");
-    if (overfilled > 0)
-        complain("config",
-                 "warning: prealloc is above the limit, so the first allocation will fail%s",
-                 overfilled < SETTINGS_MAX_DEVICES ? " on a device with that limit" : "");
+    printf("%-*s  %-*s  %s\n", key_width, "SETTING", source_width, "SOURCE", "VALUE");
+    for (const line *each = list->lines; each < list->lines + list->count; each++)
+        printf("%-*s  %-*s  %s\n", key_width, each->key, source_width, each->source,
+               each->value.text);
 }
 
 int config_command(int argc, char **argv) {
@@ -92,10 +129,14 @@ int config_command(int argc, char **argv) {
     int exit_status = EXIT_SUCCESS;
     if (!options_parse(&syntax, argc, argv, &parsed, &exit_status))
         return exit_status;
+    static listing list;
+    list_settings(&parsed, &list);
     if (as_json)
-        print_json(&parsed);
+        print_json(&list);
     else
-        print_table(&parsed);
-    warn_of_conflicts(&parsed.values);
+        print_table(&list);
+    failure why;
+    if (find_conflict(&parsed.values, &why) != CONFLICT_NONE)
+        complain("config", "warning: %s", why.message);
     return EXIT_SUCCESS;
 }
