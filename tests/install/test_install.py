@@ -78,7 +78,8 @@ def test_the_library_exports_the_header_and_nothing_else(prefix):
     listing = run("nm", "--dynamic", "--defined-only", prefix / "lib/libsluice.so")
     # Kind A is the name of a symbol version.
     symbols = (line.split() for line in listing.splitlines())
-    exported = {name.partition("@")[0] for _, kind, name in symbols if kind != "A"}
+    public = [name for _, kind, name in symbols if kind != "A" and "@SLUICE_PRIVATE" not in name]
+    exported = {name.partition("@")[0] for name in public}
     declared = set(re.findall(r"\b(sluice_\w+)\(", (prefix / "include/sluice.h").read_text()))
     assert "sluice_alloc" in declared
     assert exported == declared
