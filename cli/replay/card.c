@@ -53,11 +53,13 @@ sluice_status choose_card(const card_request *request, card_choice *choice, fail
         TRY(set_simulated_memory(request->simulated_bytes, true, why));
         return try_driver(request, "sim", choice, why);
     }
-    sluice_status status = try_driver(request, request->driver, choice, why);
-    if (status != SLUICE_NO_DRIVER || strcmp(request->driver, SYSTEM_DRIVER) != 0)
-        return status;
-    choice->stands_in = true;
-    choice->why_no_gpu = *why;
+    if (!request->always_simulates) {
+        sluice_status status = try_driver(request, request->driver, choice, why);
+        if (status != SLUICE_NO_DRIVER || strcmp(request->driver, SYSTEM_DRIVER) != 0)
+            return status;
+        choice->stands_in = true;
+        choice->why_no_gpu = *why;
+    }
     TRY(set_simulated_memory(stand_in_bytes(request->peak_in_use), false, why));
     return try_driver(request, "sim", choice, why);
 }

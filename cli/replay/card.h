@@ -11,8 +11,9 @@
 typedef struct card_request {
     const char *driver;       /* the setting */
     uint64_t simulated_bytes; /* from --simulate, or 0 */
-    uint64_t peak_in_use;     /* what a card that stands in for a missing GPU must hold */
-    bool will_fork;           /* so CUDA must not be started in this process */
+    bool always_simulates;
+    uint64_t peak_in_use; /* what a card that stands in for a missing GPU must hold */
+    bool will_fork;       /* so CUDA must not be started in this process */
 } card_request;
 
 typedef struct card_choice {

@@ -11,7 +11,7 @@
 
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
 
-static sluice_status refill(csv *table, failure *why) {
+sluice_status csv_refill(csv *table, failure *why) {
     int count = gzread(table->file, table->input, sizeof table->input);
     int error = Z_OK;
     gzerror(table->file, &error);
@@ -24,6 +24,21 @@ static sluice_status refill(csv *table, failure *why) {
                     error == Z_BUF_ERROR ? "truncated" : "damaged");
     table->input_next = 0;
     table->input_end = (size_t)count;
+    table->has_ended = count == 0;
+    return SLUICE_OK;
+}
+
+sluice_status csv_read_from(csv *table, int descriptor, failure *why) {
+    if (table->file)
+        gzclose(table->file);
+    table->file = gzdopen(descriptor, "rb");
+    if (!table->file) {
+        close(descriptor);
+        return FAIL_HOST_MEMORY(why);
+    }
+    TRY(csv_refill(table, why));
+    if (strncmp(table->input, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        table->input_next = strlen(BYTE_ORDER_MARK);
     return SLUICE_OK;
 }
 
@@ -32,15 +47,7 @@ static sluice_status open_input(csv *table, const char *path, failure *why) {
                                             : open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return FAIL(why, SLUICE_INVALID_ARGUMENT, "cannot be opened: %s", strerror(errno));
-    table->file = gzdopen(descriptor, "rb");
-    if (!table->file) {
-        close(descriptor);
-        return FAIL_HOST_MEMORY(why);
-    }
-    TRY(refill(table, why));
-    if (strncmp(table->input, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        table->input_next = strlen(BYTE_ORDER_MARK);
-    return SLUICE_OK;
+    return csv_read_from(table, descriptor, why);
 }
 
 sluice_status csv_open(csv **table, const char *path, failure *why) {
@@ -61,12 +68,26 @@ void csv_close(csv *table) {
     free(table);
 }
 
+/* A machine that stops can leave zeros at the end of a file that was being written. */
+static sluice_status skip_final_zeros(csv *table, failure *why) {
+    while (table->separator && !table->has_ended && table->input[table->input_next - 1] == '\0') {
+        if (table->input_next == table->input_end)
+            TRY(csv_refill(table, why));
+        table->input_next += !table->has_ended;
+    }
+    if (table->has_ended)
+        return SLUICE_OK;
+    return CSV_FAIL(table, why, "%s",
+                    "a NUL byte: this is UTF-16, a workbook or other binary data; "
+                    "save it as CSV in UTF-8");
+}
+
 /* Gives EOF at the end, and one '\n' for each LF, CRLF or CR. */
 static inline sluice_status next_byte(csv *table, int *byte, failure *why) {
     bool ends_crlf = false;
     do {
         if (table->input_next == table->input_end)
-            TRY(refill(table, why));
+            TRY(csv_refill(table, why));
         *byte = table->input_end > 0 ? (unsigned char)table->input[table->input_next++] : EOF;
         ends_crlf = *byte == '\n' && table->after_carriage_return;
         table->after_carriage_return = *byte == '\r';
@@ -75,11 +96,10 @@ static inline sluice_status next_byte(csv *table, int *byte, failure *why) {
         *byte = '\n';
         table->lines_ended++;
     }
-    if (*byte == '\0')
-        return CSV_FAIL(table, why, "%s",
-                        "a NUL byte: this is UTF-16, a workbook or other binary data; "
-                        "save it as CSV in UTF-8");
-    return SLUICE_OK;
+    if (*byte != '\0')
+        return SLUICE_OK;
+    *byte = EOF;
+    return skip_final_zeros(table, why);
 }
 
 static bool separates(const csv *table, int byte) {
@@ -99,7 +119,7 @@ typedef struct cursor {
 
 static void end_cell(csv *table, cursor *at, char ended_by) {
     span text = {at->cell_start, (size_t)(at->end - at->cell_start)};
-    table->cells[table->cell_count++] = (csv_cell){text, ended_by};
+    table->cells[table->cell_count++] = (csv_cell){text, ended_by, at->state == CELL_AFTER_QUOTE};
     at->cell_start = at->end;
     at->state = CELL_STARTING;
 }
@@ -147,6 +167,8 @@ sluice_status csv_next_row(csv *table, failure *why) {
             return SLUICE_OK;
         if (at.state != CELL_QUOTED && (byte == '\n' || byte == EOF))
             break;
+        if (byte == EOF && table->separator && table->lines_ended < table->line)
+            break; /* the last row was cut short within its quotes */
         if (at.state == CELL_QUOTED && (byte == EOF || length == CSV_MAX_ROW_BYTES))
             return CSV_FAIL(table, why, "%s", "a quote is opened and not closed");
         if (length == CSV_MAX_ROW_BYTES)

@@ -12,6 +12,7 @@ enum { CSV_MAX_ROW_BYTES = 65536, CSV_MAX_LINES = 100000000, CSV_INPUT_BYTES = 6
 typedef struct csv_cell {
     span text;     /* without its quotes, not trimmed */
     char ended_by; /* a separator, or 0 for the last cell */
+    bool is_quoted;
 } csv_cell;
 
 typedef struct csv {
@@ -19,6 +20,8 @@ typedef struct csv {
     csv_cell cells[CSV_MAX_ROW_BYTES + 1];
     size_t cell_count;
     uint32_t line; /* on which it starts */
+
+    bool has_ended; /* the file has, so the row has no line ending and may have been cut short */
 
     char separator; /* until the caller sets it, a comma, a semicolon and a tab all separate */
 
@@ -34,6 +37,12 @@ typedef struct csv {
 /* "-" is standard input. */
 sluice_status csv_open(csv **table, const char *path, failure *why);
 void csv_close(csv *table);
+
+/* Replaces `input` with the file's next bytes, or with none at its end. */
+sluice_status csv_refill(csv *table, failure *why);
+
+/* Goes on with another file, and owns its descriptor whatever it returns. */
+sluice_status csv_read_from(csv *table, int descriptor, failure *why);
 
 sluice_status csv_next_row(csv *table, failure *why);
 

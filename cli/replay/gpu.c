@@ -32,7 +32,8 @@ static sluice_status find_simulator(char *path, size_t size, failure *why) {
     return SLUICE_OK;
 }
 
-static sluice_status load_driver(gpu *card, const char *driver, failure *why) {
+sluice_status gpu_load(gpu *card, const char *driver, failure *why) {
+    *card = (gpu){0};
     char simulator[PATH_MAX];
     if (strcmp(driver, "sim") == 0) {
         TRY(find_simulator(simulator, sizeof simulator, why));
@@ -64,8 +65,7 @@ sluice_status gpu_check(const gpu *card, CUresult result, const char *call, fail
 }
 
 sluice_status gpu_find(gpu *card, const char *driver, failure *why) {
-    *card = (gpu){0};
-    TRY(load_driver(card, driver, why));
+    TRY(gpu_load(card, driver, why));
     if (GPU_CALL(card, why, cuInit, (0)) != SLUICE_OK ||
         GPU_CALL(card, why, cuDeviceGet, (&card->device, 0)) != SLUICE_OK) {
         why->status = SLUICE_NO_DRIVER;
@@ -79,6 +79,10 @@ sluice_status gpu_find(gpu *card, const char *driver, failure *why) {
 
 sluice_status gpu_open(gpu *card, const char *driver, failure *why) {
     TRY(gpu_find(card, driver, why));
+    return gpu_enter(card, why);
+}
+
+sluice_status gpu_enter(gpu *card, failure *why) {
     TRY(GPU_CALL(card, why, cuDevicePrimaryCtxRetain, (&card->context, card->device)));
     return GPU_CALL(card, why, cuCtxSetCurrent, (card->context));
 }

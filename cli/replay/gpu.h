@@ -35,12 +35,18 @@ typedef struct gpu {
 #undef GPU_DECLARE_CALL
 
 /* Loads what the `driver` setting would (a name, a path, or "sim" for the simulated driver beside
- * the loaded libsluice) and finds device 0, but makes no context. SLUICE_NO_DRIVER means that there
- * is no such driver, or no GPU. */
+ * the loaded libsluice), and makes no call. */
+sluice_status gpu_load(gpu *card, const char *driver, failure *why);
+
+/* The same, and finds device 0, but makes no context. SLUICE_NO_DRIVER means that there is no such
+ * driver, or no GPU. */
 sluice_status gpu_find(gpu *card, const char *driver, failure *why);
 
-/* The same, and makes the device's primary context current in this thread. */
+/* The same, and then gpu_enter. */
 sluice_status gpu_open(gpu *card, const char *driver, failure *why);
+
+/* Makes the device's primary context current in this thread. */
+sluice_status gpu_enter(gpu *card, failure *why);
 
 /* Makes `count` non-blocking streams, or on failure none. */
 sluice_status gpu_create_streams(const gpu *card, CUstream *streams, size_t count, failure *why);

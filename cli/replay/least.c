@@ -18,7 +18,7 @@ typedef struct trial {
 
 static sluice_status run_trial(const void *input, void *result, failure *why) {
     const trial *attempt = input;
-    TRY(configure(why, "limit=%" PRIu64 "B", attempt->limit));
+    TRY(configure(why, "trace=none,limit=%" PRIu64 "B", attempt->limit));
     return measure(&attempt->plan, result, why);
 }
 

@@ -2,8 +2,8 @@
 
 #include "base/size.h"
 #include "replay/clock.h"
-#include "replay/pass.h"
 #include "replay/progress.h"
+#include "replay/tagger.h"
 #include "replay/verify.h"
 
 #include <inttypes.h>
@@ -23,12 +23,15 @@ typedef struct replayer {
     gpu card;
     pass run;
     verifier checker;
+    tagger tags;
+    size_t event;            /* under way; kept only for a trace with tags or recorded streams */
+    size_t streams_recorded; /* in this pass */
     CUstream streams[TRACE_MAX_STREAMS];
     size_t streams_made;
     size_t streams_attached;
 } replayer;
 
-static sluice_status from_sluice(sluice_status status, failure *why) {
+sluice_status from_sluice(sluice_status status, failure *why) {
     return status == SLUICE_OK ? SLUICE_OK : FAIL(why, status, "%s", sluice_last_error());
 }
 
@@ -55,7 +58,33 @@ static int free_to_sluice(void *context, void *block, sluice_stream stream) {
     return (int)sluice_free(block, stream);
 }
 
-static const pass_allocator sluice_allocator = {alloc_from_sluice, free_to_sluice, NULL};
+const pass_allocator sluice_on_device_0 = {alloc_from_sluice, free_to_sluice, NULL};
+
+static int record_and_free(void *context, void *block, sluice_stream stream) {
+    replayer *self = context;
+    const trace *recorded = self->plan->recorded;
+    for (; self->streams_recorded < recorded->recorded_streams.count; self->streams_recorded++) {
+        recorded_stream use = recorded->recorded_streams.items[self->streams_recorded];
+        if (use.event != self->event)
+            break;
+        sluice_status status = sluice_record_stream(block, self->streams[use.stream]);
+        if (status != SLUICE_OK)
+            return (int)status;
+    }
+    return (int)sluice_free(block, stream);
+}
+
+static pass_allocator sluice_allocator(replayer *self) {
+    return (pass_allocator){alloc_from_sluice, record_and_free, self};
+}
+
+static int before_event(void *context, size_t event) {
+    replayer *self = context;
+    self->event = event;
+    if (event == 0)
+        self->streams_recorded = 0;
+    return (int)tagger_follow(&self->tags, event);
+}
 
 static sluice_status read_stats(sluice_stats *stats, failure *why) {
     stats->size = sizeof *stats;
@@ -66,9 +95,11 @@ static const char *last_error(const replayer *self) {
     return self->checker.why.status != SLUICE_OK ? self->checker.why.message : sluice_last_error();
 }
 
-static sluice_status run_pass(replayer *self, uint64_t *ns, shortfall *miss, failure *why) {
-    pass_result outcome = pass_run(&self->run);
-    *ns = outcome.ns;
+/* Goes on until `end` events are done, and adds to *ns. */
+static sluice_status run_to(replayer *self, size_t end, uint64_t *ns, shortfall *miss,
+                            failure *why) {
+    pass_result outcome = pass_run_to(&self->run, end);
+    *ns += outcome.ns;
     if (outcome.error == SLUICE_OK)
         return SLUICE_OK;
     uint32_t line = self->plan->recorded->lines[outcome.events_done];
@@ -78,6 +109,18 @@ static sluice_status run_pass(replayer *self, uint64_t *ns, shortfall *miss, fai
     miss->line = line;
     failure_set(&miss->why, SLUICE_OUT_OF_MEMORY, "%s", last_error(self));
     return SLUICE_OK;
+}
+
+static sluice_status run_pass(replayer *self, const observer *watcher, uint64_t *ns,
+                              shortfall *miss, failure *why) {
+    *ns = 0;
+    for (size_t stop = 0; stop < watcher->stop_count; stop++) {
+        TRY(run_to(self, watcher->stops[stop], ns, miss, why));
+        if (miss->line != 0)
+            return SLUICE_OK;
+        TRY(watcher->look(watcher->context, stop, why));
+    }
+    return run_to(self, self->plan->recorded->event_count, ns, miss, why);
 }
 
 static sluice_status free_live(replayer *self, failure *why) {
@@ -100,7 +143,7 @@ static sluice_status run_first_pass(replayer *self, failure *why) {
     uint64_t free_after = 0;
     TRY(gpu_free_memory(&self->card, &free_before, why));
     TRY(start_sluice(self, why));
-    TRY(run_pass(self, &result->first_pass_ns, &result->shortfall, why));
+    TRY(run_pass(self, &self->plan->watcher, &result->first_pass_ns, &result->shortfall, why));
     TRY(read_stats(&result->stats, why));
     TRY(gpu_free_memory(&self->card, &free_after, why));
     result->free_memory_fall = excess(free_before, free_after);
@@ -109,10 +152,10 @@ static sluice_status run_first_pass(replayer *self, failure *why) {
 }
 
 static sluice_status run_verified_first_pass(replayer *self, failure *why) {
-    TRY(verifier_init(&self->checker, &self->card, sluice_allocator, why));
+    TRY(verifier_init(&self->checker, &self->card, sluice_allocator(self), why));
     self->run.allocator = verifier_allocator(&self->checker);
     TRY(run_first_pass(self, why));
-    self->run.allocator = sluice_allocator;
+    self->run.allocator = sluice_allocator(self);
     self->result->checked_words = self->checker.checked_words;
     return verifier_wrong_words(&self->checker, &self->result->wrong_words, why);
 }
@@ -121,7 +164,7 @@ static sluice_status run_warm_pass(replayer *self, uint64_t *ns, uint64_t *calls
     measurement *result = self->result;
     sluice_stats before;
     TRY(read_stats(&before, why));
-    TRY(run_pass(self, ns, &result->warm_shortfall, why));
+    TRY(run_pass(self, &(observer){0}, ns, &result->warm_shortfall, why));
     TRY(read_stats(&result->final_stats, why));
     *calls = result->final_stats.driver_calls - before.driver_calls;
     return free_live(self, why);
@@ -161,7 +204,13 @@ static sluice_status open_card(replayer *self, failure *why) {
 static sluice_status run_passes(replayer *self, failure *why) {
     const measure_plan *plan = self->plan;
     TRY(open_card(self, why));
-    TRY(pass_init(&self->run, plan->recorded, sluice_allocator, self->streams, why));
+    TRY(pass_init(&self->run, plan->recorded, sluice_allocator(self), self->streams, why));
+    TRY(tagger_init(&self->tags, plan->recorded, why));
+    if (plan->recorded->tag_count > 0 || plan->recorded->recorded_streams.count > 0) {
+        self->run.before_event = before_event;
+        self->run.hook_context = self;
+    }
+    sluice_expect_oom(1);
     TRY(plan->verify ? run_verified_first_pass(self, why) : run_first_pass(self, why));
     if (plan->warm_passes && self->result->shortfall.line == 0)
         return run_warm_passes(self, why);
@@ -175,6 +224,7 @@ sluice_status measure(const measure_plan *plan, measurement *result, failure *wh
     pass_free_live(&self.run);
     pass_destroy(&self.run);
     verifier_destroy(&self.checker);
+    tagger_destroy(&self.tags);
     for (size_t i = 0; i < self.streams_attached; i++)
         sluice_detach_stream(DEVICE, self.streams[i]);
     gpu_destroy_streams(&self.card, self.streams, self.streams_made);

@@ -3,13 +3,22 @@
 #define SLUICE_REPLAY_MEASURE_H
 
 #include "replay/gpu.h"
-#include "replay/trace.h"
+#include "replay/pass.h"
+
+/* Looks at the first pass as it goes. */
+typedef struct observer {
+    const size_t *stops; /* numbers of events done, in order */
+    size_t stop_count;
+    sluice_status (*look)(void *context, size_t stop, failure *why);
+    void *context;
+} observer;
 
 typedef struct measure_plan {
     const trace *recorded;
     const char *driver; /* the one that Sluice is configured with */
     bool verify;        /* the first pass */
     bool warm_passes;
+    observer watcher; /* or zeros */
 } measure_plan;
 
 /* An allocation that did not fit. */
@@ -41,8 +50,13 @@ typedef struct measurement {
     sluice_stats final_stats;
 } measurement;
 
+extern const pass_allocator sluice_on_device_0;
+
 /* Once in a process. Running out of device memory is a result, not a failure. */
 sluice_status measure(const measure_plan *plan, measurement *result, failure *why);
+
+/* Turns the result of a call of Sluice into a failure. */
+sluice_status from_sluice(sluice_status status, failure *why);
 
 /* sluice_configure, for the command's own choices. */
 __attribute__((format(printf, 2, 3))) sluice_status configure(failure *why, const char *format,

@@ -175,3 +175,32 @@ const char *read_address(span text, uint64_t *value) {
     scientific number;
     return split_scientific(text, &number) ? LOST_DIGITS : problem;
 }
+
+/* Takes decimal digits, and the one character after them. */
+static bool take_field(span *text, uint64_t most, uint64_t *value) {
+    size_t length = 0;
+    while (length < text->length && text->start[length] >= '0' && text->start[length] <= '9')
+        length++;
+    bool is_number = span_to_integer(span_before(*text, length), most, value);
+    *text = span_after(*text, length + (length < text->length));
+    return is_number;
+}
+
+bool read_clock(span text, uint64_t *microseconds) {
+    const size_t colon = span_find(text, ':');
+    uint64_t hours = 0;
+    uint64_t minutes = 0;
+    uint64_t seconds = 0;
+    if (colon + 3 >= text.length || text.start[colon + 3] != ':' ||
+        !take_field(&text, UINT32_MAX, &hours) || !take_field(&text, 59, &minutes) ||
+        !take_field(&text, 60, &seconds))
+        return false;
+    *microseconds = (hours * 60 + minutes) * 60 + seconds;
+    for (size_t i = 0; i < 6; i++) {
+        unsigned digit = i < text.length ? (unsigned)(text.start[i] - '0') : 0;
+        if (digit > 9)
+            return false;
+        *microseconds = *microseconds * 10 + digit;
+    }
+    return true;
+}

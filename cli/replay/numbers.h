@@ -12,4 +12,7 @@ const char *read_address(span text, uint64_t *value);
  * the file's thousands separator, or is 0; without it "512.000" is ambiguous. */
 const char *read_byte_count(span text, char *thousands, uint64_t *value);
 
+/* "09:15:00.000001" as microseconds. Returns false for anything else: times are only for show. */
+bool read_clock(span text, uint64_t *microseconds);
+
 #endif

@@ -24,30 +24,37 @@ static int run_stretch(pass *run, size_t count) {
     const pass_allocator allocator = run->allocator;
     const sluice_stream *streams = run->streams;
     void **blocks = run->blocks;
-    const trace_event *event = run->recorded->events + run->events_done;
+    const pass_hook before_event = run->before_event;
+    const trace_event *first = run->recorded->events;
+    const trace_event *event = first + run->events_done;
     int error = 0;
     for (const trace_event *end = event + count; event != end; event++) {
         void **block = &blocks[event->slot];
         sluice_stream stream = streams[event->stream];
+        if (before_event && (error = before_event(run->hook_context, (size_t)(event - first))))
+            break;
         error = event->is_free ? allocator.free(allocator.context, *block, stream)
                                : allocator.alloc(allocator.context, block, event->size, stream);
         if (__builtin_expect(error != 0, 0))
             break;
     }
-    run->events_done = (size_t)(event - run->recorded->events);
+    run->events_done = (size_t)(event - first);
     return error;
 }
 
 pass_result pass_run(pass *run) {
-    const size_t total = run->recorded->event_count;
-    pass_result result = {0};
     run->events_done = 0;
-    while (run->events_done < total && result.error == 0) {
-        size_t left = total - run->events_done;
+    return pass_run_to(run, run->recorded->event_count);
+}
+
+pass_result pass_run_to(pass *run, size_t end) {
+    pass_result result = {0};
+    while (run->events_done < end && result.error == 0) {
+        size_t left = end - run->events_done;
         uint64_t start = clock_ns();
         result.error = run_stretch(run, left < STRETCH_EVENTS ? left : STRETCH_EVENTS);
         result.ns += clock_ns() - start;
-        progress_update(run->events_done, total);
+        progress_update(run->events_done, run->recorded->event_count);
     }
     result.events_done = run->events_done;
     return result;

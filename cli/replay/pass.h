@@ -23,12 +23,17 @@ typedef struct pass_allocator {
     void *context;
 } pass_allocator;
 
+/* Called before each event. It returns as an allocator does. */
+typedef int (*pass_hook)(void *context, size_t event);
+
 typedef struct pass {
     const trace *recorded;
     pass_allocator allocator;
     const sluice_stream *streams; /* one for each of the trace's */
     void **blocks;                /* by slot */
     size_t events_done;
+    pass_hook before_event; /* or NULL */
+    void *hook_context;
 } pass;
 
 typedef struct pass_result {
@@ -43,6 +48,9 @@ sluice_status pass_init(pass *run, const trace *recorded, pass_allocator allocat
 void pass_destroy(pass *run);
 
 pass_result pass_run(pass *run);
+
+/* Goes on from where the pass is, until `end` events are done. */
+pass_result pass_run_to(pass *run, size_t end);
 
 /* Frees, untimed and each on its own stream, what pass_run left live, whether it finished or not.
  * Call it before the next pass_run. Returns the allocator's first error, or 0. */

@@ -46,6 +46,8 @@ static void print_setup(const report *found) {
     row("Events", "%zu, on %zu stream%s", found->recorded->event_count,
         found->recorded->stream_count, found->recorded->stream_count == 1 ? "" : "s");
     row("Peak in use", "%s", size_text(found->recorded->peak_in_use).text);
+    if (found->recorded->recorded_peak_held > 0)
+        memory_row(found, "PyTorch held", found->recorded->recorded_peak_held);
 }
 
 static void print_passes(const report *found) {
@@ -100,6 +102,8 @@ static void write_setup(json_writer *json, const report *found) {
     json_integer(json, "unknown_frees", found->recorded->unknown_frees);
     json_integer(json, "failed_allocations", found->recorded->failed_allocations);
     json_integer(json, "peak_in_use", found->recorded->peak_in_use);
+    if (found->recorded->recorded_peak_held > 0)
+        json_integer(json, "recorded_peak_held", found->recorded->recorded_peak_held);
 }
 
 static void write_passes(json_writer *json, const report *found) {

@@ -7,7 +7,9 @@
 
 enum { MAX_LINES_TO_HEADER = 1000 };
 
-static const char *const column_names[RMM_COLUMNS] = {"Action", "Pointer", "Size", "Stream"};
+static const char *const column_names[RMM_COLUMNS] = {
+    "Action", "Pointer",         "Size", "Stream",     "Device",
+    "Tag",    "RecordedStreams", "Held", "RangeState", "Time"};
 
 static bool is_visible_ascii(char c) {
     return c > ' ' && c <= '~';
@@ -51,7 +53,7 @@ static sluice_status adopt_header(csv *table, rmm_header *header, failure *why) 
     header->width = separators_before(table, table->cell_count) + 1;
     for (size_t column = 0; column < RMM_COLUMNS; column++) {
         size_t cell = find_column(table, column, 0);
-        if (cell != ABSENT && find_column(table, column, cell + 1) != ABSENT)
+        if (cell != ABSENT && column != RMM_TIME && find_column(table, column, cell + 1) != ABSENT)
             return CSV_FAIL(table, why, "two columns are named %s", column_names[column]);
         header->position[column] = cell == ABSENT ? ABSENT : separators_before(table, cell);
     }
@@ -123,9 +125,12 @@ static sluice_status pick_cells(const csv *table, const rmm_header *header, span
                         table->cell_count, header->width);
     for (size_t column = 0; column < RMM_COLUMNS; column++) {
         size_t at = header->position[column];
-        if (at != ABSENT && at >= table->cell_count)
+        bool is_there = at < table->cell_count;
+        if (at != ABSENT && !is_there && column < RMM_TAG)
             return CSV_FAIL(table, why, "the row ends before its %s column", column_names[column]);
-        cells[column] = at == ABSENT ? span_of("0") : trim(table->cells[at].text);
+        cells[column] = is_there ? table->cells[at].text : (span){"0", column < RMM_TAG};
+        if (column != RMM_TAG || !is_there || !table->cells[at].is_quoted)
+            cells[column] = trim(cells[column]);
     }
     return SLUICE_OK;
 }
@@ -150,12 +155,30 @@ static sluice_status read_cells(const csv *table, const span *cells, char *thous
     if (row->action != RMM_FREE || cells[RMM_SIZE].length > 0)
         problems[RMM_SIZE] = read_byte_count(cells[RMM_SIZE], thousands, &row->size);
     problems[RMM_STREAM] = read_address(cells[RMM_STREAM], &row->stream);
+    problems[RMM_DEVICE] = read_byte_count(cells[RMM_DEVICE], &(char){0}, &row->device);
+    if (cells[RMM_HELD].length > 0)
+        problems[RMM_HELD] = read_byte_count(cells[RMM_HELD], thousands, &row->held);
+    if (cells[RMM_STATE].length > 0)
+        problems[RMM_STATE] = read_byte_count(cells[RMM_STATE], &(char){0}, &row->state);
+    row->recorded_streams = cells[RMM_RECORDED_STREAMS];
+    row->tag = cells[RMM_TAG];
+    row->time = cells[RMM_TIME];
     for (size_t column = 0; column < RMM_COLUMNS; column++) {
         if (problems[column])
             return CSV_FAIL(table, why, "%s %s %s", column_names[column],
                             span_quote(cells[column]).text, problems[column]);
     }
     return SLUICE_OK;
+}
+
+/* Sluice writes every cell, so its rows may be unfinished though they read well. */
+static bool was_cut_short(const csv *table, const rmm_header *header, bool reads_well) {
+    if (!table->has_ended)
+        return false;
+    if (table->cell_count < header->width)
+        return !reads_well || header->position[RMM_RECORDED_STREAMS] != ABSENT;
+    span last = table->cells[table->cell_count - 1].text;
+    return span_is(last, "0x") || (!reads_well && last.length == 0);
 }
 
 sluice_status rmm_read_row(csv *table, rmm_header *header, rmm_row *row, failure *why) {
@@ -166,6 +189,11 @@ sluice_status rmm_read_row(csv *table, rmm_header *header, rmm_row *row, failure
             return SLUICE_OK;
     } while (is_blank_from(table, 0) || repeats_header(table, header));
     span cells[RMM_COLUMNS];
-    TRY(pick_cells(table, header, cells, why));
-    return read_cells(table, cells, &header->thousands, row, why);
+    sluice_status status = pick_cells(table, header, cells, why);
+    if (status == SLUICE_OK)
+        status = read_cells(table, cells, &header->thousands, row, why);
+    if (!was_cut_short(table, header, status == SLUICE_OK))
+        return status;
+    row->action = RMM_CUT_SHORT;
+    return SLUICE_OK;
 }

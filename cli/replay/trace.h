@@ -10,9 +10,10 @@
 extern "C" {
 #endif
 
+#include "base/array.h"
 #include "base/failure.h"
 
-enum { TRACE_MAX_STREAMS = 4096 };
+enum { TRACE_MAX_STREAMS = 4096, TRACE_FIRST_DEVICE = -1, TRACE_NOTE_SIZE = 256 };
 
 typedef struct trace_event {
     uint64_t size;   /* of the block, for a free too; may be 0 */
@@ -21,22 +22,68 @@ typedef struct trace_event {
     bool is_free;
 } trace_event;
 
+/* A stream that a block was also used on. */
+typedef struct recorded_stream {
+    uint32_t event; /* the block's free */
+    uint16_t stream;
+} recorded_stream;
+
+/* A block or a run of free bytes, in a list by address. */
+typedef struct held_range {
+    uint64_t size;
+    uint32_t tag;
+    uint32_t state; /* a sluice_range_state */
+} held_range;
+
+typedef ARRAY(held_range) range_list;
+
 typedef struct trace {
     trace_event *events;
     uint32_t *lines; /* each event's line in the file */
+    /* More for each event, or NULL. */
+    uint32_t *tags;  /* its block's, if the file has that column: 0 for none, or a tag's number */
+    uint64_t *times; /* microseconds from the first, in order, if asked for and readable */
     size_t event_count;
+    char **tag_names; /* that of tag 1 comes first */
+    size_t tag_count;
+    ARRAY(recorded_stream) recorded_streams; /* in order of event */
+    /* A file with a RangeState column is a process's present state; its blocks are events too. */
+    bool is_state;
+    range_list ranges;
+    int device; /* whose rows these are */
     size_t slot_count;
     size_t stream_count;
     uint64_t peak_in_use;
-    uint64_t live_at_end; /* blocks that the trace never frees */
+    uint64_t live_at_end;        /* blocks that the trace never frees */
+    uint64_t recorded_peak_held; /* by the logged program's own allocator, or 0 if unknown */
     /* Rows that are not events. */
     uint64_t unknown_frees;
     uint64_t failed_allocations;
+    uint64_t other_devices_rows;
+    bool was_cut_short;
+    char note[TRACE_NOTE_SIZE]; /* from a snapshot's converter */
 } trace;
+
+typedef struct trace_options {
+    int device; /* or TRACE_FIRST_DEVICE, for that of the first row */
+    bool times;
+    bool snapshots; /* whether the file may be a PyTorch memory snapshot */
+} trace_options;
 
 /* Reads a plain or gzipped log; "-" is standard input. The message does not repeat the path. On
  * failure there is nothing to destroy. */
 sluice_status trace_read(trace *result, const char *path, failure *why);
+
+sluice_status trace_read_with(trace *result, const char *path, trace_options wanted, failure *why);
+
+static inline uint32_t trace_tag(const trace *recorded, size_t event) {
+    return recorded->tags ? recorded->tags[event] : 0;
+}
+
+/* NULL for 0. */
+static inline const char *trace_tag_name(const trace *recorded, uint32_t tag) {
+    return tag > 0 ? recorded->tag_names[tag - 1] : NULL;
+}
 
 void trace_destroy(trace *result);
 

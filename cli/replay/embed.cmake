@@ -1,0 +1,10 @@
+# embed_text(TARGET NAME FILE) gives TARGET `const char NAME[]`, which holds FILE's text.
+function(embed_text target name path)
+  get_filename_component(path ${path} ABSOLUTE)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} digits HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" escaped "${digits}")
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
+  file(GENERATE OUTPUT ${source} CONTENT "const char ${name}[] = \"${escaped}\";\n")
+  target_sources(${target} PRIVATE ${source})
+endfunction()
