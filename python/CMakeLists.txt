@@ -1,5 +1,9 @@
 # The package lies in lib/sluice/python, in the build tree and under a prefix; BUILD/python leads
 # there. A wheel is the other way round: the package is the prefix.
+set(built ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/sluice)
+configure_file(startup/sitecustomize.py ${built}/startup/sitecustomize.py COPYONLY)
+install(FILES startup/sitecustomize.py DESTINATION ${CMAKE_INSTALL_LIBDIR}/sluice/startup)
+
 find_program(Python3_EXECUTABLE python3 DOC "The Python whose headers the package is built with")
 execute_process(COMMAND ${Python3_EXECUTABLE} -c "import sys, sysconfig
 if sys.version_info >= (3, 10): print(sysconfig.get_path('include'))"
@@ -12,19 +16,19 @@ if(NOT EXISTS "${python_headers}/Python.h")
   return()
 endif()
 
-set(built ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/sluice)
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.c)
 add_library(sluice_python MODULE ${native_sources})
 target_include_directories(sluice_python SYSTEM PRIVATE ${python_headers})
 target_compile_definitions(sluice_python PRIVATE Py_LIMITED_API=0x030A0000
                                                  SLUICE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(sluice_python PRIVATE sluice sluice_base ${CMAKE_DL_LIBS})
+target_link_libraries(sluice_python PRIVATE sluice sluice_frameworks)
+add_dependencies(sluice_python sluice_preload)
 target_link_options(sluice_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(sluice_python PROPERTIES OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so
                       C_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${built}/python/sluice)
 
 # Links, so that an edit needs no build.
-file(MAKE_DIRECTORY ${built}/python/sluice ${built}/startup)
+file(MAKE_DIRECTORY ${built}/python/sluice)
 file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
      sluice/*.py sluice/*.pyi sluice/py.typed sluice/_torch)
 foreach(part IN LISTS parts)
@@ -32,12 +36,16 @@ foreach(part IN LISTS parts)
 endforeach()
 file(CREATE_LINK ${built}/python/sluice ${CMAKE_CURRENT_BINARY_DIR}/sluice SYMBOLIC)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include SYMBOLIC)
-configure_file(startup/sitecustomize.py ${built}/startup/ COPYONLY)
 
-install(FILES startup/sitecustomize.py DESTINATION ${CMAKE_INSTALL_LIBDIR}/sluice/startup)
 if(SKBUILD)
   set_target_properties(sluice_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
   install(TARGETS sluice_python DESTINATION .)
+  # A wheel holds no links, and a copy of the library would be a second pool. So there is one file,
+  # and for the linker a script that names it.
+  set_target_properties(sluice PROPERTIES VERSION ${PROJECT_VERSION_MAJOR})
+  set(for_linker "\${CMAKE_INSTALL_PREFIX}/lib/libsluice.so")
+  install(CODE "file(REMOVE \"${for_linker}\")
+                file(WRITE \"${for_linker}\" \"INPUT(libsluice.so.${PROJECT_VERSION_MAJOR})\n\")")
 else()
   set(installed ${CMAKE_INSTALL_LIBDIR}/sluice/python)
   set_target_properties(sluice_python PROPERTIES INSTALL_RPATH $ORIGIN/../../..)

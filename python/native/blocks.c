@@ -1,18 +1,95 @@
-/* Blocks. */
+/* Blocks, for the adapters that are written in Python. */
 #include "native.h"
 
-static PyObject *record_stream(PyObject *Py_UNUSED(module), PyObject *arguments) {
+static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    uint64_t size = 0;
+    int device = 0;
+    void *stream = NULL;
+    const char *tag = NULL;
+    void *ptr = NULL;
+    sluice_status status;
+    if (!PyArg_ParseTuple(arguments, "O&iO&s:allocate", to_bytes, &size, &device, to_address,
+                          &stream, &tag))
+        return NULL;
+    WITHOUT_GIL(status = allocate_or_collect(&ptr, size, device, stream, tag));
+    return status == SLUICE_OK ? PyLong_FromVoidPtr(ptr) : raise_status(status);
+}
+
+static PyObject *call_on_block(sluice_status (*call)(void *, sluice_stream), PyObject *arguments) {
     void *ptr = NULL;
     void *stream = NULL;
     sluice_status status;
-    if (!PyArg_ParseTuple(arguments, "O&O&:record_stream", to_address, &ptr, to_address, &stream))
+    if (!PyArg_ParseTuple(arguments, "O&O&", to_address, &ptr, to_address, &stream))
         return NULL;
-    WITHOUT_GIL(status = sluice_record_stream(ptr, stream));
+    WITHOUT_GIL(status = call(ptr, stream));
     return none_or_raise(status);
 }
 
-static PyMethodDef methods[] = {{"record_stream", record_stream, METH_VARARGS, NULL}, {0}};
+static PyObject *free_block(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    return call_on_block(sluice_free, arguments);
+}
+
+static PyObject *record_stream(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    return call_on_block(sluice_record_stream, arguments);
+}
+
+/* Frees a block when it dies. In C, since CuPy makes one for each array. */
+typedef struct block_owner {
+    PyObject base;
+    void *ptr;
+    void *stream;
+    PyObject *keeps; /* what keeps the stream alive */
+} block_owner;
+
+static PyObject *new_owner(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+    void *ptr = NULL;
+    void *stream = NULL;
+    PyObject *keeps = NULL;
+    if (!PyArg_ParseTuple(arguments, "O&O&O:Owner", to_address, &ptr, to_address, &stream, &keeps))
+        return NULL;
+    block_owner *owner = PyObject_New(block_owner, type);
+    if (!owner)
+        return NULL;
+    owner->ptr = ptr;
+    owner->stream = stream;
+    owner->keeps = Py_NewRef(keeps);
+    return &owner->base;
+}
+
+/* An object can die while an exception is on its way up. */
+static void report_failed_free(sluice_status status) {
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    raise_status(status);
+    PyErr_WriteUnraisable(NULL);
+    PyErr_Restore(type, value, traceback);
+}
+
+static void delete_owner(PyObject *object) {
+    block_owner *owner = (block_owner *)object;
+    PyTypeObject *type = Py_TYPE(object);
+    sluice_status status;
+    WITHOUT_GIL(status = sluice_free(owner->ptr, owner->stream));
+    if (status != SLUICE_OK)
+        report_failed_free(status);
+    Py_DECREF(owner->keeps);
+    PyObject_Free(object);
+    Py_DECREF(type);
+}
+
+static PyType_Slot owner_slots[] = {{Py_tp_new, new_owner}, {Py_tp_dealloc, delete_owner}, {0}};
+
+static PyType_Spec owner_spec = {"sluice._native.Owner", sizeof(block_owner), 0, Py_TPFLAGS_DEFAULT,
+                                 owner_slots};
+
+static PyMethodDef methods[] = {{"allocate", allocate, METH_VARARGS, NULL},
+                                {"free", free_block, METH_VARARGS, NULL},
+                                {"record_stream", record_stream, METH_VARARGS, NULL},
+                                {0}};
 
 bool add_blocks(PyObject *module) {
-    return PyModule_AddFunctions(module, methods) == 0;
+    PyObject *owner_type = PyType_FromSpec(&owner_spec);
+    bool added = PyModule_AddObjectRef(module, "Owner", owner_type) == 0;
+    Py_XDECREF(owner_type);
+    return added && PyModule_AddFunctions(module, methods) == 0;
 }

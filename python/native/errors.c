@@ -15,6 +15,8 @@ static PyObject *type_of(sluice_status status) {
     case SLUICE_INVALID_DEVICE:
     case SLUICE_INVALID_SETTING:
         return PyExc_ValueError;
+    case SLUICE_FILE_ERROR:
+        return PyExc_OSError;
     default:
         return error_type;
     }

@@ -1,4 +1,4 @@
-/* The module, and its calls on settings, tags and devices. */
+/* The module, and its calls on tags and devices. */
 #include "native.h"
 
 int to_bytes(PyObject *number, void *bytes) {
@@ -22,13 +22,9 @@ int to_address(PyObject *number, void *address) {
     return 1;
 }
 
-static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    const char *text = NULL;
-    sluice_status status;
-    if (!PyArg_ParseTuple(arguments, "s:configure", &text))
-        return NULL;
-    WITHOUT_GIL(status = sluice_configure(text));
-    return none_or_raise(status);
+PyObject *text_or_none(const char *text) {
+    return text ? PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace")
+                : Py_NewRef(Py_None);
 }
 
 static PyObject *set_tag(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -38,8 +34,19 @@ static PyObject *set_tag(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return none_or_raise(sluice_set_tag(tag));
 }
 
+static PyObject *set_tag_limit(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    int device = 0;
+    const char *tag = NULL;
+    uint64_t limit = 0;
+    sluice_status status;
+    if (!PyArg_ParseTuple(arguments, "isO&:set_tag_limit", &device, &tag, to_bytes, &limit))
+        return NULL;
+    WITHOUT_GIL(status = sluice_set_tag_limit(device, tag, limit));
+    return none_or_raise(status);
+}
+
 static PyObject *get_tag(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
-    return Py_BuildValue("z", sluice_get_tag());
+    return text_or_none(sluice_get_tag());
 }
 
 #define COUNTER(name) #name, (unsigned long long)got.name
@@ -62,32 +69,19 @@ static PyObject *stats(PyObject *Py_UNUSED(module), PyObject *arguments) {
                          COUNTER(failures), COUNTER(paused));
 }
 
-/* The public interface tells the number of devices only by refusing the next one. */
-static sluice_status count_devices(int *count) {
-    for (*count = 0;; ++*count) {
-        sluice_stats unused = {.size = offsetof(sluice_stats, trapped)};
-        sluice_status status = sluice_get_stats(*count, &unused);
-        if (status != SLUICE_OK)
-            return status == SLUICE_INVALID_DEVICE ? SLUICE_OK : status;
-    }
-}
-
-static PyObject *device_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
-    int count = 0;
-    sluice_status status;
-    WITHOUT_GIL(status = count_devices(&count));
-    return status == SLUICE_OK ? PyLong_FromLong(count) : raise_status(status);
+static PyObject *devices_in_use(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(arguments)) {
+    return PyLong_FromUnsignedLongLong(sluice_get_devices_in_use());
 }
 
 static PyObject *trim(PyObject *Py_UNUSED(module), PyObject *arguments) {
     int device = 0;
     uint64_t keep = 0;
-    int wait = 0;
+    unsigned flags = 0;
     size_t released = 0;
     sluice_status status;
-    if (!PyArg_ParseTuple(arguments, "iO&p:trim", &device, to_bytes, &keep, &wait))
+    if (!PyArg_ParseTuple(arguments, "iO&I:trim", &device, to_bytes, &keep, &flags))
         return NULL;
-    WITHOUT_GIL(status = sluice_trim(device, keep, wait ? SLUICE_WAIT : 0, &released));
+    WITHOUT_GIL(status = sluice_trim(device, keep, flags, &released));
     return status == SLUICE_OK ? PyLong_FromSize_t(released) : raise_status(status);
 }
 
@@ -110,11 +104,11 @@ static PyObject *resume_tag(PyObject *Py_UNUSED(module), PyObject *arguments) {
     return none_or_raise(status);
 }
 
-static PyMethodDef methods[] = {{"configure", configure, METH_VARARGS, NULL},
-                                {"set_tag", set_tag, METH_VARARGS, NULL},
+static PyMethodDef methods[] = {{"set_tag", set_tag, METH_VARARGS, NULL},
+                                {"set_tag_limit", set_tag_limit, METH_VARARGS, NULL},
                                 {"get_tag", get_tag, METH_NOARGS, NULL},
                                 {"stats", stats, METH_VARARGS, NULL},
-                                {"device_count", device_count, METH_NOARGS, NULL},
+                                {"devices_in_use", devices_in_use, METH_NOARGS, NULL},
                                 {"trim", trim, METH_VARARGS, NULL},
                                 {"pause", pause_tag, METH_VARARGS, NULL},
                                 {"resume", resume_tag, METH_VARARGS, NULL},
@@ -125,7 +119,10 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "sluice._nativ
 
 PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
-    if (module && add_errors(module) && add_blocks(module) &&
+    if (module && add_errors(module) && add_blocks(module) && add_out_of_memory(module) &&
+        add_setup(module) && add_traces(module) &&
+        PyModule_AddIntConstant(module, "WAIT", SLUICE_WAIT) == 0 &&
+        PyModule_AddIntConstant(module, "KEEP_RESERVED", SLUICE_KEEP_RESERVED) == 0 &&
         PyModule_AddStringConstant(module, "VERSION", SLUICE_VERSION) == 0)
         return module;
     Py_XDECREF(module);

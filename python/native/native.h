@@ -24,8 +24,18 @@ PyObject *none_or_raise(sluice_status status);
 int to_bytes(PyObject *number, void *bytes);
 int to_address(PyObject *number, void *address);
 
+/* A str or None. C code may have set a tag that is not UTF-8. */
+PyObject *text_or_none(const char *text);
+
+/* As sluice_alloc_tagged, but it collects garbage before it fails. Call it without the GIL. */
+sluice_status allocate_or_collect(void **ptr, size_t size, int device, sluice_stream stream,
+                                  const char *tag);
+
 /* Each adds its part to the module, or fails with an exception set. */
 bool add_errors(PyObject *module);
 bool add_blocks(PyObject *module);
+bool add_out_of_memory(PyObject *module);
+bool add_setup(PyObject *module);
+bool add_traces(PyObject *module);
 
 #endif

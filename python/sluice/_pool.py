@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
-from . import _native
+from . import _any_stream, _native
 
 
 @dataclass(frozen=True)
@@ -32,15 +32,21 @@ _NOT_SUMMED = ("largest_allocation", "driver_calls")
 
 
 def _devices(device: int | None) -> Sequence[int]:
-    return range(_native.device_count()) if device is None else [device]
+    if device is not None:
+        return [device]
+    mask = _native.devices_in_use()
+    return [number for number in range(mask.bit_length()) if mask >> number & 1]
 
 
 def stats(device: int | None = None, *, tag: str | None = None) -> Stats:
     """Reads the counters of one device or of all together, for everything or for one tag."""
     each = [_native.stats(number, tag) for number in _devices(device)]
-    columns = {name: [counters[name] for counters in each] for name in each[0]}
+    columns = {field.name: [one[field.name] for one in each] for field in fields(Stats)}
     return Stats(
-        **{name: max(row) if name in _NOT_SUMMED else sum(row) for name, row in columns.items()}
+        **{
+            name: max(column, default=0) if name in _NOT_SUMMED else sum(column)
+            for name, column in columns.items()
+        }
     )
 
 
@@ -49,7 +55,9 @@ def trim(device: int | None = None, *, keep: int = 0, wait: bool = True) -> int:
 
     With `wait`, it first waits for the work behind pending frees.
     """
-    return sum(_native.trim(number, keep, wait) for number in _devices(device))
+    _any_stream.free_abandoned()
+    flags = _native.WAIT if wait else 0
+    return sum(_native.trim(number, keep, flags) for number in _devices(device))
 
 
 def pause(tag: str | None = None, *, discard: bool = False) -> None:

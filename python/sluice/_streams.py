@@ -26,6 +26,8 @@ def _address_of(array: Any) -> int:
         return array
     if hasattr(array, "untyped_storage"):  # PyTorch
         return int(array.untyped_storage().data_ptr())
+    if hasattr(getattr(array, "data", None), "mem"):  # CuPy
+        return int(array.data.mem.ptr)
     if hasattr(array, "__cuda_array_interface__"):
         return int(array.__cuda_array_interface__["data"][0])
     raise TypeError(f"a {type(array).__name__} is not an array on a GPU, nor the address of one")
@@ -34,9 +36,9 @@ def _address_of(array: Any) -> int:
 def record_stream(array: object, stream: object) -> None:
     """Keeps an array's memory from being reused before the work now queued on `stream` is done.
 
-    Call it after queueing work on a stream that the array's owner knows nothing of, as after DLPack.
+    Call it after queueing work on a stream unknown to the owner, as after DLPack.
     """
     address = _address_of(array)
     handle = handle_of(stream)
-    if address:
+    if address and not _native.is_off():
         _native.record_stream(address, handle)

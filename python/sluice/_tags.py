@@ -49,7 +49,9 @@ class tag:
 
     def __call__(self, function: Function) -> Function:
         if inspect.isasyncgenfunction(function):
-            raise TypeError("a tag cannot decorate an async generator; use `with` between its awaits")
+            raise TypeError(
+                "a tag cannot decorate an async generator; use `with` between its awaits"
+            )
 
         def plain(*arguments: Any, **keywords: Any) -> Any:
             with self:

@@ -7,6 +7,10 @@ this file, so it keeps to the syntax of 2.7, and imports nothing that start-up d
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any  # noqa: F401
+
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _FRAMEWORKS = ("cupy", "jax", "numba", "rmm", "tensorflow", "torch")
 
@@ -17,34 +21,78 @@ def _own_package():  # type: () -> str
     return beside if os.path.isdir(beside) else os.path.normpath(os.path.join(_HERE, "../../.."))
 
 
+def _can_load_package():  # type: () -> bool
+    """The extension is for the stable ABI, which a free-threaded Python lacks."""
+    return (
+        sys.version_info >= (3, 10)
+        and sys.implementation.name == "cpython"
+        and "t" not in sys.abiflags
+        and os.path.exists(os.path.join(_own_package(), "_native.abi3.so"))
+    )
+
+
 class _PackageFinder:
     """The last resort for `import sluice`, in a Python where it is not installed."""
 
-    def find_spec(self, name, path=None, target=None):  # type: (str, object, object) -> object
-        if name != "sluice":
+    def find_spec(self, name, path=None, target=None):  # type: (str, object, object) -> Any
+        if name != "sluice" or not _can_load_package():
             return None
         from importlib.util import spec_from_file_location
 
         return spec_from_file_location(name, os.path.join(_own_package(), "__init__.py"))
 
 
-class _FrameworkWatcher:
-    has_fired = False
+def _import_package():  # type: () -> Any
+    """What `import sluice` gives, unless that is a stranger, such as the user's own sluice.py."""
+    from importlib.util import find_spec, module_from_spec, spec_from_file_location
 
-    def find_spec(self, name, path=None, target=None):  # type: (str, object, object) -> object
-        if self.has_fired or name not in _FRAMEWORKS:
+    found = find_spec("sluice")
+    if found and os.path.exists(os.path.join(os.path.dirname(found.origin or ""), "_native.pyi")):
+        return __import__("sluice")
+    start = os.path.join(_own_package(), "__init__.py")
+    spec = spec_from_file_location("_sluice", start)  # type: Any
+    sys.modules[spec.name] = package = module_from_spec(spec)
+    spec.loader.exec_module(package)
+    return package
+
+
+def _use_async_allocator_in_cupy(spec):  # type: (Any) -> None
+    """Without the package: no variable sends CuPy to the calls that `sluice run` serves."""
+    run = spec.loader.exec_module
+
+    def run_and_switch(cupy):  # type: (Any) -> None
+        run(cupy)
+        if hasattr(cupy.cuda, "malloc_async"):  # from CuPy 9
+            cupy.cuda.set_allocator(cupy.cuda.malloc_async)
+
+    spec.loader.exec_module = run_and_switch
+
+
+class _FrameworkWatcher:
+    def __init__(self):  # type: () -> None
+        self.names = _FRAMEWORKS  # type: tuple[str, ...]
+
+    def find_spec(self, name, path=None, target=None):  # type: (str, object, object) -> Any
+        if name not in self.names:
             return None
-        self.has_fired = True
         from importlib.util import find_spec
 
-        try:
-            import sluice
-
-            sluice.install()
-        except Exception as error:
-            sys.stderr.write("sluice: install() failed in this Python: " + str(error) + "\n")
-        # Again from the start, since install() has put a finder before this one.
-        return find_spec(name)
+        if _can_load_package():
+            self.names = ()
+            try:
+                _import_package().install()
+            except Exception as error:
+                sys.stderr.write("sluice: install() failed in this Python: " + str(error) + "\n")
+            # From the start, since install() has put a finder before this one.
+            return find_spec(name)
+        if name != "cupy" or "libsluice_preload" not in os.environ.get("LD_PRELOAD", ""):
+            return None
+        self.names = ()
+        spec = find_spec(name)
+        self.names = (name,)  # this may be a mere look, with the import still to come
+        if spec and spec.loader:
+            _use_async_allocator_in_cupy(spec)
+        return spec
 
 
 def _run_the_users_own():  # type: () -> None
@@ -54,13 +102,14 @@ def _run_the_users_own():  # type: () -> None
     try:
         __import__(__name__)
     except ImportError as error:
-        if __name__ not in str(error):
+        missing = getattr(error, "name", None) or str(error).split()[-1]  # 2.7 has only the text
+        if missing != __name__:
             raise
     finally:
         sys.modules.setdefault(__name__, this)
 
 
-if sys.version_info >= (3, 10):  # noqa: UP036
-    sys.meta_path.insert(0, _FrameworkWatcher())  # type: ignore[arg-type]
-    sys.meta_path.append(_PackageFinder())  # type: ignore[arg-type]
+if sys.version_info >= (3, 4):  # noqa: UP036
+    sys.meta_path.insert(0, _FrameworkWatcher())
+    sys.meta_path.append(_PackageFinder())
 _run_the_users_own()

@@ -1,0 +1,75 @@
+"""The few driver calls that the adapters need, on the driver that their framework has loaded."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import os
+from collections.abc import Iterator
+
+from . import _native
+
+_NAME = "libcuda.so.1"
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL(_NAME)
+
+
+def call(name: str, *arguments: object) -> None:
+    result = getattr(_library(), name)(*arguments)
+    if result != 0:
+        raise _native.Error(f"{name} failed with CUDA error {result}")
+
+
+def try_call(name: str, *arguments: object) -> bool:
+    """False if this driver lacks the call, or refuses it."""
+    return hasattr(_library(), name) and getattr(_library(), name)(*arguments) == 0
+
+
+def active_devices() -> list[int]:
+    """The devices that have a primary context. It does not start CUDA."""
+    try:
+        ctypes.CDLL(_NAME, os.RTLD_NOLOAD)
+    except OSError:
+        return []
+    count, flags, active = ctypes.c_int(), ctypes.c_uint(), ctypes.c_int()
+    if not try_call("cuDeviceGetCount", ctypes.byref(count)):
+        return []
+    devices = []
+    for device in range(count.value):
+        call("cuDevicePrimaryCtxGetState", device, ctypes.byref(flags), ctypes.byref(active))
+        if active.value:
+            devices.append(device)
+    return devices
+
+
+@contextlib.contextmanager
+def primary_context(device: int) -> Iterator[ctypes.c_void_p]:
+    context = ctypes.c_void_p()
+    with contextlib.ExitStack() as undo:
+        call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
+        undo.callback(call, "cuDevicePrimaryCtxRelease_v2", device)
+        call("cuCtxPushCurrent_v2", context)
+        undo.callback(call, "cuCtxPopCurrent_v2", ctypes.byref(ctypes.c_void_p()))
+        yield context
+
+
+@contextlib.contextmanager
+def _temporary(kind: str, flags: int) -> Iterator[ctypes.c_void_p]:
+    handle = ctypes.c_void_p()
+    call(f"cu{kind}Create", ctypes.byref(handle), flags)
+    try:
+        yield handle
+    finally:
+        call(f"cu{kind}Destroy_v2", handle)
+
+
+def non_blocking_stream() -> contextlib.AbstractContextManager[ctypes.c_void_p]:
+    return _temporary("Stream", 1)
+
+
+def untimed_event() -> contextlib.AbstractContextManager[ctypes.c_void_p]:
+    return _temporary("Event", 2)

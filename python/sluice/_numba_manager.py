@@ -1,0 +1,90 @@
+"""An external memory manager for Numba, which names no stream for its memory."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from numba import cuda
+from numba.cuda.cudadrv import driver
+
+from . import _any_stream, _native
+
+_TAG = "numba"
+_OUT_OF_MEMORY = 2  # CUDA_ERROR_OUT_OF_MEMORY
+
+
+class Manager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # type: ignore[misc]
+    interface_version = 1
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        super().__init__(*arguments, **keywords)
+        self._process = os.getpid()
+        self._live: dict[object, int] = {}  # not by address, which returns after a reset
+        self._deferred: list[int] = []
+
+    @property
+    def _device(self) -> int:
+        return int(self.context.device.id)
+
+    def initialize(self) -> None:
+        """Pinned and managed memory wait for a share of this to gather, as on stock."""
+        if not self.deallocations.memory_capacity:
+            self.deallocations.memory_capacity = self.get_memory_info().total
+
+    def memalloc(self, size: int) -> Any:
+        try:
+            ptr = _any_stream.allocate(size, self._device, _TAG)
+        except _native.OutOfMemoryError as cause:
+            raise driver.CudaAPIError(_OUT_OF_MEMORY, str(cause)) from None
+        key = object()
+        self._live[key] = ptr
+        return cuda.MemoryPointer(
+            weakref.proxy(self.context),
+            ctypes.c_void_p(ptr),
+            size,
+            finalizer=lambda: self._release(key),
+        )
+
+    def _release(self, key: object) -> None:
+        ptr = self._live.pop(key, None)
+        if ptr is not None and os.getpid() == self._process:
+            self._deferred.append(ptr)
+            self._flush()
+
+    def _flush(self) -> None:
+        if self._deferred and not self.deallocations.is_disabled:
+            ptrs, self._deferred = self._deferred, []
+            _any_stream.free(self._device, ptrs)
+
+    @contextlib.contextmanager
+    def defer_cleanup(self) -> Iterator[None]:
+        try:
+            with super().defer_cleanup():
+                yield
+        finally:
+            self._flush()
+
+    def reset(self) -> None:
+        super().reset()
+        live, self._live = self._live, {}
+        self._deferred += live.values()
+        self._flush()
+
+    def get_memory_info(self) -> Any:
+        free, total = driver.driver.cuMemGetInfo()
+        pool = _native.stats(self._device, None)
+        if pool["limit"]:
+            free = min(free, max(pool["limit"] - pool["in_use"], 0))
+        return cuda.MemoryInfo(free=free, total=total)
+
+    def get_ipc_handle(self, memory: Any) -> Any:
+        try:
+            return super().get_ipc_handle(memory)
+        except driver.CudaAPIError as error:
+            advice = 'IPC handles need sluice.install(backend="plain")'
+            raise driver.CudaAPIError(error.code, f"{error.msg}; {advice}") from None
