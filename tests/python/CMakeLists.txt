@@ -1,0 +1,17 @@
+# Python cannot load a sanitized library by itself, and that is not what users install.
+if(NOT TARGET sluice_python OR SLUICE_SANITIZE)
+  return()
+endif()
+
+# The preload library knows a framework by its library's name.
+foreach(name xla_cuda_plugin libtensorflow_framework)
+  add_library(stand_in_${name} MODULE stand_ins/plugin.c)
+  target_link_libraries(stand_in_${name} PRIVATE ${CMAKE_DL_LIBS})
+  set_target_properties(stand_in_${name} PROPERTIES OUTPUT_NAME ${name} PREFIX ""
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()
+
+add_pytest(python.package tests/python -m "not gpu" --ignore=tests/python/test_wheel.py)
+add_pytest(python.wheel tests/python/test_wheel.py)
+add_pytest(python.gpu tests/python -m gpu)
+set_tests_properties(python.gpu PROPERTIES LABELS gpu)

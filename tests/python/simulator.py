@@ -1,0 +1,53 @@
+"""Streams and work on the simulated driver, whose checker aborts at any race."""
+
+import ctypes
+from ctypes import byref, c_size_t, c_uint64, c_void_p
+
+driver = ctypes.CDLL("libcuda.so.1")
+driver.sluice_sim_held.restype = driver.sluice_sim_hold.restype = c_uint64
+
+
+def call(name, *arguments):
+    assert getattr(driver, name)(*arguments) == 0, name
+
+
+def start():
+    context = c_void_p()
+    call("cuInit", 0)
+    call("cuDevicePrimaryCtxRetain", byref(context), 0)
+    call("cuCtxSetCurrent", context)
+
+
+def new_stream():
+    start()
+    stream = c_void_p()
+    call("cuStreamCreate", byref(stream), 1)
+    return stream.value
+
+
+def destroy(stream):
+    call("cuStreamDestroy_v2", c_void_p(stream))
+
+
+def hold(stream):
+    """What is queued from now on stays unfinished until `go`."""
+    driver.sluice_sim_hold(c_void_p(stream))
+
+
+def go():
+    driver.sluice_sim_go_all()
+
+
+def fill(ptr, size, word, stream):
+    call("cuMemsetD32Async", c_uint64(ptr), word, c_size_t(size // 4), c_void_p(stream))
+
+
+def first_word(ptr, stream):
+    word = ctypes.c_uint32()
+    call("cuMemcpyDtoHAsync_v2", byref(word), c_uint64(ptr), c_size_t(4), c_void_p(stream))
+    call("cuStreamSynchronize", c_void_p(stream))
+    return word.value
+
+
+def held(device=0):
+    return driver.sluice_sim_held(device)

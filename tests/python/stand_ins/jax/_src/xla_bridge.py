@@ -1,0 +1,3 @@
+_backend_factories = {}
+callbacks = []
+register_plugin_callbacks = callbacks.append
