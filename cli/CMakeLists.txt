@@ -14,7 +14,8 @@ endforeach()
 
 add_executable(sluice_cli config.c main.c)
 target_compile_definitions(sluice_cli PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(sluice_cli PRIVATE sluice_run_command sluice_monitor_commands sluice_replay_command sluice_cli_support)
+target_link_libraries(sluice_cli PRIVATE sluice_run_command sluice_monitor_commands sluice_replay_command
+                                         sluice_report_command sluice_cli_support)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(sluice_cli PROPERTIES OUTPUT_NAME sluice INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 # The library loads it at run time, for --simulate.

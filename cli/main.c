@@ -4,6 +4,7 @@
 #include "monitor/monitor.h"
 #include "options.h"
 #include "replay/replay.h"
+#include "report/command.h"
 #include "run/run.h"
 
 #include <stdio.h>
@@ -20,6 +21,7 @@ static const command commands[] = {
     {"run", "Run an unmodified program on Sluice.", run_program_command},
     {"replay", "Run an allocation trace through Sluice, on the GPU or a simulated card.",
      replay_command},
+    {"report", "Draw a trace as one HTML file.", report_command},
     {"top", "List the processes that use Sluice, by card and tag.", top_command},
     {"trim", "Make a running process give its free pages back.", trim_command},
     {"limit", "Change a running process's limit.", limit_command},
