@@ -14,7 +14,7 @@ from show import read_runs
 from worker import Figures
 
 WIDTH, HEIGHT = 720, 380
-LEFT, RIGHT, TOP, BOTTOM = 64, 560, 58, 328
+LEFT, RIGHT, TOP, BOTTOM = 74, 560, 58, 328
 LINE_HEIGHT = 17
 TIME_TICKS = [10, 30, 100, 300, 1_000, 3_000, 10_000, 30_000]
 MEMORY_TICKS = [1, 1.1, 1.25, 1.5, 2, 3, 4, 6, 8, 16, 32]

@@ -94,7 +94,7 @@ class Player:
             self._job.wait(result)
             steps.append({**self._job.fingerprint(result), "held": self.memory()["peak_held"]})
             del result
-        loaded = "libsluice" in Path("/proc/self/maps").read_text()
+        loaded = "libsluice.so" in Path("/proc/self/maps").read_text()
         figures = {"steps": steps, "sluice_loaded": loaded, "libraries": self._job.libraries()}
         figures.update(self.memory())
         self.start_over(None)

@@ -76,8 +76,8 @@ def test_the_library_is_versioned(prefix):
 
 def test_the_library_exports_the_header_and_nothing_else(prefix):
     listing = run("nm", "--dynamic", "--defined-only", prefix / "lib/libsluice.so")
-    # Kind A is the name of a symbol version.
-    symbols = (line.split() for line in listing.splitlines())
+    # Kind A is the name of a symbol version. The private one is for the preload library.
+    symbols = (line.split() for line in listing.splitlines() if "@SLUICE_PRIVATE" not in line)
     public = [name for _, kind, name in symbols if kind != "A" and "@SLUICE_PRIVATE" not in name]
     exported = {name.partition("@")[0] for name in public}
     declared = set(re.findall(r"\b(sluice_\w+)\(", (prefix / "include/sluice.h").read_text()))
