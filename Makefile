@@ -10,8 +10,12 @@
 #   make coverage     measure the line coverage of src/
 #   make bench        compare Sluice with other allocators, on a GPU
 #   make bench-least  find the least memory that each of them needs
+#   make bench-jobs   run whole PyTorch and JAX jobs on stock and on Sluice
+#   make examples     run the examples with and without Sluice, on a GPU
 #   make lint         check format, clang-tidy, Python and the layers
 #   make install      install under PREFIX
+#   make dist         build a tarball and a wheel that need only glibc 2.17, into dist/
+#   make abi          check that the library still serves programs built for the baseline
 #   make clean        remove what was built
 
 BUILD ?= build
@@ -24,7 +28,7 @@ SECONDS = 120
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all configure product demo test-tools test gpu-test bench bench-least lint install clean
-.PHONY: gpu-stress soak mutants coverage
+.PHONY: bench-jobs examples dist abi gpu-stress soak mutants coverage
 
 all: configure
 	cmake --build "$(BUILD)" --parallel $(JOBS)
@@ -73,11 +77,19 @@ coverage: test-tools
 
 bench: all
 	@scripts/setup python
-	python3 bench/run.py --build "$(BUILD)"
+	python3 bench/run.py --build "$(BUILD)" --json "$(BUILD)/bench.json"
 
 bench-least: all
 	@scripts/setup python
-	python3 bench/run.py --build "$(BUILD)" --least
+	python3 bench/run.py --build "$(BUILD)" --least --json "$(BUILD)/bench-least.json"
+
+bench-jobs: all
+	@scripts/setup python
+	python3 bench/run_jobs.py --build "$(BUILD)" --json "$(BUILD)/bench-jobs.json"
+
+examples: all
+	@scripts/setup python
+	python3 examples/run_all.py "$(BUILD)/bin/sluice"
 
 lint:
 	@scripts/setup build linters
@@ -85,6 +97,14 @@ lint:
 
 install: product
 	cmake --install "$(BUILD)" --prefix "$(PREFIX)"
+
+dist:
+	@scripts/setup build dist
+	.venv/bin/python scripts/dist.py "$(BUILD)-dist" --jobs $(JOBS)
+
+abi: product
+	@scripts/setup abi
+	scripts/abi check "$(BUILD)"
 
 clean:
 	if [ -f "$(BUILD)/CMakeCache.txt" ]; then cmake --build "$(BUILD)" --target clean; fi

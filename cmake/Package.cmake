@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 
 target_include_directories(sluice INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-install(FILES include/sluice.h TYPE INCLUDE)
+install(FILES include/sluice.h include/sluice.hpp TYPE INCLUDE)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Sluice)
 install(EXPORT SluiceTargets NAMESPACE Sluice:: DESTINATION ${package_dir})
