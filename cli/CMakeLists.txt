@@ -6,16 +6,15 @@ target_link_libraries(sluice_cli_support PUBLIC sluice_base)
 include_directories(.)
 add_subdirectory(monitor)
 add_subdirectory(replay)
-foreach(command run report doctor)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${command}/CMakeLists.txt)
-    add_subdirectory(${command})
-  endif()
-endforeach()
+add_subdirectory(report)
+add_subdirectory(doctor)
+add_subdirectory(run)
 
 add_executable(sluice_cli config.c main.c)
 target_compile_definitions(sluice_cli PRIVATE SLUICE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(sluice_cli PRIVATE sluice_run_command sluice_monitor_commands sluice_replay_command
-                                         sluice_report_command sluice_cli_support)
+target_link_libraries(sluice_cli PRIVATE
+  sluice_run_command sluice_monitor_commands sluice_replay_command sluice_report_command
+  sluice_doctor_command sluice_cli_support)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(sluice_cli PROPERTIES OUTPUT_NAME sluice INSTALL_RPATH "$ORIGIN/${bin_to_lib}")
 # The library loads it at run time, for --simulate.

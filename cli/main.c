@@ -1,6 +1,7 @@
 /* The sluice program: finds the command and runs it. */
 #include "base/text.h"
 #include "config.h"
+#include "doctor/command.h"
 #include "monitor/monitor.h"
 #include "options.h"
 #include "replay/replay.h"
@@ -25,6 +26,8 @@ static const command commands[] = {
     {"top", "List the processes that use Sluice, by card and tag.", top_command},
     {"trim", "Make a running process give its free pages back.", trim_command},
     {"limit", "Change a running process's limit.", limit_command},
+    {"doctor", "Check the driver, the GPUs and the frameworks, and say what to fix.",
+     doctor_command},
     {"config", "Show the settings in effect, and where each came from.", config_command},
 };
 

@@ -1,0 +1,24 @@
+import pytest
+from cli.conftest import clean_environment, sluice, sluice_bin
+
+__all__ = ["clean_environment", "sluice", "sluice_bin"]
+
+
+@pytest.fixture(scope="session")
+def draw(sluice):
+    """draw(trace, *flags) gives the page."""
+
+    def run(trace, *flags):
+        result = sluice("report", "-", "-o", "-", *flags, input=trace)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def package_path(sluice_bin):
+    path = sluice_bin.parents[1] / "python"
+    if not path.is_dir():
+        pytest.skip("the Python package was not built")
+    return path
