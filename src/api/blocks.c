@@ -21,11 +21,12 @@ static void start_observing(const settings *values) {
     control_open(values);
 }
 
+const background_service observers = {.open = start_observing,
+                                      .before_poll = control_before_poll,
+                                      .after_poll = control_after_poll,
+                                      .close = control_close};
+
 __attribute__((noinline)) sluice_status start_device(int device, pool **started, failure *why) {
-    static const background_service observers = {.open = start_observing,
-                                                 .before_poll = control_before_poll,
-                                                 .after_poll = control_after_poll,
-                                                 .close = control_close};
     return process_start_pool(device, &observers, started, why);
 }
 

@@ -4,7 +4,11 @@
 
 #include "api/check.h"
 #include "observe/trace.h"
+#include "process/background.h"
 #include "scope/calls.h"
+
+/* The trace and the control socket, which start with the background thread. */
+extern const background_service observers;
 
 /* If so, every allocation and free must take the general way. */
 static inline bool calls_are_watched(void) {

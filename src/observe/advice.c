@@ -50,12 +50,13 @@ static sluice_oom_reason find_reason(const adviser *self) {
 static uint64_t largest_request(const adviser *self) {
     const shortage *lack = self->lack;
     uint64_t room = excess(self->capacity, lack->staying) / lack->place.unit * lack->place.unit;
+    uint64_t smallest = room ? 0 : lack->place.smallest;
     if (lack->staying <= self->capacity)
         room = max_u64(room, relief_largest_gap(lack));
     room = excess(room, lack->place.padding);
     if (lack->tag_limit)
         room = min_u64(room, excess(lack->tag_limit, lack->tag_in_use));
-    return room;
+    return room < smallest ? 0 : room;
 }
 
 static verdict step(sluice_oom_advice advice, uint64_t bytes) {

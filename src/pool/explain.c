@@ -34,57 +34,12 @@ sluice_status refuse_if_paused(const request *wanted, failure *why) {
                 text_quote(payer->name).text);
 }
 
-static bool keeps_memory_for_graphs(const pool *self) {
-    for (const owner *each = self->owners; each; each = each->next) {
-        if (each->graphs.alive)
-            return true;
-    }
-    return false;
-}
-
-static const char *cause_of(const pool *self, const request *wanted, const sluice_stats *now,
-                            uint64_t card_free) {
-    uint64_t limit = self->pages.budget.limit;
-    uint64_t available = now->held + excess(card_free, wanted->card_overstates);
-    uint64_t needed = now->in_use - now->paused + wanted->size;
-    if (needed > limit)
-        return "it and the live blocks would pass the limit";
-    if (needed > self->pages.card.total)
-        return "it and the live blocks would not fit on the card";
-    if (needed > available)
-        return "memory held outside Sluice leaves too little of the card";
-    if (wanted->arena->owner == self->shared && self->one_arena)
-        return "a shared block needs a segment of its own, and the reserved one leaves no room; "
-               "set "
-               "policy=dynamic, with prealloc below the limit";
-    if (!pool_has_vmm(self) && !keeps_memory_for_graphs(self))
-        return "free bytes are trapped beside live blocks, and the plain back end cannot move them";
-    if (pool_has_vmm(self) && needed + now->trapped > min_u64(limit, available))
-        return "free bytes are trapped on pages that also hold live blocks";
-    if (keeps_memory_for_graphs(self))
-        return "free memory is kept for CUDA graphs that are still alive";
-    return limit < available ? "the whole pages that it needs would pass the limit"
-                             : "the card has too little free for the whole pages that it needs";
-}
-
 sluice_status explain_out_of_memory(pool *self, const request *wanted, bool has_addresses,
                                     failure *why) {
-    uint64_t card_free = 0;
-    TRY(card_free_memory(&card_free, why));
-    sluice_stats now;
-    read_stats(self, &now);
-    uint64_t total = self->pages.card.total;
-    failure_set(
-        why, SLUICE_OUT_OF_MEMORY,
-        "out of memory on device %d: cannot allocate %s, because %s. In use %s, trapped %s, "
-        "pending %s, held %s, limit %s. The card has %s: %s free, %s outside Sluice.",
-        self->pages.card.ordinal, size_text(wanted->requested).text,
-        has_addresses ? cause_of(self, wanted, &now, card_free)
-                      : "the driver will reserve no more addresses",
-        size_text(now.in_use).text, size_text(now.trapped).text, size_text(now.pending).text,
-        size_text(now.held).text, now.limit ? size_text(now.limit).text : "none",
-        size_text(total).text, size_text(card_free).text,
-        size_text(excess(total, card_free + now.held)).text);
+    failure_set(why, SLUICE_OUT_OF_MEMORY,
+                "out of memory on device %d: cannot allocate %s, with %s held",
+                self->pages.card.ordinal, size_text(wanted->requested).text,
+                size_text(self->pages.budget.held).text);
     why->lacks_addresses = !has_addresses;
     return SLUICE_OUT_OF_MEMORY;
 }

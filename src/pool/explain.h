@@ -1,4 +1,5 @@
-/* Putting failures into words. */
+/* Putting failures into words. For a request that did not fit these are brief, and are shown only
+ * if the full report cannot be made. */
 #ifndef SLUICE_POOL_EXPLAIN_H
 #define SLUICE_POOL_EXPLAIN_H
 

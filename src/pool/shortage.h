@@ -11,6 +11,7 @@ typedef struct placement {
     uint64_t gap;              /* the size of such a block */
     uint64_t fresh;            /* or else, this much in new pages or a new segment */
     uint64_t unit;             /* of that */
+    uint64_t smallest;         /* a smaller request would go to another arena */
     uint64_t padding;          /* that its alignment may cost */
 } placement;
 

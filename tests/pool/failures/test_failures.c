@@ -40,6 +40,8 @@ static int64_t outstanding(const attempt *current, const char *take, const char 
 /* Sluice keeps events for reuse, as many as its history has needed, so only one that it has no
  * record of is leaked. The simulator's handles of one kind share their high bits. */
 static void check_for_lost_memory_and_events(const attempt *current) {
+    /* The thread holds its last out-of-memory report until it next fails. */
+    CHECK_FAILS(sluice_set_tag(""), SLUICE_INVALID_ARGUMENT, "empty");
     CHECK_EQ(unreachable_host_allocations(), 0);
     const uintptr_t low_bits = ((uintptr_t)1 << 44) - 1;
     CUevent sample = NULL;
