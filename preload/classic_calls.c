@@ -92,6 +92,8 @@ static CUresult free_served(const entry *block) {
 
 CUresult cuMemFree_v2(CUdeviceptr address) {
     entry block;
+    if (session_is_forked())
+        return CUDA_SUCCESS;
     if (!address || !session_has_begun() || !ledger_take(address, &block))
         return REAL(cuMemFree_v2, address);
     if (!block.is_served)

@@ -112,9 +112,17 @@ static CUresult synchronize(CUcontext context) {
 
 CUresult device_synchronize(int device) {
     uint64_t users = atomic_load(&devices[device].peers) | device_bit(device);
-    for (; users; users &= users - 1)
-        TRY_CUDA(synchronize(device_context(__builtin_ctzll(users))));
-    return CUDA_SUCCESS;
+    CUcontext callers = NULL;
+    TRY_CUDA(REAL(cuCtxGetCurrent, &callers));
+    for (; users; users &= users - 1) {
+        CUcontext context = device_context(__builtin_ctzll(users));
+        TRY_CUDA(synchronize(context));
+        callers = callers == context ? NULL : callers;
+    }
+    int callers_device = 0;
+    bool is_here =
+        device_of_context(callers, &callers_device) == CUDA_SUCCESS && callers_device == device;
+    return is_here ? synchronize(callers) : CUDA_SUCCESS;
 }
 
 static void drop_own_stream(int device, CUstream stream) {

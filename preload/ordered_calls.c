@@ -18,8 +18,8 @@ typedef struct request {
 
 static CUresult ask_driver(const request *wanted) {
     if (wanted->pool)
-        return REAL(cuMemAllocFromPoolAsync, wanted->address, wanted->size, *wanted->pool,
-                    wanted->stream);
+        return REAL_ON_POOL(cuMemAllocFromPoolAsync, wanted->address, wanted->size, *wanted->pool,
+                            wanted->stream);
     return REAL(cuMemAllocAsync, wanted->address, wanted->size, wanted->stream);
 }
 
@@ -77,7 +77,7 @@ static CUresult allocate(request wanted) {
     memory_pool *pool = wanted.pool ? pool_find(*wanted.pool) : pool_current(user.device);
     if (!pool)
         return go_around(&wanted, user.device, id, BYPASS_SPECIAL_POOL);
-    if (session_leaves_alone(id) && !pool->is_supplied)
+    if (!pool_serves(pool, id))
         return go_around(&wanted, pool->device, id, BYPASS_FRAMEWORK);
     *wanted.address = 0;
     if (wanted.size == 0)
@@ -96,7 +96,7 @@ static CUresult free_served(const entry *block, CUstream stream) {
     if (result == CUDA_ERROR_INVALID_CONTEXT && is_default)
         return result_of(sluice_free(ptr, stream)); /* with no context, it is the block's own */
     TRY_CUDA(result);
-    if (user.context == device_context(block->device))
+    if (user.is_capturing || user.context == device_context(block->device))
         return user.is_attached ? stream_free_attached(stream, block->address)
                                 : result_of(sluice_free(ptr, stream));
     if (stream_is_capturing(&user))
@@ -109,11 +109,10 @@ static CUresult free_served(const entry *block, CUstream stream) {
 
 static CUresult free_on_stream(CUdeviceptr address, CUstream stream) {
     entry block;
-    if (!address && session_has_begun())
+    if (session_is_forked() || (!address && session_has_begun()))
         return CUDA_SUCCESS;
     if (!session_has_begun() || !ledger_take(address, &block))
-        return real_driver()->cuMemFreeAsync ? REAL(cuMemFreeAsync, address, stream)
-                                             : CUDA_ERROR_INVALID_VALUE;
+        return REAL_ON_POOL(cuMemFreeAsync, address, stream);
     if (!block.is_served)
         return block_settle(&block, REAL(cuMemFreeAsync, address, stream));
     return block_settle(&block, session_is_exiting() ? CUDA_SUCCESS : free_served(&block, stream));

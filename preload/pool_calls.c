@@ -34,19 +34,19 @@ static CUresult learn_default(CUresult result, int device) {
 CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice device) {
     if (pools_are_supplied(device))
         return give_handle(pool_default(device), pool);
-    return learn_default(REAL(cuDeviceGetDefaultMemPool, pool, device), device);
+    return learn_default(REAL_ON_POOL(cuDeviceGetDefaultMemPool, pool, device), device);
 }
 
 CUresult cuDeviceGetMemPool(CUmemoryPool *pool, CUdevice device) {
     if (pools_are_supplied(device))
         return give_handle(pool_current(device), pool);
-    return learn_default(REAL(cuDeviceGetMemPool, pool, device), device);
+    return learn_default(REAL_ON_POOL(cuDeviceGetMemPool, pool, device), device);
 }
 
 CUresult cuDeviceSetMemPool(CUdevice device, CUmemoryPool pool) {
     const memory_pool *self = find_served(pool);
     if (!pools_are_supplied(device))
-        TRY_CUDA(REAL(cuDeviceSetMemPool, device, pool));
+        TRY_CUDA(REAL_ON_POOL(cuDeviceSetMemPool, device, pool));
     else if (!self || self->device != device)
         return CUDA_ERROR_INVALID_VALUE;
     if (device_is_in_range(device))
@@ -104,13 +104,13 @@ CUresult cuMemPoolDestroy(CUmemoryPool pool) {
             (void)pool_trim(self, caller_framework(CALL_SITE), 0);
         pool_remove(self); /* first, as the driver may give the handle to another thread */
     }
-    return is_supplied ? CUDA_SUCCESS : REAL(cuMemPoolDestroy, pool);
+    return is_supplied ? CUDA_SUCCESS : REAL_ON_POOL(cuMemPoolDestroy, pool);
 }
 
 CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t keep) {
     memory_pool *self = find_served(pool);
     if (!self || !self->is_supplied)
-        TRY_CUDA(REAL(cuMemPoolTrimTo, pool, keep));
+        TRY_CUDA(REAL_ON_POOL(cuMemPoolTrimTo, pool, keep));
     if (!self || !session_is_open())
         return CUDA_SUCCESS;
     return pool_trim(self, caller_framework(CALL_SITE), keep);
@@ -127,28 +127,41 @@ static atomic_int *reuse_switch(memory_pool *self, int attribute) {
     return &self->reuse[attribute - CU_MEMPOOL_ATTR_REUSE_FOLLOW_EVENT_DEPENDENCIES];
 }
 
+static bool is_high_mark(int attribute) {
+    return attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH ||
+           attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH;
+}
+
+static CUresult restart_high_mark(pool_usage *usage, int attribute, uint64_t value) {
+    if (value != 0)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH) {
+        usage->used_high = usage->used;
+    } else {
+        usage->reserved_high = 0;
+        usage->next_look = min_u64(usage->next_look, 1);
+    }
+    return CUDA_SUCCESS;
+}
+
 /* The threshold and the switches are only kept to be read back: Sluice's own policy rules. */
 CUresult cuMemPoolSetAttribute(CUmemoryPool pool, int attribute, void *value) {
     memory_pool *self = find_served(pool);
-    if (!self || !self->is_supplied)
-        TRY_CUDA(REAL(cuMemPoolSetAttribute, pool, attribute, value));
     if (!self)
-        return CUDA_SUCCESS;
+        return REAL_ON_POOL(cuMemPoolSetAttribute, pool, attribute, value);
     if (!value)
         return CUDA_ERROR_INVALID_VALUE;
-    pool_usage *usage = &self->usage[caller_framework(CALL_SITE)];
-    if (is_reuse_switch(attribute)) {
+    framework_id id = caller_framework(CALL_SITE);
+    if (is_high_mark(attribute) && pool_serves(self, id))
+        return restart_high_mark(&self->usage[id], attribute, *(const uint64_t *)value);
+    if (!self->is_supplied)
+        TRY_CUDA(REAL(cuMemPoolSetAttribute, pool, attribute, value));
+    if (is_reuse_switch(attribute))
         *reuse_switch(self, attribute) = *(const int *)value;
-    } else if (attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD) {
+    else if (attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)
         self->release_threshold = *(const uint64_t *)value;
-    } else if (attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH && *(const uint64_t *)value == 0) {
-        usage->used_high = usage->used;
-    } else if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH && *(const uint64_t *)value == 0) {
-        usage->reserved_high = 0;
-        usage->next_look = min_u64(usage->next_look, 1);
-    } else if (self->is_supplied) {
+    else if (self->is_supplied)
         return CUDA_ERROR_INVALID_VALUE;
-    }
     return CUDA_SUCCESS;
 }
 
@@ -166,7 +179,7 @@ static bool read_statistic(memory_pool *self, framework_id id, int attribute, ui
         return true;
     case CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH:
         (void)pool_reserved(self, id);
-        *value = max_u64(usage->reserved_high, usage->used_high);
+        *value = usage->reserved_high;
         return true;
     default:
         return false;
@@ -177,11 +190,11 @@ CUresult cuMemPoolGetAttribute(CUmemoryPool pool, int attribute, void *value) {
     memory_pool *self = find_served(pool);
     if (self && value) {
         framework_id id = caller_framework(CALL_SITE);
-        if (!session_leaves_alone(id) && read_statistic(self, id, attribute, value))
+        if (pool_serves(self, id) && read_statistic(self, id, attribute, value))
             return CUDA_SUCCESS;
     }
     if (!self || !self->is_supplied)
-        return REAL(cuMemPoolGetAttribute, pool, attribute, value);
+        return REAL_ON_POOL(cuMemPoolGetAttribute, pool, attribute, value);
     if (value && is_reuse_switch(attribute))
         *(int *)value = *reuse_switch(self, attribute);
     else if (value && attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD)
@@ -215,7 +228,7 @@ static CUresult set_supplied_access(memory_pool *self, const CUmemAccessDesc *ac
 CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc *access, size_t count) {
     memory_pool *self = find_served(pool);
     if (!self || !self->is_supplied)
-        TRY_CUDA(REAL(cuMemPoolSetAccess, pool, access, count));
+        TRY_CUDA(REAL_ON_POOL(cuMemPoolSetAccess, pool, access, count));
     else if (count > 0 && !access)
         return CUDA_ERROR_INVALID_VALUE;
     for (size_t i = 0; self && i < count; i++) {
@@ -230,7 +243,7 @@ CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc *access, si
 CUresult cuMemPoolGetAccess(int *flags, CUmemoryPool pool, CUmemLocation *location) {
     const memory_pool *self = find_served(pool);
     if (!self || !self->is_supplied)
-        return REAL(cuMemPoolGetAccess, flags, pool, location);
+        return REAL_ON_POOL(cuMemPoolGetAccess, flags, pool, location);
     if (!flags || !is_device(location))
         return CUDA_ERROR_INVALID_VALUE;
     bool has_access = (self->peers | device_bit(self->device)) & device_bit(location->id);

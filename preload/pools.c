@@ -112,6 +112,10 @@ void pool_forget_as_current(CUmemoryPool handle) {
     }
 }
 
+bool pool_serves(const memory_pool *self, framework_id id) {
+    return !session_leaves_alone(id) || self->is_supplied;
+}
+
 bool pool_has_room(const memory_pool *self, uint64_t size) {
     return self->max_size == 0 || size <= excess(self->max_size, used_by_all(self));
 }
@@ -121,6 +125,7 @@ void pool_count_allocation(memory_pool *self, framework_id id, uint64_t size) {
     pool_usage *usage = &self->usage[id];
     uint64_t used = atomic_fetch_add(&usage->used, size) + size;
     raise_mark(&usage->used_high, used);
+    raise_mark(&usage->reserved_high, used);
     if (used >= atomic_load(&usage->next_look)) {
         atomic_store(&usage->next_look, used + max_u64(used / 32, MIB));
         (void)pool_reserved(self, id);

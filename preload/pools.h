@@ -45,6 +45,9 @@ memory_pool *pool_current(int device);
 void pool_set_current(int device, CUmemoryPool handle);
 void pool_forget_as_current(CUmemoryPool handle);
 
+/* False if the framework is left alone, and there is a driver's pool to leave it to. */
+bool pool_serves(const memory_pool *self, framework_id id);
+
 bool pool_has_room(const memory_pool *self, uint64_t size);
 void pool_count_allocation(memory_pool *self, framework_id id, uint64_t size);
 

@@ -24,7 +24,8 @@ __attribute__((no_sanitize("address", "thread", "undefined"))) dlsym_function *r
     static dlsym_function *found;
     dlsym_function *function = __atomic_load_n(&found, __ATOMIC_RELAXED);
     if (!function) {
-        function = (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC);
+        dlsym_function *of_libc = (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC);
+        function = (dlsym_function *)of_libc(RTLD_NEXT, "dlsym");
         __atomic_store_n(&found, function, __ATOMIC_RELAXED);
     }
     return function;

@@ -1,4 +1,4 @@
-/* The driver's own calls, and the C library's own dlsym. */
+/* The driver's own calls, and the dlsym that would answer without this library. */
 #ifndef SLUICE_PRELOAD_REAL_H
 #define SLUICE_PRELOAD_REAL_H
 
@@ -28,6 +28,10 @@ const real_calls *real_driver_if_loaded(void);
 #define REAL(name, ...)                                                                            \
     (real_driver()->name ? real_driver()->name(__VA_ARGS__) : CUDA_ERROR_NOT_SUPPORTED)
 
+/* For a pool or block that is not Sluice's: on a driver without pools it is nobody's. */
+#define REAL_ON_POOL(name, ...)                                                                    \
+    (real_driver()->name ? real_driver()->name(__VA_ARGS__) : CUDA_ERROR_INVALID_VALUE)
+
 /* Returns from the calling function unless `call` succeeds. */
 #define TRY_CUDA(call)                                                                             \
     do {                                                                                           \
@@ -38,6 +42,7 @@ const real_calls *real_driver_if_loaded(void);
 
 typedef void *dlsym_function(void *handle, const char *name);
 
+/* The C library's, or a later wrapper's, such as one that enforces a quota on the GPU. */
 dlsym_function *real_dlsym(void);
 
 /* A symbol of a library that is loaded already, or with "" of the program. NULL if there is none.

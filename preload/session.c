@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef enum phase { UNBEGUN, OPEN, EXITING, ASIDE /* off, or in a forked child */ } phase;
+typedef enum phase { UNBEGUN, OPEN, EXITING, FORKED, OFF } phase;
 typedef enum verdict { UNDECIDED, SERVED, LEFT_ALONE } verdict;
 
 typedef struct guest {
@@ -33,14 +33,14 @@ static void on_exit_begun(void) {
 }
 
 static void after_fork_in_child(void) {
-    atomic_store(&the_phase, ASIDE);
+    atomic_store(&the_phase, FORKED);
 }
 
 __attribute__((cold, noinline)) static bool begin(void) {
     int count = 0;
     if (REAL(cuDeviceGetCount, &count) != CUDA_SUCCESS)
         return false;
-    phase next = settings_are_off() ? ASIDE : OPEN;
+    phase next = settings_are_off() ? OFF : OPEN;
     /* libsluice registers its exit handler now, so that the one here runs while it still answers.
      */
     if (next == OPEN)
@@ -61,6 +61,10 @@ bool session_is_open(void) {
 bool session_has_begun(void) {
     phase now = atomic_load(&the_phase);
     return now == OPEN || now == EXITING;
+}
+
+bool session_is_forked(void) {
+    return atomic_load(&the_phase) == FORKED;
 }
 
 bool session_is_exiting(void) {

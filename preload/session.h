@@ -12,6 +12,8 @@ bool session_is_open(void);
 /* Whether there may be blocks and attached streams to look after. It begins nothing. */
 bool session_has_begun(void);
 
+/* In a forked child the memory is the parent's, so a free does nothing. */
+bool session_is_forked(void);
 bool session_is_exiting(void);
 
 serve_choice session_serve(framework_id id);

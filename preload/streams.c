@@ -12,7 +12,7 @@
 #include <sched.h>
 #include <stdlib.h>
 
-enum { PLACES = 509, PROBES = 4, MOST_ATTACHED = 128 };
+enum { PLACES = 4093, PROBES = 8, MOST_ATTACHED = 512 };
 
 typedef struct attachment {
     _Atomic(CUstream) stream; /* or NULL */
@@ -67,6 +67,13 @@ bool streams_may_be_capturing(void) {
     return atomic_load(&late.captures) > 0;
 }
 
+static bool driver_says_capturing(CUstream stream) {
+    int status = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUresult result = REAL(cuStreamIsCapturing, stream, &status);
+    return result == CUDA_SUCCESS ? status != CU_STREAM_CAPTURE_STATUS_NONE
+                                  : result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+}
+
 CUresult stream_describe(CUstream stream, stream_facts *facts) {
     *facts = (stream_facts){.stream = stream};
     const attachment *place = find_place(stream, stream);
@@ -76,6 +83,10 @@ CUresult stream_describe(CUstream stream, stream_facts *facts) {
         facts->is_attached = true;
         return CUDA_SUCCESS;
     }
+    /* Some questions about a stream ruin its capture, so that one comes first. */
+    facts->is_capturing = stream != CU_STREAM_LEGACY && driver_says_capturing(stream);
+    if (facts->is_capturing)
+        return CUDA_SUCCESS;
     TRY_CUDA(is_default_stream(stream) ? REAL(cuCtxGetCurrent, &facts->context)
                                        : REAL(cuStreamGetCtx, stream, &facts->context));
     TRY_CUDA(device_of_context(facts->context, &facts->device));
@@ -85,16 +96,10 @@ CUresult stream_describe(CUstream stream, stream_facts *facts) {
     return CUDA_SUCCESS;
 }
 
-static bool driver_says_capturing(CUstream stream) {
-    int status = CU_STREAM_CAPTURE_STATUS_NONE;
-    CUresult result = REAL(cuStreamIsCapturing, stream, &status);
-    return result == CUDA_SUCCESS ? status != CU_STREAM_CAPTURE_STATUS_NONE
-                                  : result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
-}
-
 bool stream_is_capturing(const stream_facts *facts) {
-    return (!facts->is_attached || streams_may_be_capturing()) &&
-           driver_says_capturing(facts->stream);
+    bool is_unsure =
+        facts->is_attached ? streams_may_be_capturing() : facts->stream == CU_STREAM_LEGACY;
+    return is_unsure ? driver_says_capturing(facts->stream) : facts->is_capturing;
 }
 
 /* ---- Attaching ---- */
@@ -149,7 +154,7 @@ static attachment *next_attachment(int device, size_t *cursor) {
 
 bool streams_are_idle(int device) {
     pthread_mutex_lock(&watch.lock);
-    bool are_idle = !streams_may_be_capturing();
+    bool are_idle = watch.attached > 0 && !streams_may_be_capturing();
     size_t cursor = 0;
     for (const attachment *each; are_idle && (each = next_attachment(device, &cursor));)
         are_idle = REAL(cuStreamQuery, atomic_load(&each->stream)) != CUDA_ERROR_NOT_READY;
@@ -234,7 +239,7 @@ static capture *find_capture(CUstream stream) {
 
 void streams_before_capture(CUstream stream, bool makes_its_graph) {
     stream_facts facts;
-    if (stream_describe(stream, &facts) != CUDA_SUCCESS)
+    if (stream_describe(stream, &facts) != CUDA_SUCCESS || facts.is_capturing)
         return;
     pthread_mutex_lock(&watch.lock);
     catch_up();

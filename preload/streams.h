@@ -11,6 +11,7 @@ typedef struct stream_facts {
     CUcontext context;
     int device;
     bool is_attached;
+    bool is_capturing; /* known only of an unattached stream; its context and device then are not */
 } stream_facts;
 
 /* Stream 0, as the two forms of a call mean it. */
@@ -42,7 +43,7 @@ void streams_catch_up(void);
 
 bool streams_may_be_capturing(void);
 
-/* Whether the device's attached streams have finished their work. */
+/* Whether there are attached streams, and the device's have finished their work. */
 bool streams_are_idle(int device);
 
 /* Before the driver begins a capture, and after it has failed to. */

@@ -1,4 +1,5 @@
 /* The calls for the preload library. */
+#include "api/blocks.h"
 #include "api/report.h"
 #include "base/log.h"
 #include "base/private.h"
@@ -15,4 +16,7 @@ void sluice_private_log(sluice_log_level level, const char *message) {
 
 void sluice_private_show_bypass(int device, const bypass_figures *figures) {
     answer_with_bypass(device, figures);
+    failure why;
+    if (process_start_service(&observers, &why) != SLUICE_OK)
+        log_message(SLUICE_LOG_WARN, "%s; sluice top will not show this process", why.message);
 }

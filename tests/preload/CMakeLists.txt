@@ -1,0 +1,39 @@
+add_executable(test_preload_ledger test_ledger.c ${PROJECT_SOURCE_DIR}/preload/ledger.c)
+target_link_libraries(test_preload_ledger PRIVATE sluice_frameworks)
+add_test(NAME preload.ledger COMMAND test_preload_ledger)
+
+# add_stand_in(TARGET FILE SOURCE): a library with a framework's name.
+function(add_stand_in target file source)
+  add_library(${target} SHARED ${source})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file} PREFIX ""
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${target} PRIVATE ${ARGN})
+  add_dependencies(test_preload_late ${target})
+endfunction()
+
+add_executable(test_preload_late test_late.c)
+target_link_libraries(test_preload_late PRIVATE sim_harness sluice)
+target_compile_definitions(test_preload_late PRIVATE STAND_INS="${CMAKE_CURRENT_BINARY_DIR}/"
+                           PRELOAD="$<TARGET_FILE:sluice_preload>")
+add_dependencies(test_preload_late sluice_preload)
+add_stand_in(preload_runtime libcudart runtime.c ${CMAKE_DL_LIBS})
+add_stand_in(preload_pytorch libc10_cuda runtime_user.c preload_runtime)
+add_stand_in(preload_dali libdali runtime_user.c preload_runtime)
+add_stand_in(preload_other libother runtime_user.c preload_runtime)
+add_stand_in(preload_jax xla_cuda_plugin driver_user.c sluice_sim -Wl,-z,relro,-z,now)
+add_stand_in(preload_tensorflow libtensorflow_framework driver_user.c sluice_sim -Wl,-z,lazy)
+
+# Linked before the C library, the preload library acts as if it were preloaded.
+add_executable(test_preload_captures test_captures.c)
+target_link_libraries(test_preload_captures PRIVATE sim_harness sluice_preload sluice)
+
+set(simulator ${PROJECT_BINARY_DIR}/sim/13.0)
+foreach(suite late captures)
+  add_test(NAME preload.${suite} COMMAND test_preload_${suite} ${simulator}/libcuda.so.1)
+  set_tests_properties(preload.${suite} PROPERTIES ENVIRONMENT
+                       "LD_LIBRARY_PATH=${simulator};SLUICE=headroom=0,control=false")
+endforeach()
+
+if(NOT SLUICE_SANITIZE)
+  add_pytest(preload.launcher tests/preload)
+endif()

@@ -1,0 +1,84 @@
+"""The launcher's command line, and the paths that it passes on."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+BUILD = Path(os.environ.get("SLUICE_BUILD", Path(__file__).parents[2] / "build")).resolve()
+
+
+def sluice(*arguments, prefix=BUILD, cwd=None, **environment):
+    return subprocess.run(
+        [prefix / "bin/sluice", *arguments],
+        env={"PATH": os.environ["PATH"], **environment},
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=60,
+        check=False,
+    )
+
+
+@pytest.mark.parametrize("before", [[], ["--"], ["--summary"], ["--check"], ["--limit", "1G"]])
+def test_what_follows_the_program_is_its_own(before):
+    result = sluice("run", *before, "printf", "%s;", "--help", "--limit", "--", "")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "--help;--limit;--;;", "")
+
+
+def test_help_before_the_program_is_the_launchers():
+    assert sluice("run", "-h", "true").stdout.startswith("Usage: sluice run [FLAGS] [SETTINGS] --")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["limit=1G", "--"], "did you mean '--limit'?"),
+        (["--policy", "fixed"], "policy=fixed needs a limit"),
+        (["--trace", "/nowhere/t.csv"], "cannot write in '/nowhere/'"),
+        (["--driver", "/nowhere/libcuda.so"], "cannot find '/nowhere/libcuda.so'"),
+    ],
+)
+def test_refusals(arguments, message):
+    result = sluice("run", *arguments, "echo", "started")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+def test_a_trace_stays_where_the_launcher_was_started(tmp_path):
+    folder = tmp_path / "100% a,b"
+    folder.mkdir()
+    inner = f"cd / && {BUILD}/bin/sluice config --json"
+    result = sluice("run", "sh", "-c", inner, cwd=folder, SLUICE="trace=%p.csv")
+    assert json.loads(result.stdout)["trace"]["value"] == f"{tmp_path}/100%% a,b/%p.csv"
+
+
+def copy_to(prefix):
+    for file in [BUILD / "bin/sluice", *BUILD.glob("lib/libsluice*")]:
+        (prefix / file.parent.name).mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, prefix / file.parent.name)
+    return prefix
+
+
+def test_it_can_be_installed_under_a_space(tmp_path):
+    result = sluice("run", "cat", "/proc/self/maps", prefix=copy_to(tmp_path / "my tools"))
+    assert result.stderr == ""
+    assert f"{tmp_path}/my tools/lib/libsluice_preload.so" in result.stdout
+
+
+def test_a_colon_in_its_path_is_refused(tmp_path):
+    result = sluice("run", "true", prefix=copy_to(tmp_path / "a:b"))
+    assert result.returncode == 2
+    assert "no colon" in result.stderr
+
+
+def test_the_documented_switches_are_those_that_are_set():
+    page = (Path(__file__).parents[2] / "docs/run.md").read_text()
+    section = page.partition("## What the launcher sets")[2].partition("\n## ")[0]
+    lines = sluice("run", "--summary", "--serve", "all", "env").stdout.splitlines()
+    names = {line.partition("=")[0] for line in lines} - {"PATH"}
+    assert len(names) >= 10
+    assert [name for name in names if f"`{name}" not in section] == []
