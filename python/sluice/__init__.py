@@ -9,6 +9,7 @@ from ._install import install
 from ._native import Error, OutOfMemoryError
 from ._out_of_memory import OutOfMemoryReport, last_out_of_memory, on_out_of_memory
 from ._pool import Stats, pause, resume, stats, trim
+from ._report import report
 from ._streams import record_stream
 from ._tags import tag
 from ._trace import trace
@@ -25,6 +26,7 @@ __all__ = [
     "on_out_of_memory",
     "pause",
     "record_stream",
+    "report",
     "resume",
     "stats",
     "tag",

@@ -12,9 +12,9 @@ def main() -> None:
     # Undo what starting Python did, or a program under `sluice run` would inherit it.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
-    if b"\0LC_CTYPE=" not in b"\0" + Path("/proc/self/environ").read_bytes():
-        os.environ.pop("LC_CTYPE", None)
-    os.execv(COMMAND, ["sluice", *sys.argv[1:]])
+    given = Path("/proc/self/environ").read_bytes().split(b"\0")  # Python may have set LC_CTYPE
+    environment = dict(entry.split(b"=", 1) for entry in given if entry.find(b"=") > 0)
+    os.execve(COMMAND, ["sluice", *sys.argv[1:]], environment)
 
 
 if __name__ == "__main__":

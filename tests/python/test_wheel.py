@@ -101,7 +101,11 @@ def test_the_command_works_and_leaves_no_mark_of_python(venv):
 
 def test_a_c_program_builds_against_the_package(from_wheel, tmp_path):
     (package,) = from_wheel.glob("lib/*/site-packages/sluice")
-    source, program = ROOT / "tests/install/consumer/consumer.c", tmp_path / "consumer"
+    source, program = tmp_path / "app.c", tmp_path / "app"
+    source.write_text(
+        "#include <sluice.h>\n#include <stdio.h>\n"
+        'int main(void) { void *p; printf("%d", sluice_alloc(&p, 1000, 0, NULL) == 0 && p); }'
+    )
     flags = [f"-I{package}/include", f"-L{package}/lib", "-lsluice", f"-Wl,-rpath,{package}/lib"]
     output_of("cc", source, "-o", program, *flags)
-    assert output_of(program, environment=CLEAN) == "1000 bytes in use\n"
+    assert output_of(program, environment=CLEAN) == "1"
