@@ -1,0 +1,70 @@
+"""PyTorch. Its allocator is replaced in its first CUDA call, so other programs compile nothing."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from pathlib import Path
+
+from .. import _paths
+from . import _backends, _build
+
+
+def has_started() -> bool:
+    torch = sys.modules["torch"]
+    # Within its own import it has no `cuda` yet.
+    return hasattr(torch, "cuda") and bool(torch.cuda.is_initialized())
+
+
+def _load(build: _build.Build, backends: _backends.Backends) -> ctypes.CDLL:
+    try:
+        adapter = ctypes.CDLL(str(build.library()))
+    except OSError as error:
+        raise _build.BuildError(f"it could not be built or loaded ({error})") from error
+    is_native = sys.modules["torch"].cuda.get_allocator_backend() == "native"
+    native = None if is_native else backends.find(_backends.NATIVE)
+    adapter.sluice_torch_install.restype = ctypes.c_char_p
+    if failure := adapter.sluice_torch_install(ctypes.c_void_p(native)):
+        raise RuntimeError(failure.decode(errors="replace"))
+    return adapter
+
+
+def _replace_allocator(build: _build.Build, folder: Path) -> None:
+    from . import _backward, _fallback, _sharing  # noqa: PLC0415 (they import torch)
+
+    if sys.modules["torch"].cuda.get_allocator_backend() == "pluggable":
+        _build.say("PyTorch is not on Sluice: the program has plugged in another allocator.")
+        return
+    backends = _backends.Backends(folder)
+    try:
+        adapter = _load(build, backends)
+    except _build.BuildError as error:
+        _fallback.start(backends, str(error))
+        return
+    _backward.carry_tags(adapter)
+    _sharing.offer_handles()
+    _sharing.accept_handles()
+
+
+def activate() -> None:
+    torch = sys.modules["torch"]
+    if not torch.version.cuda:
+        return
+    # NCCL would take a tensor in a captured graph for one handle whose pages never change.
+    os.environ.setdefault("NCCL_GRAPH_REGISTER", "0")
+    folder = Path(torch.__path__[0])
+    installed = _build.Torch(folder, str(torch.__version__), torch.version.git_version)
+    build = _build.Build(installed, _paths.INCLUDE_DIR, _paths.LIB_DIR)
+    if not build.is_likely():
+        from . import _fallback  # noqa: PLC0415 (it imports torch)
+
+        _fallback.prepare()  # torch.cuda.is_available() would make it too late
+    start_cuda = torch._C._cuda_init
+
+    def replace_allocator_and_start_cuda() -> None:
+        _replace_allocator(build, folder)
+        torch._C._cuda_init = start_cuda
+        start_cuda()
+
+    torch._C._cuda_init = replace_allocator_and_start_cuda

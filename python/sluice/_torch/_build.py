@@ -1,0 +1,172 @@
+"""Compiles the adapter against one installation of PyTorch, once."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+OLDEST = (2, 8)
+NEWEST = (2, 16)
+SOURCES = Path(__file__).parent / "adapter"
+
+
+class BuildError(Exception):
+    """Why there is no adapter, as the end of a sentence."""
+
+
+def say(message: str) -> None:
+    sys.stderr.write(f"sluice: {message}\n")
+    sys.stderr.flush()
+
+
+def find_compiler() -> list[str]:
+    named = shlex.split(os.environ.get("CXX", ""))
+    if named and not shutil.which(named[0]):
+        raise BuildError(f"the compiler that CXX names, {named[0]}, was not found")
+    if named:
+        return named
+    for name in ("c++", "g++", "clang++"):
+        if shutil.which(name):
+            return [name]
+    raise BuildError("there is no C++ compiler (install g++, or set CXX)")
+
+
+def cuda_folders(packages: list[Path]) -> list[Path]:
+    """Where CUDA's headers are. The runtime's wheel lacks crt/, which Triton's has."""
+    places = ("nvidia/cu1?", "nvidia/cuda_runtime", "nvidia/cuda_nvcc", "triton/backends/nvidia")
+    roots = [root for place in places for folder in packages for root in sorted(folder.glob(place))]
+    roots += sorted(Path(sys.prefix).glob("targets/*"))
+    roots += [Path(os.environ.get("CUDA_HOME") or "/usr/local/cuda")]
+    folders = list(dict.fromkeys(root / "include" for root in roots if (root / "include").is_dir()))
+    for header in ("cuda_runtime_api.h", "crt/host_defines.h"):
+        if not any((folder / header).exists() for folder in [*folders, Path("/usr/include")]):
+            raise BuildError(f"CUDA's header {header} was not found (set CUDA_HOME)")
+    return folders
+
+
+def translation_unit() -> str:
+    """All the sources as one, so that PyTorch's headers are read once."""
+    return "".join(f'#include "{path.name}"\n' for path in sorted(SOURCES.glob("*.cpp")))
+
+
+@dataclass(frozen=True)
+class Torch:
+    folder: Path
+    version: str
+    revision: str = ""
+
+    @property
+    def release(self) -> tuple[int, int]:
+        major, minor = re.findall(r"\d+", self.version)[:2]
+        return int(major), int(minor)
+
+    def compiler_flags(self, sluice_headers: Path, cuda_headers: list[Path]) -> list[str]:
+        if self.release < OLDEST:
+            raise BuildError(f"it needs PyTorch {OLDEST[0]}.{OLDEST[1]} or later")
+        return [
+            "-std=c++20" if self.release >= (2, 12) else "-std=c++17",
+            f"-DTORCH_RELEASE={self.release[0] * 100 + self.release[1]}",
+            "-DNDEBUG",
+            f"-I{SOURCES}",
+            f"-I{sluice_headers}",
+            *(f"-isystem{folder}" for folder in [self.folder / "include", *cuda_headers]),
+        ]
+
+
+def cache_folder() -> Path:
+    """The user's cache; where that is read-only, as in many containers, one under $TMPDIR."""
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    spare = Path(os.environ.get("TMPDIR") or "/tmp", f"sluice-cache-{os.getuid()}")
+    for folder in (Path(base, "sluice"), spare):
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError:
+            continue
+        is_trusted = folder != spare or folder.lstat().st_uid == os.getuid()
+        if is_trusted and os.access(folder, os.W_OK):
+            return folder
+    raise BuildError(f"neither {base} nor {spare} can be written (set XDG_CACHE_HOME)")
+
+
+class Build:
+    def __init__(self, torch: Torch, sluice_headers: Path, sluice_libraries: Path) -> None:
+        self._torch = torch
+        self._headers = sluice_headers
+        self._libraries = sluice_libraries
+        # Machines of several kinds may share a home folder.
+        identity = (torch.version, torch.revision, platform.machine(), platform.libc_ver())
+        digest = hashlib.sha256(repr(identity).encode())
+        for path in [Path(__file__), sluice_headers / "sluice.h", *sorted(SOURCES.glob("*pp"))]:
+            digest.update(path.read_bytes())
+        self._name = f"torch-{torch.version}-{digest.hexdigest()[:16]}"
+
+    def _file(self, suffix: str) -> Path:
+        return cache_folder() / f"{self._name}{suffix}"
+
+    def _command(self) -> list[str]:
+        packages = [self._torch.folder.parent, *map(Path, sys.path)]
+        return [
+            *find_compiler(),
+            *self._torch.compiler_flags(self._headers, cuda_folders(packages)),
+            *("-O2", "-fPIC", "-shared", "-fvisibility=hidden", "-w", "-xc++", "-"),
+            *(f"-L{self._torch.folder / 'lib'}", "-lc10_cuda", "-lc10"),
+            *(f"-L{self._libraries}", "-l:libsluice.so.0", "-ldl"),
+        ]
+
+    def is_likely(self) -> bool:
+        """Whether library() should succeed, as far as is known without compiling."""
+        try:
+            if self._file(".so").exists():
+                return True
+            self._command()
+            return not self._file(".log").exists()
+        except BuildError:
+            return False
+
+    def library(self) -> Path:
+        """Builds it if need be. Of processes that start together, one does, and the rest wait."""
+        built = self._file(".so")
+        if built.exists():
+            return built
+        command = self._command()
+        asked_at = time.time()
+        with self._file(".lock").open("w") as lock:
+            # Without locks, as on some network file systems, each process builds its own.
+            with contextlib.suppress(OSError):
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            log = self._file(".log")
+            has_just_failed = log.exists() and log.stat().st_mtime >= asked_at
+            if not built.exists() and not has_just_failed:
+                self._compile(command, built, log)
+        if not built.exists():
+            raise BuildError(f"the compiler failed on it (see {log})")
+        return built
+
+    def _compile(self, command: list[str], built: Path, log: Path) -> None:
+        say(f"compiling the adapter for PyTorch {self._torch.version}, once, into {built.parent}")
+        with tempfile.TemporaryDirectory(dir=built.parent) as scratch:
+            output = Path(scratch, built.name)
+            done = subprocess.run(
+                [*command, "-o", str(output)],
+                input=translation_unit().encode(),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                check=False,
+            )
+            if done.returncode == 0:
+                output.replace(built)
+                log.unlink(missing_ok=True)
+            else:
+                log.write_bytes(shlex.join(command).encode() + b"\n" + done.stdout)

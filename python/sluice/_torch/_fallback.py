@@ -1,0 +1,56 @@
+"""Without the adapter: PyTorch's cudaMallocAsync backend, served by the preload library."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import re
+
+import torch
+
+from . import _backends
+from ._build import say
+
+_LOST = (
+    "memory snapshots, MemPool, the profiler's memory events, torch.compile's reduce-overhead, "
+    "sending CUDA tensors between processes, tags in the backward pass, and Sluice's explanation "
+    "in OutOfMemoryError"
+)
+
+
+def _is_loaded(library: str) -> bool:
+    try:
+        ctypes.CDLL(library, os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return True
+
+
+@functools.cache
+def prepare() -> str | None:
+    """Routes the CUDA runtime's calls to Sluice, or says why it cannot."""
+    from .. import _preload  # noqa: PLC0415 (most programs never need it)
+
+    for variable in ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"):
+        if re.search(r"backend\s*:\s*native", os.environ.get(variable, "")):
+            return f"{variable} asks for that"
+    if _is_loaded("libcuda.so.1") and "libsluice_preload" not in os.environ.get("LD_PRELOAD", ""):
+        return "CUDA was already loaded; start the program with `sluice run`"
+    _preload.serve("pytorch")
+    return None
+
+
+def start(backends: _backends.Backends, cause: str) -> None:
+    obstacle = prepare()
+    if not obstacle and torch.cuda.get_allocator_backend() != "cudaMallocAsync":
+        if address := backends.find(_backends.ASYNC):
+            backends.select(address)
+        else:
+            obstacle = "it has chosen that already; start the program with `sluice run`"
+    outcome = (
+        f"PyTorch keeps its own allocator, and is not on Sluice: {obstacle}"
+        if obstacle
+        else f"Sluice serves PyTorch's cudaMallocAsync backend instead, which lacks {_LOST}"
+    )
+    say(f"there is no adapter for PyTorch {torch.__version__}, as {cause}. {outcome}.")

@@ -1,0 +1,99 @@
+#include "blocks.hpp"
+
+#include "history.hpp"
+#include "room.hpp"
+#include "tags.hpp"
+
+#include <c10/core/impl/GPUTrace.h>
+
+namespace sluice_torch {
+namespace {
+
+void tell_profiler(void *ptr, int64_t change, DeviceIndex device) {
+    c10::reportMemoryUsageToProfiler(ptr, change, ledger::allocated(device),
+                                     ledger::reserved(device), {c10::kCUDA, device});
+}
+
+// Null if there is no room.
+void *try_to_allocate(size_t size, const Stream &stream, sluice_graph_pool pool) {
+    if (C10_UNLIKELY(room::exceeds_fraction(stream.device, size)))
+        return nullptr;
+    void *ptr = nullptr;
+    const int was_expected = sluice_expect_oom(1); // the exception carries the report
+    const sluice_status status =
+        pool ? sluice_graph_pool_alloc(&ptr, size, pool, stream.handle)
+             : sluice_alloc_tagged(&ptr, size, stream.device, stream.handle, default_tag());
+    sluice_expect_oom(was_expected);
+    if (C10_UNLIKELY(status != SLUICE_OUT_OF_MEMORY))
+        check(status);
+    return ptr;
+}
+
+} // namespace
+
+void note_allocated(Block block) {
+    void *ptr = block.ptr;
+    const auto size = static_cast<int64_t>(counted_size(block.requested));
+    const DeviceIndex device = block.stream.device;
+    history::note_allocated(block);
+    ledger::add(std::move(block));
+    if (C10_UNLIKELY(c10::memoryProfilingEnabled()))
+        tell_profiler(ptr, size, device);
+    if (const auto *sanitizer = c10::impl::GPUTrace::get_trace())
+        (*sanitizer)->trace_gpu_memory_allocation(c10::kCUDA, reinterpret_cast<uintptr_t>(ptr));
+}
+
+void note_freed(const Block &block) {
+    history::note_freed(block);
+    if (C10_UNLIKELY(c10::memoryProfilingEnabled()))
+        tell_profiler(block.ptr, -static_cast<int64_t>(counted_size(block.requested)),
+                      block.stream.device);
+    if (const auto *sanitizer = c10::impl::GPUTrace::get_trace())
+        (*sanitizer)
+            ->trace_gpu_memory_deallocation(c10::kCUDA, reinterpret_cast<uintptr_t>(block.ptr));
+}
+
+void *allocate_block(size_t size, const Stream &stream, const pools::Route &route) {
+    Context context = history::gather_context(caching::RecordContext::STATE);
+    void *ptr = try_to_allocate(size, stream, route.handle);
+    if (C10_UNLIKELY(!ptr)) {
+        std::string cause = room::explain(stream.device, size);
+        if (room::make(stream.device) && !(ptr = try_to_allocate(size, stream, route.handle)))
+            cause = room::explain(stream.device, size);
+        if (!ptr)
+            room::fail(stream, size, cause);
+    }
+    note_allocated({ptr, size, stream, route.pool, std::move(context), {}});
+    return ptr;
+}
+
+void free_block(void *ptr) {
+    const std::optional<Block> block = ledger::remove(ptr);
+    if (C10_UNLIKELY(!block)) {
+        if (ptr)
+            stock->raw_delete(ptr);
+        return;
+    }
+    note_freed(*block);
+    for (const Stream &user : block->unattached_users)
+        warn_on_failure(sluice_record_stream(ptr, as_named_on(block->stream.device, user)));
+    if (C10_UNLIKELY(block->stream.is_external))
+        free_on_external_stream(ptr, block->stream);
+    else
+        warn_on_failure(sluice_free(ptr, block->stream.handle));
+}
+
+// PyTorch's promise covers the work that is queued up to the free. Sluice's does so only for a
+// stream that is attached to the block's device, so any other is recorded at the free.
+void record_stream(void *ptr, c10::cuda::CUDAStream user) {
+    const std::optional<Block> block = ledger::find(ptr);
+    const Stream stream = meet_stream(user);
+    if (!block || (stream.handle == block->stream.handle && stream.device == block->stream.device))
+        return;
+    if (stream.device == block->stream.device)
+        check(sluice_record_stream(ptr, stream.handle));
+    if (!stream.is_attached || stream.device != block->stream.device)
+        ledger::add_unattached_user(ptr, stream);
+}
+
+} // namespace sluice_torch

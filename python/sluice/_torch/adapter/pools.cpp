@@ -1,0 +1,208 @@
+#include "pools.hpp"
+
+#include "tags.hpp"
+
+#include <algorithm>
+#include <map>
+#include <thread>
+
+namespace sluice_torch::pools {
+namespace {
+
+using Key = std::pair<DeviceIndex, PoolId>;
+
+struct Pool {
+    sluice_graph_pool handle = 0;
+    int users = 0;
+    bool is_stock = false;
+};
+
+struct Scope {
+    Key pool;
+    Filter filter;
+    bool stock_was_told;
+};
+
+struct Capture {
+    Key pool;
+    cudaStream_t stream;
+    std::thread::id thread;
+};
+
+// Whether there is any scope or capture.
+std::atomic<bool> is_busy{false};
+
+struct Pools {
+    std::mutex mutex; // guards all of it; taken before the stock allocator's locks, and Sluice's
+    std::map<Key, Pool> pools;
+    std::vector<Scope> scopes; // the newest first
+    std::vector<Capture> captures;
+    std::vector<sluice_graph_pool> unreleased; // a release may be refused during a capture
+    bool stock_has_pools = false;
+};
+
+// The pool's blocks count under the tag in force now.
+sluice_graph_pool create_handle(DeviceIndex device) {
+    const bool has_tag = sluice_get_tag() != nullptr;
+    if (!has_tag)
+        check(sluice_set_tag(default_tag()));
+    sluice_graph_pool handle = 0;
+    const sluice_status status = sluice_graph_pool_create(&handle, device);
+    if (!has_tag)
+        (void)sluice_set_tag(nullptr);
+    check(status);
+    return handle;
+}
+
+void close_scope(Pools &self, const Key &pool) {
+    const auto scope = std::find_if(self.scopes.begin(), self.scopes.end(),
+                                    [&](const Scope &each) { return each.pool == pool; });
+    if (scope == self.scopes.end())
+        return;
+    if (scope->stock_was_told) {
+        stock->endAllocateToPool(pool.first, pool.second);
+        stock->releasePool(pool.first, pool.second);
+    }
+    self.scopes.erase(scope);
+}
+
+void review(Pools &self) {
+    is_busy = !self.scopes.empty() || !self.captures.empty();
+    if (!self.captures.empty())
+        return;
+    for (const sluice_graph_pool handle : std::exchange(self.unreleased, {})) {
+        if (sluice_graph_pool_release(handle) == SLUICE_INVALID_STATE)
+            self.unreleased.push_back(handle);
+    }
+}
+
+// Some releases of PyTorch do not report the end of a capture that failed, so the stream is asked.
+// Only the thread that announced a capture knows that it is not still to begin.
+void end_finished_captures(Pools &self, const Key *ending = nullptr) {
+    for (auto each = self.captures.begin(); each != self.captures.end();) {
+        const bool is_reported = ending && *ending == each->pool;
+        if ((!is_reported && each->thread != std::this_thread::get_id()) ||
+            is_capturing(each->stream)) {
+            ++each;
+            continue;
+        }
+        warn_on_failure(sluice_end_capture(each->pool.first, each->stream));
+        if (!is_reported)
+            close_scope(self, each->pool);
+        each = self.captures.erase(each);
+    }
+    review(self);
+}
+
+Pool copy_of(DeviceIndex device, PoolId id) {
+    auto &self = immortal<Pools>();
+    const Lock lock(self.mutex);
+    const auto found = self.pools.find({device, id});
+    return found == self.pools.end() ? Pool{} : found->second;
+}
+
+} // namespace
+
+Route route(const Stream &stream) {
+    if (C10_LIKELY(!is_busy))
+        return {};
+    auto &self = immortal<Pools>();
+    const Lock lock(self.mutex);
+    end_finished_captures(self);
+    for (const Scope &scope : self.scopes) {
+        if (scope.pool.first != stream.device || !scope.filter(stream.handle))
+            continue;
+        const Pool &pool = self.pools.at(scope.pool);
+        return {scope.pool.second, is_capturing(stream.handle) ? 0 : pool.handle, pool.is_stock};
+    }
+    return {};
+}
+
+void retain(DeviceIndex device, PoolId id, bool is_stock) {
+    auto &self = immortal<Pools>();
+    const Lock lock(self.mutex);
+    Pool &pool = self.pools[{device, id}];
+    pool.users++;
+    pool.is_stock |= is_stock;
+    self.stock_has_pools |= is_stock;
+}
+
+void release(DeviceIndex device, PoolId id) {
+    auto &self = immortal<Pools>();
+    const Lock lock(self.mutex);
+    const auto found = self.pools.find({device, id});
+    if (found == self.pools.end() || --found->second.users > 0)
+        return;
+    const Pool released = found->second;
+    close_scope(self, found->first);
+    self.pools.erase(found);
+    if (released.is_stock)
+        stock->releasePool(device, id);
+    if (released.handle)
+        self.unreleased.push_back(released.handle);
+    end_finished_captures(self);
+}
+
+int use_count(DeviceIndex device, PoolId id) {
+    return copy_of(device, id).users;
+}
+
+bool is_stock(DeviceIndex device, PoolId id) {
+    return copy_of(device, id).is_stock;
+}
+
+sluice_graph_pool handle_of(DeviceIndex device, PoolId id) {
+    return copy_of(device, id).handle;
+}
+
+PoolId id_of(sluice_graph_pool handle) {
+    auto &self = immortal<Pools>();
+    const Lock lock(self.mutex);
+    const auto found = std::find_if(self.pools.begin(), self.pools.end(),
+                                    [&](const auto &each) { return each.second.handle == handle; });
+    return handle && found != self.pools.end() ? found->first.second : no_pool;
+}
+
+void begin(DeviceIndex device, PoolId id, Filter filter) {
+    const Stream current = meet_stream(c10::cuda::getCurrentCUDAStream(device));
+    auto &self = immortal<Pools>();
+    const Lock lock(self.mutex);
+    end_finished_captures(self);
+    const Key key{device, id};
+    TORCH_CHECK(std::none_of(self.scopes.begin(), self.scopes.end(),
+                             [&](const Scope &each) { return each.pool == key; }),
+                "beginAllocateToPool: already recording to mempool_id");
+    Pool &pool = self.pools[key];
+    if (!pool.handle && !pool.is_stock)
+        pool.handle = create_handle(device);
+    // PyTorch does not say that a capture is about to begin. But only a capture's filter refuses
+    // the current stream, since that is not capturing yet.
+    if (current.handle && !is_capturing(current.handle) && !filter(current.handle)) {
+        check(sluice_begin_capture(device, current.handle, pool.handle));
+        self.captures.push_back({key, current.handle, std::this_thread::get_id()});
+    }
+    // Once it has blocks, the stock allocator must know of every capture too.
+    if (self.stock_has_pools)
+        stock->beginAllocateToPool(device, id, filter);
+    self.scopes.insert(self.scopes.begin(), {key, std::move(filter), self.stock_has_pools});
+    pool.users++;
+    is_busy = true;
+}
+
+void end(DeviceIndex device, PoolId id) {
+    auto &self = immortal<Pools>();
+    const Lock lock(self.mutex);
+    const Key key{device, id};
+    close_scope(self, key);
+    end_finished_captures(self, &key);
+}
+
+bool may_be_capturing(DeviceIndex device) {
+    auto &self = immortal<Pools>();
+    const Lock lock(self.mutex);
+    end_finished_captures(self);
+    return std::any_of(self.captures.begin(), self.captures.end(),
+                       [&](const Capture &each) { return each.pool.first == device; });
+}
+
+} // namespace sluice_torch::pools

@@ -1,0 +1,53 @@
+"""Asks the library itself, not the adapter, whether a tensor is Sluice's."""
+
+import ctypes
+import time
+
+import sluice
+import torch
+from sluice import _paths
+
+MIB = 1 << 20
+
+_library = ctypes.CDLL(str(_paths.LIB_DIR / "libsluice.so.0"))
+
+
+def is_block(address):
+    info = (ctypes.c_uint64 * 5)(40)
+    return _library.sluice_get_block_info(ctypes.c_void_p(address), info) == 0
+
+
+def served(tensor):
+    assert is_block(tensor.untyped_storage().data_ptr()), "Sluice did not serve this tensor"
+    return tensor
+
+
+def take(size):
+    return served(torch.empty(size, dtype=torch.uint8, device="cuda"))
+
+
+def install_and_prove():
+    sluice.install()
+    take(1)
+    assert torch.cuda.get_allocator_backend() == "sluice"
+
+
+def same(actual, expected):
+    torch.testing.assert_close(actual.cpu(), expected.cpu(), rtol=1e-3, atol=1e-3)
+
+
+def filled(tensor, value):
+    same(tensor, torch.full(tensor.shape, value, dtype=tensor.dtype))
+
+
+def keep_busy():
+    """Queues a fraction of a second of work on the current stream."""
+    torch.cuda._sleep(400_000_000)
+
+
+def await_held(most):
+    """The driver tells of a graph's death a little late."""
+    deadline = time.monotonic() + 20
+    while torch.cuda.empty_cache() or sluice.stats().held > most:
+        assert time.monotonic() < deadline, sluice.stats()
+        time.sleep(0.01)
