@@ -46,14 +46,18 @@ static void on_graph_death(void *graph_pool) {
     wake();
 }
 
+void graph_pool_live_with_handle(owner *home) {
+    home->graphs.alive += !home->graphs.lives_with_handle;
+    home->graphs.lives_with_handle = true;
+}
+
 /* Has the driver tell when the graph, its executables and their launches are all done with. */
 static sluice_status watch_graph(owner *home, CUstream stream, failure *why) {
     int status = 0;
     CUgraph graph = NULL;
     CUresult result = CUDA(cuStreamGetCaptureInfo_v2, stream, &status, NULL, &graph, NULL, NULL);
     if (result == CUDA_ERROR_NOT_FOUND && home->graphs.handle) {
-        home->graphs.alive += !home->graphs.lives_with_handle;
-        home->graphs.lives_with_handle = true;
+        graph_pool_live_with_handle(home);
         return SLUICE_OK;
     }
     if (result == CUDA_ERROR_NOT_FOUND)

@@ -32,6 +32,9 @@ bool cover_work_before_capture(const pool *self, const caller *who, block *live)
 /* The captures in which the stream took part are over. */
 void note_capture_ended(pool *self, CUstream stream);
 
+/* For a graph whose death will not be told: it is taken to live until the handle is released. */
+void graph_pool_live_with_handle(owner *home);
+
 bool is_lane_of(const owner *graph_pool, stamp point);
 
 sluice_status refuse_if_announced(const pool *self, const owner *graph_pool, failure *why);

@@ -48,7 +48,8 @@ static sluice_status outlive_unwatched_graphs(pool *self, owner *home, failure *
     TRY(may_be_capturing(self, &capturing, why));
     if (capturing)
         return FAIL(why, SLUICE_INVALID_STATE,
-                    "on a driver before 11.3, a graph pool cannot be released during a capture");
+                    "this graph pool cannot be released during a capture: it has a graph that made "
+                    "no call to Sluice, or the driver is older than 11.3");
     home->users++;
     sluice_status status = wait_for_context(self, why);
     home->users--;
@@ -160,11 +161,19 @@ sluice_status announce_capture(pool *self, CUstream stream, sluice_graph_pool ha
                                  announce(self, &scope, canonical_stream(stream), handle, why));
 }
 
+/* A graph that made no call has nothing to tell of its death, yet it may use the pool's blocks. */
+static void keep_for_unwatched_graph(owner *home) {
+    if (home->small.region_count || home->large.region_count)
+        graph_pool_live_with_handle(home);
+}
+
 static sluice_status end_announced(pool *self, const driver_scope *scope, announcement *ended,
                                    failure *why) {
     timeline *line = streams_attached(&self->streams, ended->stream);
     TRY(line ? streams_refuse_capture(line, why)
              : streams_identify_outside_capture(&self->streams, scope, ended->stream, &line, why));
+    if (ended->graph_pool && !ended->was_matched)
+        keep_for_unwatched_graph(ended->graph_pool);
     ended->timeline->users--;
     *ended = self->announcements.items[--self->announcements.count];
     self->streams.captures_announced--;

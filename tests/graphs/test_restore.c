@@ -274,3 +274,24 @@ TEST(a_restore_keeps_the_tags_counters, .card = CARD, .backends = BOTH) {
     CHECK_EQ(stats.in_use, 8 * MIB + 1000);
     end_root(&parent, s);
 }
+
+TEST(a_graph_that_made_no_call_keeps_its_pools_memory, .card = CARD, .backends = BOTH) {
+    sluice_graph_pool pool = pool_create();
+    stream s = stream_create();
+    buffer input = buffer_alloc_from(pool, 8 * MIB, s);
+    capture c = capture_begin(s, pool);
+    buffer_fill(input, s);
+    buffer_check(input, s);
+    graph g = capture_end(c);
+    buffer_drop(input, s);
+    CHECK_LE(input.size, held_after_trim(SLUICE_WAIT));
+    graph_replay_in_a_crowd(g, s);
+    CHECK_OK(
+        sluice_graph_pool_restore(pool, &(sluice_saved_block){input.ptr, input.size}, 1, s.handle));
+    buffer_free(input, s);
+
+    graph_launch(g, s);
+    graph_destroy(g);
+    CHECK_OK(sluice_graph_pool_release(pool));
+    await_empty_pool();
+}
