@@ -37,7 +37,7 @@ def prepare() -> str | None:
             return f"{variable} asks for that"
     if _is_loaded("libcuda.so.1") and "libsluice_preload" not in os.environ.get("LD_PRELOAD", ""):
         return "CUDA was already loaded; start the program with `sluice run`"
-    _preload.serve("pytorch")
+    _preload.route("pytorch")
     return None
 
 
