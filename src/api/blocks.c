@@ -70,7 +70,7 @@ static sluice_status refuse_allocation(void **ptr, sluice_status status, const f
 static inline bool try_alloc(void **ptr, size_t size, int device, sluice_stream stream,
                              const char *default_tag) {
     pool *home = process_known_pool(device);
-    if (UNLIKELY(!home || !ptr || calls_are_watched()))
+    if (UNLIKELY(!home || !ptr))
         return false;
     uint64_t address = scope_try_alloc(home, size, stream, default_tag);
     if (UNLIKELY(!address))
@@ -85,20 +85,23 @@ __attribute__((noinline)) static sluice_status alloc_in_general(void **ptr, size
                                                                 const char *default_tag) {
     order wish = {
         .size = size, .alignment = BLOCK_ALIGNMENT, .stream = stream, .default_tag = default_tag};
-    return allocate_or_report(ptr, wish, device);
+    if (!trace_is_on() || check_is_on() || !try_alloc(ptr, size, device, stream, default_tag))
+        return allocate_or_report(ptr, wish, device);
+    trace_allocation((uintptr_t)*ptr, &wish, device);
+    return SLUICE_OK;
 }
 
 /* A hit is a dozen small functions in several files; `flatten` makes it one. */
 __attribute__((flatten)) sluice_status sluice_alloc(void **ptr, size_t size, int device,
                                                     sluice_stream stream) {
-    if (LIKELY(try_alloc(ptr, size, device, stream, NULL)))
+    if (LIKELY(!calls_are_watched() && try_alloc(ptr, size, device, stream, NULL)))
         return SLUICE_OK;
     return alloc_in_general(ptr, size, device, stream, NULL);
 }
 
 __attribute__((flatten)) sluice_status sluice_alloc_tagged(void **ptr, size_t size, int device,
                                                            sluice_stream stream, const char *tag) {
-    if (LIKELY(tag && *tag && try_alloc(ptr, size, device, stream, tag)))
+    if (LIKELY(tag && *tag && !calls_are_watched() && try_alloc(ptr, size, device, stream, tag)))
         return SLUICE_OK;
     failure why;
     if (tag_check_name(tag, &why) != SLUICE_OK)
@@ -182,10 +185,17 @@ sluice_status call_on_block(block_call *call, const void *ptr, void *argument, f
                                    : ask_pools(call, (uintptr_t)ptr, argument, why);
 }
 
+static inline bool try_free(void *ptr, sluice_stream stream) {
+    pool *likely = address_hint_pool((uintptr_t)ptr);
+    return likely && ptr && scope_try_free(likely, (uintptr_t)ptr, stream);
+}
+
 /* The free is logged first, so that it comes before any other thread's use of the address. */
 __attribute__((noinline)) static sluice_status free_traced(void *ptr, sluice_stream stream,
                                                            failure *why) {
     trace_free((uintptr_t)ptr, stream);
+    if (!check_is_on() && try_free(ptr, stream))
+        return SLUICE_OK;
     sluice_status status = call_on_block(free_in, ptr, stream, why);
     failure ignored;
     sluice_block_info info;
@@ -206,9 +216,7 @@ __attribute__((noinline)) static sluice_status free_in_general(void *ptr, sluice
 }
 
 __attribute__((flatten)) sluice_status sluice_free(void *ptr, sluice_stream stream) {
-    pool *likely = address_hint_pool((uintptr_t)ptr);
-    if (LIKELY(likely && ptr && !calls_are_watched() &&
-               scope_try_free(likely, (uintptr_t)ptr, stream)))
+    if (LIKELY(!calls_are_watched() && try_free(ptr, stream)))
         return SLUICE_OK;
     return free_in_general(ptr, stream);
 }

@@ -99,7 +99,10 @@ static verdict find_step(const adviser *self, sluice_oom_reason reason) {
 bool advise(const shortage *lack, const sluice_oom_report *figures, verdict *found) {
     adviser judge = {lack, figures, .capacity = min_u64(lack->limit, lack->attainable)};
     bool could_ever_fit = lack->place.fresh <= judge.capacity;
-    if (could_ever_fit && !relief_by_freeing_blocks(lack, judge.capacity, &judge.by_blocks))
+    /* The rehearsal is the slow part, and a higher limit is advised without it. */
+    bool limit_would_do = !passes_tag_limit(lack) && lack->needed <= lack->attainable;
+    if (could_ever_fit && !limit_would_do &&
+        !relief_by_freeing_blocks(lack, judge.capacity, &judge.by_blocks))
         return false;
     if (could_ever_fit && figures->kept_for_graphs &&
         !relief_by_destroying_graphs(lack, judge.capacity, &judge.by_graphs))

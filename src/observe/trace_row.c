@@ -39,18 +39,44 @@ void tag_cell_release(tag_cell *self) {
         free(self);
 }
 
-/* printf would take several times as long as everything else in a traced call. */
-static inline char *put_digits(char *to, uint64_t value, unsigned count) {
-    for (unsigned i = count; i-- > 0; value /= 10)
-        to[i] = (char)('0' + value % 10);
+/* printf would take several times as long as everything else in a traced call. These work on eight
+ * digits at once, and may write beyond the end that they return. */
+
+enum { EIGHT_DIGITS = 100000000 };
+
+/* One digit's value in each byte, the first in the lowest. It splits by 10,000, 100 and 10. */
+static inline uint64_t decimal_digits(uint64_t value) {
+    uint64_t fours = value / 10000 | value % 10000 << 32;
+    uint64_t high = fours * 10486 >> 20 & 0x0000007F0000007F;
+    uint64_t twos = high | (fours - 100 * high) << 16;
+    high = twos * 103 >> 10 & 0x000F000F000F000F;
+    return high | (twos - 10 * high) << 8;
+}
+
+static inline char *put_last_digits(char *to, uint64_t digits, unsigned count) {
+    uint64_t text = htole64((digits | 0x3030303030303030) >> 8 * (8 - count));
+    memcpy(to, &text, sizeof text);
     return to + count;
 }
 
+static inline char *put_digits(char *to, uint64_t value, unsigned count) {
+    return put_last_digits(to, decimal_digits(value), count);
+}
+
+static inline char *put_short_decimal(char *to, uint64_t value) {
+    uint64_t digits = decimal_digits(value);
+    return put_last_digits(to, digits, 8 - (unsigned)__builtin_ctzll(digits | 1ULL << 56) / 8);
+}
+
 static inline char *put_decimal(char *to, uint64_t value) {
-    unsigned count = 1;
-    for (uint64_t bound = 10; value >= bound && count < 20; bound *= 10)
-        count++;
-    return put_digits(to, value, count);
+    uint64_t high = value / EIGHT_DIGITS;
+    if (!high)
+        return put_short_decimal(to, value);
+    if (high < EIGHT_DIGITS)
+        to = put_short_decimal(to, high);
+    else
+        to = put_digits(put_short_decimal(to, high / EIGHT_DIGITS), high % EIGHT_DIGITS, 8);
+    return put_digits(to, value % EIGHT_DIGITS, 8);
 }
 
 /* Spreads the eight nibbles over eight bytes, and makes each a digit. */
@@ -78,28 +104,45 @@ static inline char *then(char *to, char separator) {
     return to + 1;
 }
 
-static void begin_rows(row_start *start, uint32_t thread, uint64_t second) {
+static void remember_start(row_memory *last, uint32_t thread, uint64_t second) {
     uint64_t hours = second / 3600;
-    char *to = then(put_decimal(start->text, thread), ',');
+    char *to = then(put_decimal(last->start.text, thread), ',');
     to = then(hours < 10 ? put_digits(to, hours, 2) : put_decimal(to, hours), ':');
     to = then(put_digits(to, second / 60 % 60, 2), ':');
     to = then(put_digits(to, second % 60, 2), '.');
-    start->thread = thread;
-    start->second = second;
-    start->length = (size_t)(to - start->text);
+    last->start.length = (size_t)(to - last->start.text);
+    last->thread = thread;
+    last->second = second;
 }
 
-char *trace_row_write(char *to, const trace_row *row, row_start *last) {
+static void remember_place(row_memory *last, uint64_t stream, unsigned device) {
+    char *to = then(put_address(then(last->place.text, ','), stream), ',');
+    to = then(put_decimal(to, device), ',');
+    last->place.length = (size_t)(to - last->place.text);
+    last->stream = stream;
+    last->device = device;
+}
+
+static inline char *put_piece(char *to, const row_piece *piece) {
+    memcpy(to, piece->text, sizeof piece->text);
+    return to + piece->length;
+}
+
+#define PIECE(text)                                                                                \
+    { sizeof(text) - 1, text }
+
+char *trace_row_write(char *to, const trace_row *row, row_memory *last) {
+    static const row_piece actions[] = {[ACTION_ALLOCATE] = PIECE(",allocate,"),
+                                        [ACTION_FAILURE] = PIECE(",allocate failure,"),
+                                        [ACTION_FREE] = PIECE(",free,")};
     uint64_t second = row->time / SECOND;
-    if (!last->length || row->thread != last->thread || second != last->second)
-        begin_rows(last, row->thread, second);
-    memcpy(to, last->text, sizeof last->text);
-    to = then(put_digits(to + last->length, row->time % SECOND / MICROSECOND, 6), ',');
-    to = then(mempcpy(to, row->action.start, row->action.length), ',');
-    to = then(put_address(to, row->address), ',');
-    to = then(put_decimal(to, row->size), ',');
-    to = then(put_address(to, row->stream), ',');
-    to = then(put_decimal(to, row->device), ',');
+    if (!last->start.length || row->thread != last->thread || second != last->second)
+        remember_start(last, row->thread, second);
+    if (!last->place.length || row->stream != last->stream || row->device != last->device)
+        remember_place(last, row->stream, row->device);
+    to = put_digits(put_piece(to, &last->start), row->time % SECOND / MICROSECOND, 6);
+    to = then(put_address(put_piece(to, &actions[row->action]), row->address), ',');
+    to = put_piece(put_decimal(to, row->size), &last->place);
     to = then(row->tag ? mempcpy(to, row->tag->text, row->tag->length) : to, ',');
     for (size_t i = 0; row->recorded && i < row->recorded->count; i++)
         to = put_address(i ? then(to, ' ') : to, row->recorded->streams[i]);

@@ -29,25 +29,32 @@ typedef struct recorded_streams {
     uint64_t streams[];
 } recorded_streams;
 
+typedef enum row_action { ACTION_ALLOCATE, ACTION_FAILURE, ACTION_FREE } row_action;
+
 typedef struct trace_row {
     uint32_t thread;
     uint64_t time; /* ns since the start */
-    span action;
+    row_action action;
     uint64_t address, size, stream;
     unsigned device;
     const tag_cell *tag;
     const recorded_streams *recorded; /* or NULL */
 } trace_row;
 
-/* Most rows begin as the last did. */
-typedef struct row_start {
-    uint32_t thread;
-    uint64_t second;
-    size_t length; /* 0 at first */
+typedef struct row_piece {
+    size_t length;
     char text[48];
-} row_start;
+} row_piece;
+
+/* Most rows have the thread, second, stream and device of the last. All zero at first. */
+typedef struct row_memory {
+    uint32_t thread;
+    unsigned device;
+    uint64_t second, stream;
+    row_piece start, place;
+} row_memory;
 
 /* `to` has room for LONGEST_ROW bytes. Returns the row's end. */
-char *trace_row_write(char *to, const trace_row *row, row_start *last);
+char *trace_row_write(char *to, const trace_row *row, row_memory *last);
 
 #endif

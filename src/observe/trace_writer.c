@@ -11,8 +11,6 @@
 
 enum { BUFFER_SIZE = 256 * 1024, EVENTS_PER_RELEASE = 1024 };
 
-#define ACTION(text) ((span){text, sizeof(text) - 1})
-
 /* What is left of a queue in this round. */
 typedef struct source {
     trace_queue *queue;
@@ -24,7 +22,7 @@ struct trace_writer {
     uint64_t started, latest;
     traced_blocks live;
     ARRAY(source) sources;
-    row_start row_start;
+    row_memory last_row;
     size_t used;
     char buffer[BUFFER_SIZE];
 };
@@ -57,7 +55,7 @@ static sluice_status empty_buffer(trace_writer *self, failure *why) {
     return length ? trace_file_write(self->file, self->buffer, length, why) : SLUICE_OK;
 }
 
-static inline sluice_status write_row(trace_writer *self, uint32_t thread, span action,
+static inline sluice_status write_row(trace_writer *self, uint32_t thread, row_action action,
                                       const traced_block *subject, failure *why) {
     trace_row row = {.thread = thread,
                      .time = self->latest - self->started,
@@ -68,14 +66,14 @@ static inline sluice_status write_row(trace_writer *self, uint32_t thread, span 
                      .device = subject->device,
                      .tag = subject->tag,
                      .recorded = subject->recorded};
-    char *end = trace_row_write(self->buffer + self->used, &row, &self->row_start);
+    char *end = trace_row_write(self->buffer + self->used, &row, &self->last_row);
     self->used = (size_t)(end - self->buffer);
     return self->used > BUFFER_SIZE - LONGEST_ROW ? empty_buffer(self, why) : SLUICE_OK;
 }
 
 static sluice_status write_free(trace_writer *self, uint32_t thread, traced_block *freed,
                                 failure *why) {
-    TRY(write_row(self, thread, ACTION("free"), freed, why));
+    TRY(write_row(self, thread, ACTION_FREE, freed, why));
     traced_blocks_remove(&self->live, freed);
     return SLUICE_OK;
 }
@@ -91,7 +89,7 @@ static sluice_status write_allocation(trace_writer *self, uint32_t thread, trace
     traced_blocks_add(&self->live, place, added);
     if (UNLIKELY(!traced_blocks_reserve(&self->live)))
         return fail_for_host_memory(self, why);
-    return write_row(self, thread, ACTION("allocate"), &added, why);
+    return write_row(self, thread, ACTION_ALLOCATE, &added, why);
 }
 
 static sluice_status write_listed_blocks(trace_writer *self, const range_list *list, int device,
@@ -154,7 +152,7 @@ static sluice_status write_event(trace_writer *self, trace_queue *queue, const t
     if (event->kind == EVENT_ALLOCATE)
         return write_allocation(self, event->thread, subject, why);
     if (event->kind == EVENT_FAILURE)
-        return write_row(self, event->thread, ACTION("allocate failure"), &subject, why);
+        return write_row(self, event->thread, ACTION_FAILURE, &subject, why);
     traced_block *live = traced_blocks_find(&self->live, event->address);
     if (!live->address)
         return SLUICE_OK;
@@ -207,10 +205,12 @@ static bool gather_sources(trace_writer *self, uint64_t horizon) {
     return true;
 }
 
-static sluice_status merge_sources(trace_writer *self, failure *why) {
+/* A row is a dozen small functions; `flatten` makes it one. */
+__attribute__((flatten)) static sluice_status merge_sources(trace_writer *self, failure *why) {
     sluice_status status = SLUICE_OK;
     while (self->sources.count && status == SLUICE_OK) {
         source *from = earliest_source(self);
+        __builtin_prefetch(&from->queue->events[(from->next + 16) % QUEUE_CAPACITY]);
         status = write_event(self, from->queue, head_of(from), why);
         if (++from->next % EVENTS_PER_RELEASE == 0 || from->next == from->end)
             atomic_store_explicit(&from->queue->taken, from->next, memory_order_release);

@@ -58,6 +58,33 @@ TEST(every_allocation_and_free_has_its_row, .card = CARD, .backends = VMM, .gpu 
     CHECK_EQ(read_for_replay(PATH).peak_in_use, 3 * MIB + 1000);
 }
 
+static uint64_t random_size(uint64_t *random) {
+    uint64_t bound = UINT64_MAX >> random_below(random, 64);
+    return 1 + random_below(random, bound);
+}
+
+static void check_size(const row *each, void *random) {
+    CHECK_EQ(each->size, each->thread ? random_size(random) : 1);
+}
+
+TEST(sizes_of_every_length_are_written_exactly, .card = CARD, .backends = VMM,
+     .streams = ATTACHED) {
+    enum { SIZES = 2000 };
+    stream s = stream_create();
+    CHECK_OK(sluice_set_tag_limit(0, "tiny", 1));
+    take(1, "tiny", s);
+    sluice_expect_oom(true);
+    start();
+    void *ptr = NULL;
+    uint64_t random = 5;
+    for (int i = 0; i < SIZES; i++)
+        CHECK_EQ(ask((wish){random_size(&random), s, .tag = "tiny"}, &ptr), SLUICE_OUT_OF_MEMORY);
+    CHECK_OK(sluice_stop_trace());
+    random = 5;
+    CHECK_EQ(read_rows(PATH, check_size, &random), SIZES + 1);
+    give_back_all(s);
+}
+
 TEST(a_tag_stays_text, .card = CARD, .backends = VMM, .streams = UNATTACHED) {
     static const char *const cells[][2] = {{"=1+1", "'=1+1,"},
                                            {"+1", "'+1,"},
