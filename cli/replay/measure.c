@@ -31,8 +31,13 @@ typedef struct replayer {
     size_t streams_attached;
 } replayer;
 
+/* An out-of-memory report gives its cause in its first line. */
+static sluice_status fail_with_first_line(failure *why, sluice_status status, const char *text) {
+    return FAIL(why, status, "%.*s", (int)strcspn(text, "\n"), text);
+}
+
 sluice_status from_sluice(sluice_status status, failure *why) {
-    return status == SLUICE_OK ? SLUICE_OK : FAIL(why, status, "%s", sluice_last_error());
+    return status == SLUICE_OK ? SLUICE_OK : fail_with_first_line(why, status, sluice_last_error());
 }
 
 sluice_status configure(failure *why, const char *format, ...) {
@@ -107,7 +112,7 @@ static sluice_status run_to(replayer *self, size_t end, uint64_t *ns, shortfall 
         return FAIL(why, (sluice_status)outcome.error, "line %" PRIu32 ": %s", line,
                     last_error(self));
     miss->line = line;
-    failure_set(&miss->why, SLUICE_OUT_OF_MEMORY, "%s", last_error(self));
+    (void)fail_with_first_line(&miss->why, SLUICE_OUT_OF_MEMORY, last_error(self));
     return SLUICE_OK;
 }
 

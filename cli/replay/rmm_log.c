@@ -25,7 +25,9 @@ static span trim(span text) {
 static bool names_column(span text, size_t column) {
     text = trim(text);
     return span_is(text, column_names[column]) ||
-           (column == RMM_SIZE && span_is(text, "Size (bytes)"));
+           (column == RMM_SIZE && span_is(text, "Size (bytes)")) ||
+           (column == RMM_RECORDED_STREAMS &&
+            (span_is(text, "Recorded Streams") || span_is(text, "recorded_streams")));
 }
 
 /* The first cell from `from` on that names the column. */

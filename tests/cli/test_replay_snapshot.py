@@ -132,6 +132,12 @@ def test_an_index_that_would_take_gigabytes_is_not_obeyed(replay):
     assert "MemoryError" in result.stderr or "no 'segments'" in result.stderr  # by Python's version
 
 
+def test_a_key_nested_deeply_enough_to_crash_python_is_only_an_error(replay):
+    result = replay(b"\x80\x04})" + b"\x85" * 500_000 + b"Ns.")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "cannot be read as a PyTorch memory snapshot" in result.stderr
+
+
 def test_with_no_python_it_says_what_is_needed(replay, tmp_path):
     result = replay(SNAPSHOT, env={"PATH": str(tmp_path)})
     assert result.returncode == 2

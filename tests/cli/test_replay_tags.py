@@ -75,6 +75,19 @@ def test_a_block_recorded_on_another_stream_is_not_reused_without_asking_the_dri
     assert run("0x20 0x30")["warm_driver_calls"] > 0
 
 
+@pytest.mark.parametrize("name", ["recordedstreams", "Recorded Streams", "RECORDED_STREAMS"])
+def test_the_header_may_have_been_retyped(sluice, name):
+    log = (
+        HEADER.replace("RecordedStreams", name) + row("allocate", 1) + row("free", 1, recorded="2")
+    )
+    assert (
+        json.loads(sluice("replay", "-", "--simulate", "1GiB", "--json", input=log).stdout)[
+            "streams"
+        ]
+        == 2
+    )
+
+
 def test_a_killed_writer_loses_only_its_last_row(replay):
     last = row("allocate", 0x200, 4096, tag='"a b"')
     for length in range(1, len(last) - 1):

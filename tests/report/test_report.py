@@ -127,6 +127,7 @@ def test_a_trace_that_does_not_fit_is_drawn_and_gives_a_negative_answer(sluice):
     assert result.returncode == 1
     assert headline(result.stdout) == "This job needs more than 1.00 GiB."
     assert "It does not fit in 1.00 GiB. At line 3:" in result.stdout
+    assert "\\x0a" not in result.stdout
     assert len(table(result.stdout, "largest")) == 2
 
 
