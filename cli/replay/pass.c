@@ -31,7 +31,8 @@ static int run_stretch(pass *run, size_t count) {
     for (const trace_event *end = event + count; event != end; event++) {
         void **block = &blocks[event->slot];
         sluice_stream stream = streams[event->stream];
-        if (before_event && (error = before_event(run->hook_context, (size_t)(event - first))))
+        error = before_event ? before_event(run->hook_context, (size_t)(event - first)) : 0;
+        if (__builtin_expect(error != 0, 0))
             break;
         error = event->is_free ? allocator.free(allocator.context, *block, stream)
                                : allocator.alloc(allocator.context, block, event->size, stream);

@@ -104,7 +104,7 @@ def to_event(entry: dict[str, object]) -> Event:
 
 def with_single_frees(history: list[Event]) -> Iterator[Event]:
     """A free is logged when requested and when completed, unless the user skipped one of them."""
-    requested = set()
+    requested: set[int] = set()
     for event in history:
         if event.action == "free_completed" and event.address in requested:
             requested.remove(event.address)
