@@ -29,6 +29,7 @@ SIMULATED = {
 REAL = {
     **{name: value for name, value in os.environ.items() if name != "SLUICE"},
     "PYTHONPATH": ":".join(filter(None, [f"{BUILD}/python:{HERE}", os.environ.get("PYTHONPATH")])),
+    "XDG_CACHE_HOME": str(BUILD / "cache"),  # for PyTorch's adapter
 }
 
 

@@ -201,7 +201,7 @@ def test_cupy_streams_that_die_and_graphs():
 
 
 @isolated(needs=["numba"])
-def test_numba_streams_cleanup_and_reset():
+def test_numba_frees_behind_every_stream():
     import numpy
     import sluice
     from numba import cuda
@@ -213,33 +213,46 @@ def test_numba_streams_cleanup_and_reset():
         index = cuda.grid(1)
         target[index] = source[index]
 
-    sluice.install(limit=LIMIT)
+    sluice.install()
     numbers = numpy.arange(64 * 1024, dtype="int64")
-    source, target = cuda.to_device(numbers), cuda.device_array_like(numbers)
+    stream, other = cuda.stream(), cuda.stream()
+    target = cuda.device_array_like(numbers)
+    copy_late[256, 256, stream](target, target)  # compiling keeps its arguments for a while
+    source = cuda.to_device(numbers)
     assert_served(source)
-    stream = cuda.stream()
-    other = cuda.stream()
     copy_late[256, 256, stream](source, target)
     del source
-    others = [cuda.to_device(numbers * 0, stream=other) for _ in range(4)]
+    assert sluice.stats().in_use == numbers.nbytes
+    others = [cuda.device_array_like(numbers) for _ in range(4)]
+    for array in others:
+        array.gpu_data.memset(0, stream=other)
     cuda.synchronize()
     assert (target.copy_to_host() == numbers).all()
 
-    with cuda.defer_cleanup():
-        del others
-        assert sluice.stats().in_use == 5 * numbers.nbytes
-    assert sluice.stats().in_use == numbers.nbytes
-    assert cuda.current_context().get_memory_info().free <= LIMIT
-    with raises(cuda.cudadrv.driver.CudaAPIError, 'backend="plain"'):
-        target.get_ipc_handle()
 
-    del stream, other
+@isolated(needs=["numba"])
+def test_numba_cleanup_and_reset():
+    import sluice
+    from numba import cuda
+
+    sluice.install(limit=LIMIT)
+    kept, dropped = numba_array(MIB), numba_array(MIB)
+    assert_served(kept)
+    with cuda.defer_cleanup():
+        del dropped
+        assert sluice.stats().in_use == 2 * MIB
+    assert sluice.stats().in_use == MIB
+    assert cuda.current_context().get_memory_info().free == LIMIT - MIB
+    with raises(cuda.cudadrv.driver.CudaAPIError, 'backend="plain"'):
+        kept.get_ipc_handle()
+
     cuda.close()
     assert sluice.stats().in_use == 0
-    again = cuda.to_device(numbers)
-    del target
+    again = numba_array(MIB)
+    del kept
     assert_served(again)
-    assert (again.copy_to_host() == numbers).all()
+    again.gpu_data.memset(7)
+    assert (again.copy_to_host() == 7).all()
 
 
 def read_ipc_array(handle):
