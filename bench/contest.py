@@ -22,7 +22,7 @@ TIMEOUT_S = 300.0
 TIGHT_LIMIT = 1.03
 FEWEST_STEPS = 6
 PINNED_CORES = 4
-LEAST_PRECISION = 0.01  # of the peak in use
+LEAST_STEP_PERCENT = 2  # of the peak in use
 
 
 @dataclass(frozen=True)
@@ -103,12 +103,12 @@ def difference(stock: Sequence[Figures], other: Sequence[Figures]) -> Figures:
 
 
 def least_limit(fits: Callable[[int], bool], peak: int, enough: int) -> int:
-    """It starts from half the peak, as cuDNN can do without its workspaces."""
-    low, high = peak // 2, enough
-    while high - low > peak * LEAST_PRECISION:
-        middle = (low + high) // 2
-        low, high = (low, middle) if fits(middle) else (middle, high)
-    return high
+    """Climbs from half the peak, as cuDNN can do without its workspaces.
+
+    A trial that fails ends early and one that fits runs the whole job, so bisecting is slower.
+    """
+    limits = (peak * percent // 100 for percent in count(50, LEAST_STEP_PERCENT))
+    return next(min(limit, enough) for limit in limits if limit >= enough or fits(limit))
 
 
 class Contest:

@@ -23,8 +23,8 @@ def test_one_slow_step_moves_the_total_and_not_the_median():
 
 
 @pytest.mark.parametrize("need", [510, 720, 1000, 1004, 1599, 1600])
-def test_least_memory_is_a_limit_that_fits_within_a_hundredth(need):
-    assert need <= least_limit(lambda limit: limit >= need, 1000, 1600) <= need + 10
+def test_least_memory_is_a_limit_that_fits_within_two_percent(need):
+    assert need <= least_limit(lambda limit: limit >= need, 1000, 1600) <= need + 19
 
 
 class Scripted:
