@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_CALLBACKS = 32 };
+enum { MAX_CALLBACKS = 32, FRUITLESS_TRIES = 8 };
 
 typedef struct rescuer {
     sluice_oom_callback callback;
@@ -110,30 +110,49 @@ static attempt outcome_of(sluice_status status, const order *wish, const failure
     return made;
 }
 
-/* What stands in a request's way, and a callback could lessen. */
-static uint64_t obstacles(const attempt *latest) {
-    const sluice_oom_report *figures = &latest->report->figures;
-    return figures->in_use + figures->kept_for_graphs + figures->outside;
+/* The least that has stood in a request's way. The two are kept apart, since other processes come
+ * and go whatever a callback does. */
+typedef struct obstacles {
+    uint64_t inside, outside;
+} obstacles;
+
+static bool lessen(obstacles *least, const sluice_oom_report *now) {
+    obstacles before = *least;
+    least->inside = min_u64(before.inside, now->in_use + now->kept_for_graphs);
+    least->outside = min_u64(before.outside, now->outside);
+    return least->inside < before.inside || least->outside < before.outside;
 }
 
-/* A callback that says it made room, but did not, is not asked again. */
-static void ask_for_room(attempt *latest, void **ptr, const order *wish, int device, failure *why) {
+static bool call_back(const rescuer *asked, const oom_report *made) {
     static _Thread_local bool in_callback;
+    if (in_callback)
+        return false;
+    lock_check_none_held();
+    in_callback = true;
+    bool made_room = asked->callback(&made->figures, asked->user) != 0;
+    in_callback = false;
+    return made_room;
+}
+
+/* Other threads may take the room that a callback makes, so it has several tries; but one that only
+ * says that it has made room must not be asked for ever. */
+static void ask_for_room(attempt *latest, void **ptr, const order *wish, int device, failure *why) {
+    obstacles least = {UINT64_MAX, UINT64_MAX};
+    lessen(&least, &latest->report->figures);
     rescuer asked = {0};
-    for (uint64_t next = 0; latest->report && !in_callback && find_rescuer(next, &asked);) {
-        lock_check_none_held();
-        in_callback = true;
-        bool made_room = asked.callback(&latest->report->figures, asked.user) != 0;
-        in_callback = false;
-        next = asked.serial + 1;
-        if (!made_room)
-            continue;
-        uint64_t before = obstacles(latest);
-        shortage_destroy(latest->lack);
-        free(latest->report);
-        *latest = outcome_of(allocate_block(ptr, *wish, device, why), wish, why);
-        if (latest->report && obstacles(latest) < before)
-            next = asked.serial;
+    int fruitless = 0;
+    for (uint64_t next = 0; latest->report && find_rescuer(next, &asked);) {
+        bool made_room = call_back(&asked, latest->report);
+        if (made_room) {
+            shortage_destroy(latest->lack);
+            free(latest->report);
+            *latest = outcome_of(allocate_block(ptr, *wish, device, why), wish, why);
+            bool has_helped = latest->report && lessen(&least, &latest->report->figures);
+            fruitless = has_helped ? 0 : fruitless + 1;
+        }
+        bool stays = made_room && fruitless < FRUITLESS_TRIES;
+        fruitless = stays ? fruitless : 0;
+        next = stays ? asked.serial : asked.serial + 1;
     }
 }
 

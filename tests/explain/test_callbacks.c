@@ -75,19 +75,35 @@ TEST(callbacks_take_turns_and_one_that_lies_is_dropped, .card = CARD, .backends 
     for (size_t i = 0; i < COUNT_OF(helpers); i++)
         CHECK_OK(sluice_add_oom_callback(evict, &helpers[i]));
     take(16 * MIB, NULL, s);
-    CHECK(helpers[0].calls == 1 && helpers[1].calls == 2 && helpers[2].calls == 1, "the turns");
+    CHECK(helpers[0].calls == 8 && helpers[1].calls == 2 && helpers[2].calls == 1, "the turns");
     CHECK_EQ(helpers[3].calls, 0);
 
     CHECK_OK(sluice_remove_oom_callback(evict, &helpers[0]));
     journal *log = keep_journal();
     sluice_oom_report report = refusal_of((wish){16 * MIB, .on = s});
-    CHECK(helpers[0].calls == 1 && helpers[3].calls == 1, "after a removal");
+    CHECK(helpers[0].calls == 8 && helpers[3].calls == 1, "after a removal");
     CHECK(log->warnings == 1 && strcmp(log->last, report.text) == 0, "logged: %s", log->last);
     CHECK_EQ(stats_now().failures, 1);
 
     refusal_of((wish){TIB, .on = s}); /* nothing that they free would help */
     CHECK_EQ(helpers[3].calls, 1);
     give_back_all(s);
+}
+
+static int evict_while_a_neighbour_grows(const sluice_oom_report *report, void *user) {
+    neighbour_holds(report->outside + 4 * MIB);
+    return evict(report, user);
+}
+
+TEST(a_growing_neighbour_does_not_hide_a_callbacks_work, .card = 4 * CARD, .limit = CARD,
+     .backends = VMM) {
+    evictor helper = {stream_create(), .most_blocks = 32};
+    for (int i = 0; i < 32; i++)
+        take(2 * MIB, NULL, helper.on);
+    CHECK_OK(sluice_add_oom_callback(evict_while_a_neighbour_grows, &helper));
+    take(40 * MIB, NULL, helper.on);
+    CHECK_EQ(helper.calls, 20);
+    give_back_all(helper.on);
 }
 
 static int allocate_and_leave(const sluice_oom_report *report, void *calls) {

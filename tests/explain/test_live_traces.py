@@ -11,11 +11,20 @@ import pytest
 
 MIB = 2**20
 JOBS = {"pytorch": "torch_job.py", "jax": "jax_job.py"}
+# Tuning Triton's kernels would take most of the test's time.
+QUICK_XLA = {"XLA_FLAGS": "--xla_gpu_enable_triton_gemm=false"}
 
 
 def sluice(*arguments):
     command = [os.environ["SLUICE_BIN"], *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False)
+    result = subprocess.run(
+        command,
+        env=os.environ | QUICK_XLA,
+        capture_output=True,
+        text=True,
+        timeout=300,
+        check=False,
+    )
     assert result.returncode == 0, f"{command}\n{result.stdout}\n{result.stderr}"
     return result
 
@@ -42,6 +51,7 @@ def check_job(framework, trace):
 
     limit = replay["least_memory"] * 101 // 100
     assert 1024 * MIB < run_job(framework, "--limit", f"{limit}B") <= limit
+    print(f"{framework}: finished under a limit of {limit}")
 
 
 @pytest.fixture(scope="module")
