@@ -44,8 +44,7 @@ static void explain_framework(framework_id id, char *text, size_t size) {
 
 static void explain_likeliest_cause(char *text, size_t size) {
     static const char *const texts[BYPASS_CAUSES] = {
-        [BYPASS_SPECIAL_POOL] = "the program's pool is exportable or not plain device memory, and "
-                                "only the driver can serve that",
+        [BYPASS_SPECIAL_POOL] = "the program uses an exportable or other special pool",
         [BYPASS_OTHER_CONTEXT] = "the program allocates in a context that is not the primary one",
         [BYPASS_CAPTURE] = "the program calls cuMemAlloc during graph captures"};
     bypass_cause cause = BYPASS_FRAMEWORK;

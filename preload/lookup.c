@@ -10,25 +10,27 @@
 #define WRAPPED_CALLS(X)                                                                           \
     X(cuGetProcAddress)                                                                            \
     X(cuGetProcAddress_v2)                                                                         \
-    X(cuInit) X(cuDriverGetVersion) X(cuDeviceGetAttribute) X(cuMemGetInfo_v2) X(cuMemAlloc_v2)    \
-        X(cuMemAllocPitch_v2) X(cuMemFree_v2) X(cuIpcGetMemHandle) X(cuCtxEnablePeerAccess)        \
-            X(cuStreamDestroy) X(cuStreamDestroy_v2) X(cuStreamBeginCapture)                       \
-                X(cuStreamBeginCapture_ptsz) X(cuStreamBeginCapture_v2)                            \
-                    X(cuStreamBeginCapture_v2_ptsz) X(cuStreamBeginCaptureToGraph)                 \
-                        X(cuStreamBeginCaptureToGraph_ptsz) X(cuStreamEndCapture)                  \
-                            X(cuStreamEndCapture_ptsz) X(cuDevicePrimaryCtxReset)                  \
-                                X(cuDevicePrimaryCtxReset_v2) X(cuMemGetDefaultMemPool)            \
-                                    X(cuMemGetMemPool) X(cuMemSetMemPool)
+    X(cuInit)                                                                                      \
+    X(cuDriverGetVersion)                                                                          \
+    X(cuDeviceGetAttribute) X(cuMemGetInfo_v2) X(cuMemAlloc_v2) X(cuMemAllocPitch_v2)              \
+        X(cuMemFree_v2) X(cuIpcGetMemHandle) X(cuCtxEnablePeerAccess) X(cuStreamDestroy)           \
+            X(cuStreamDestroy_v2) X(cuStreamBeginCapture) X(cuStreamBeginCapture_ptsz)             \
+                X(cuStreamBeginCapture_v2) X(cuStreamBeginCapture_v2_ptsz)                         \
+                    X(cuStreamBeginCaptureToGraph) X(cuStreamBeginCaptureToGraph_ptsz)             \
+                        X(cuStreamEndCapture) X(cuStreamEndCapture_ptsz)                           \
+                            X(cuDevicePrimaryCtxReset) X(cuDevicePrimaryCtxReset_v2)               \
+                                X(cuMemGetDefaultMemPool) X(cuMemGetMemPool) X(cuMemSetMemPool)
 
 /* These are there even if the driver lacks them. */
 #define SUPPLIED_CALLS(X)                                                                          \
     X(cuMemAllocAsync)                                                                             \
     X(cuMemAllocAsync_ptsz)                                                                        \
-    X(cuMemAllocFromPoolAsync) X(cuMemAllocFromPoolAsync_ptsz) X(cuMemFreeAsync)                   \
-        X(cuMemFreeAsync_ptsz) X(cuDeviceGetDefaultMemPool) X(cuDeviceGetMemPool)                  \
-            X(cuDeviceSetMemPool) X(cuMemPoolCreate) X(cuMemPoolDestroy) X(cuMemPoolSetAttribute)  \
-                X(cuMemPoolGetAttribute) X(cuMemPoolSetAccess) X(cuMemPoolGetAccess)               \
-                    X(cuMemPoolTrimTo)
+    X(cuMemAllocFromPoolAsync)                                                                     \
+    X(cuMemAllocFromPoolAsync_ptsz)                                                                \
+    X(cuMemFreeAsync) X(cuMemFreeAsync_ptsz) X(cuDeviceGetDefaultMemPool) X(cuDeviceGetMemPool)    \
+        X(cuDeviceSetMemPool) X(cuMemPoolCreate) X(cuMemPoolDestroy) X(cuMemPoolSetAttribute)      \
+            X(cuMemPoolGetAttribute) X(cuMemPoolSetAccess) X(cuMemPoolGetAccess)                   \
+                X(cuMemPoolTrimTo)
 
 typedef struct stand_in {
     const char *name;

@@ -47,7 +47,10 @@ static memory_pool *find_or_make_spare(void) {
     memory_pool *spare = atomic_load(&pools.first);
     while (spare && (atomic_load(&spare->handle) || used_by_all(spare) > 0))
         spare = spare->next;
-    if (!spare && (spare = calloc(1, sizeof *spare))) {
+    if (spare)
+        return spare;
+    spare = calloc(1, sizeof *spare);
+    if (spare) {
         spare->next = atomic_load(&pools.first);
         atomic_store(&pools.first, spare);
     }
