@@ -9,7 +9,10 @@
 #define ROOM_FOR_ONE "limit=32MiB"
 #define BIG (24 * MIB)
 
-#define LARGE(function) TEST(function), .setup = "memory=1GiB"
+/* It may follow other tests in their process, and finds Sluice empty, under a limit of 1 GiB. */
+#define SERVED(function) SHARED(function), .prepare = start_afresh
+
+void start_afresh(void);
 
 bool is_served(CUdeviceptr address);
 sluice_stats stats_of(int device);

@@ -112,6 +112,7 @@ static void streams_that_join_can_allocate(void) {
 
 static void sluice_can_start_during_a_capture(void) {
     CUdeviceptr result = new_segment(KIB);
+    EQUAL(stats_of(0).allocations, 0);
     CUstream other = new_stream();
     CUstream joiner = new_stream();
     CUstream origin = capturing(CU_STREAM_CAPTURE_MODE_GLOBAL);
@@ -214,21 +215,20 @@ static void other_threads_work_on_during_captures(void) {
     is_done = true;
     for (size_t i = 0; i < 2; i++)
         OK(pthread_join(threads[i], NULL));
-    OK(cu.cuMemFree_v2(result));
     expect_all_returns();
 }
 
 static const Test tests[] = {
-    {LARGE(housekeeping_ruins_no_mode)},
-    {LARGE(every_way_to_begin_is_seen)},
-    {LARGE(the_threads_own_stream_can_capture)},
-    {LARGE(streams_that_join_can_allocate)},
-    {LARGE(sluice_can_start_during_a_capture)},
-    {LARGE(two_captures_can_overlap)},
-    {LARGE(a_block_from_a_capture_is_freed_after_its_launch)},
-    {LARGE(an_older_block_freed_in_a_capture_stays_for_the_graph)},
-    {LARGE(a_capture_that_fails_is_over)},
-    {LARGE(other_threads_work_on_during_captures)},
+    {SERVED(sluice_can_start_during_a_capture)},
+    {SERVED(housekeeping_ruins_no_mode)},
+    {SERVED(every_way_to_begin_is_seen)},
+    {SERVED(the_threads_own_stream_can_capture)},
+    {SERVED(streams_that_join_can_allocate)},
+    {SERVED(two_captures_can_overlap)},
+    {SERVED(a_block_from_a_capture_is_freed_after_its_launch)},
+    {SERVED(an_older_block_freed_in_a_capture_stays_for_the_graph)},
+    {SERVED(a_capture_that_fails_is_over)},
+    {SERVED(other_threads_work_on_during_captures)},
 };
 
 TEST_MAIN(tests)

@@ -54,8 +54,9 @@ static void a_host_pool_is_the_drivers(void) {
     CUmemoryPool pool = new_pool(wanted);
     CUmemAccessDesc access = {pool_properties().location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     OK(cu.cuMemPoolSetAccess(pool, &access, 1));
-    use_and_free(new_block_from(pool, MIB, stream), stream);
     CUdeviceptr block = new_block_from(pool, MIB, stream);
+    CHECK(!is_served(block));
+    fill(block, MIB, 7, stream);
     OK(cu.cuStreamSynchronize(stream));
     OK(cu.cuMemFree_v2(block));
 }

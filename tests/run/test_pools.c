@@ -164,7 +164,7 @@ static void only_a_trim_empties_the_cache(void) {
 }
 
 static void a_trim_leaves_a_reservation(void) {
-    OK(sluice_configure("prealloc=32MiB"));
+    OK(sluice_configure("prealloc=32MiB,limit=64MiB"));
     CUstream stream = new_stream();
     OK(cu.cuMemFreeAsync(new_block(48 * MIB, stream), stream));
     OK(cu.cuStreamSynchronize(stream));
@@ -212,20 +212,20 @@ static void free_memory_is_what_the_limit_leaves(void) {
 }
 
 static const Test tests[] = {
-    {LARGE(pools_are_supported)},
-    {LARGE(every_device_pool_is_served)},
-    {LARGE(odd_requests_get_the_drivers_answers)},
-    {LARGE(the_current_pool_can_change)},
-    {LARGE(blocks_outlive_their_pool)},
-    {LARGE(attributes_read_back)},
-    {LARGE(statistics_are_sluices)},
-    {LARGE(each_pool_counts_its_own_blocks)},
-    {LARGE(a_pools_own_maximum_holds)},
-    {LARGE(only_a_trim_empties_the_cache)},
-    {LARGE(a_trim_leaves_a_reservation)},
-    {LARGE(a_trim_leaves_memory_under_queued_work)},
-    {LARGE(a_plain_free_of_a_pool_block_does_not_wait)},
-    {LARGE(free_memory_is_what_the_limit_leaves)},
+    {SERVED(pools_are_supported)},
+    {SERVED(every_device_pool_is_served)},
+    {SERVED(odd_requests_get_the_drivers_answers)},
+    {SERVED(the_current_pool_can_change)},
+    {SERVED(blocks_outlive_their_pool)},
+    {SERVED(attributes_read_back)},
+    {SERVED(statistics_are_sluices)},
+    {SERVED(each_pool_counts_its_own_blocks)},
+    {SERVED(a_pools_own_maximum_holds)},
+    {SERVED(only_a_trim_empties_the_cache)},
+    {SERVED(a_trim_leaves_memory_under_queued_work)},
+    {SERVED(a_plain_free_of_a_pool_block_does_not_wait)},
+    {SERVED(free_memory_is_what_the_limit_leaves)},
+    {TEST(a_trim_leaves_a_reservation)},
 };
 
 TEST_MAIN(tests)

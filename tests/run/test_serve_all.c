@@ -127,14 +127,14 @@ static void a_relaxed_capture_can_allocate(void) {
 }
 
 static const Test tests[] = {
-    {TEST(plain_allocations_are_served)},
-    {TEST(bad_requests_get_the_drivers_answers)},
-    {TEST(memory_is_usable_on_any_stream_at_once)},
-    {TEST(a_free_waits_for_every_stream)},
-    {TEST(the_limit_covers_both_kinds)},
-    {TEST(a_contexts_end_frees_its_plain_allocations)},
-    {TEST(managed_memory_is_the_drivers)},
-    {TEST(a_relaxed_capture_can_allocate)},
+    {SERVED(plain_allocations_are_served)},
+    {SERVED(bad_requests_get_the_drivers_answers)},
+    {SERVED(memory_is_usable_on_any_stream_at_once)},
+    {SERVED(a_free_waits_for_every_stream)},
+    {SERVED(the_limit_covers_both_kinds)},
+    {SERVED(a_contexts_end_frees_its_plain_allocations)},
+    {SERVED(managed_memory_is_the_drivers)},
+    {SERVED(a_relaxed_capture_can_allocate)},
 };
 
 TEST_MAIN(tests)

@@ -38,6 +38,7 @@ static void a_new_stream_may_have_a_dead_ones_handle(void) {
 
 static void throwaway_streams_leave_nothing(void) {
     OK(sluice_configure(ROOM_FOR_ONE));
+    uint64_t events = cu.sluice_sim_live_events ? cu.sluice_sim_live_events() : 0;
     for (uint32_t i = 0; i < 200; i++) {
         CUstream stream = NULL;
         OK(cu.cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, 0));
@@ -48,7 +49,7 @@ static void throwaway_streams_leave_nothing(void) {
     }
     expect_all_returns();
     if (cu.sluice_sim_live_events)
-        BELOW(cu.sluice_sim_live_events(), 50);
+        BELOW(cu.sluice_sim_live_events(), events + 50);
 }
 
 typedef struct Free {
@@ -153,16 +154,16 @@ static void blocks_outlive_a_created_context(void) {
 }
 
 static const Test tests[] = {
-    {TEST(another_stream_waits_for_a_freed_block)},
-    {TEST(a_warm_stream_needs_no_driver_call)},
-    {TEST(a_new_stream_may_have_a_dead_ones_handle)},
-    {TEST(throwaway_streams_leave_nothing)},
-    {TEST(a_free_needs_no_context)},
-    {TEST(a_stream_callback_can_free)},
-    {TEST(blocks_outlive_a_reset)},
+    {SERVED(another_stream_waits_for_a_freed_block)},
+    {SERVED(a_warm_stream_needs_no_driver_call)},
+    {SERVED(a_new_stream_may_have_a_dead_ones_handle)},
+    {SERVED(throwaway_streams_leave_nothing)},
+    {SERVED(a_free_needs_no_context)},
+    {SERVED(a_stream_callback_can_free)},
+    {SERVED(blocks_outlive_a_reset)},
+    {SERVED(a_created_context_is_served_in_order)},
+    {SERVED(blocks_outlive_a_created_context)},
     {TEST(blocks_outlive_the_programs_last_release)},
-    {TEST(a_created_context_is_served_in_order)},
-    {TEST(blocks_outlive_a_created_context)},
 };
 
 TEST_MAIN(tests)

@@ -71,6 +71,8 @@ static void run_here(const Test *tests, size_t count) {
             OK(cu.cuInit(0));
             use_device(0);
         }
+        if (tests[i].prepare)
+            tests[i].prepare();
         tests[i].run();
     }
 }

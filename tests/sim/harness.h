@@ -25,10 +25,11 @@ extern struct Driver {
 typedef struct Test {
     const char *name;
     void (*run)(void);
-    const char *setup;  /* $SLUICE_SIM; NULL for two cards of 64 MiB. */
-    const char *aborts; /* It must abort, having printed this. */
-    const char *prints; /* It must pass, having printed this. */
-    bool cold;          /* It starts before cuInit, not with device 0 current. */
+    void (*prepare)(void); /* Runs first, if it is set. */
+    const char *setup;     /* $SLUICE_SIM; NULL for two cards of 64 MiB. */
+    const char *aborts;    /* It must abort, having printed this. */
+    const char *prints;    /* It must pass, having printed this. */
+    bool cold;             /* It starts before cuInit, not with device 0 current. */
     bool shared; /* It may run in the process of a shared test before it: contexts are slow. */
 } Test;
 

@@ -1,4 +1,7 @@
-"""Trains a small transformer. Prints its losses and, if asked, where its arrays lie."""
+"""Trains a small transformer. On the way it asks for too much memory, and goes on.
+
+It prints its losses, the exception and, with --look, where its arrays lie.
+"""
 
 import json
 import sys
@@ -48,6 +51,14 @@ def step(weights, state, tokens):
     return optax.apply_updates(weights, updates), state, loss
 
 
+def ask_for_too_much():
+    try:
+        jnp.ones((1 << 10, 1 << 14, 1 << 14), jnp.float32).block_until_ready()
+    except Exception as error:
+        return {"type": type(error).__name__, "message": str(error)}
+    return None
+
+
 weights = {
     "embedding": matrix(VOCABULARY, WIDTH),
     "layers": [new_layer() for _ in range(LAYERS)],
@@ -55,12 +66,15 @@ weights = {
 }
 state = jax.jit(optimizer.init)(weights)
 losses = []
-for _ in range(STEPS):
+for count in range(STEPS):
+    if count == STEPS // 2:
+        failure = ask_for_too_much()
     tokens = (random.integers(VOCABULARY, size=(BATCH, 1)) + np.arange(LENGTH + 1)) % VOCABULARY
     weights, state, loss = step(weights, state, tokens)
     losses.append(loss)
 
 result = {"platform": jax.default_backend(), "losses": [float(loss) for loss in losses]}
+result["failure"] = failure
 if "--look" in sys.argv:
     result["served"] = [is_served(array.unsafe_buffer_pointer()) for array in jax.live_arrays()]
     result["allocations"] = stats().allocations

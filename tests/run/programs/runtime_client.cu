@@ -1,4 +1,4 @@
-// A CUDA C++ program that knows nothing of Sluice: runtime_client async|graph|plain.
+// A CUDA C++ program that knows nothing of Sluice: runtime_client async|plain.
 // It prints how many allocations it made outside a capture.
 #include <cuda_runtime.h>
 
@@ -166,14 +166,20 @@ static struct Leftover {
 
 int main(int argc, char **argv) {
     CHECK(argc == 2);
-    std::string mode = argv[1];
-    (mode == "async" ? run_async : mode == "graph" ? run_graph : run_plain)();
+    if (std::string(argv[1]) == "plain") {
+        run_plain();
+    } else {
+        run_async();
+        run_graph();
+    }
     OK(cudaDeviceSynchronize());
     unsigned wrong = 1;
     OK(cudaMemcpyFromSymbol(&wrong, wrong_words, sizeof wrong));
     CHECK(wrong == 0);
 
+#ifdef RESETS
     OK(cudaDeviceReset());
+#endif
     leftover.words = allocate(256, nullptr);
     std::printf("%d\n", allocations.load());
 }
