@@ -52,6 +52,15 @@ def finish(process):
     return json.loads(output), errors
 
 
+def side_by_side(commands):
+    """For a fixture: yields, by name, the futures of what `finish` gives."""
+    with ThreadPoolExecutor(3) as pool:
+        yield {
+            name: pool.submit(lambda command: finish(start(*command)), command)
+            for name, command in commands.items()
+        }
+
+
 def python(name, *arguments):
     return sys.executable, PROGRAMS / f"{name}.py", *arguments
 
@@ -71,47 +80,51 @@ def launcher(command):
 
 
 @pytest.fixture(scope="class")
-def runs(launcher, tmp_path_factory):
-    """Futures by name, all started at once."""
+def compiled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("runtime")
+    nvcc = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").resolve()
+    common = [nvcc, "-arch=native", "-Xlinker", f"-rpath={nvcc.parents[1] / 'lib64'}"]
+    compilers = [
+        subprocess.Popen([*common, *flags, "-o", folder / name, PROGRAMS / "runtime_client.cu"])
+        for name, flags in RUNTIMES.items()
+    ]
+    assert [compiler.wait() for compiler in compilers] == [0] * len(RUNTIMES)
+    return folder
 
-    def run(*arguments):
-        return finish(start(*arguments))
 
-    def compile_for(runtime):
-        nvcc = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").resolve()
-        where = ["-Xlinker", f"-rpath={nvcc.parents[1] / 'lib64'}", "-o", folder / runtime]
-        source = PROGRAMS / "runtime_client.cu"
-        subprocess.run([nvcc, "-arch=native", *RUNTIMES[runtime], *where, source], check=True)
-        return folder / runtime
+@pytest.fixture(scope="class")
+def runtime_runs(launcher, compiled):
+    flags = {"async": "", "plain": "--serve all"}
+    yield from side_by_side(
+        {
+            (r, mode): (*launcher(flags[mode]), compiled / r, mode)
+            for r in RUNTIMES
+            for mode in MODES
+        }
+    )
 
-    def run_compiled(program, mode):
-        return run(*launcher("--serve all" if mode == "plain" else ""), program.result(), mode)
 
+class TestTheRuntime:
+    @pytest.mark.parametrize("mode", MODES)
+    @pytest.mark.parametrize("runtime", RUNTIMES)
+    def test_a_cuda_program_is_served(self, runtime_runs, runtime, mode):
+        made, errors = runtime_runs[runtime, mode].result()
+        assert re.findall(r"served (\d+) allocations", errors) == [str(made)]
+        assert len(errors.splitlines()) == 1
+
+
+@pytest.fixture(scope="class")
+def runs(launcher):
     commands = {
         "train stock": (*STOCK, *python("jax_transformer")),
         "train": (*launcher(), *python("jax_transformer", "--look")),
     }
     for route in ROUTES:
         commands[route] = (*launcher("--limit 1GiB"), *three_frameworks("limit", route))
-    with ThreadPoolExecutor(len(commands) + len(RUNTIMES)) as pool, ThreadPoolExecutor(2) as few:
-        futures = {name: pool.submit(run, *command) for name, command in commands.items()}
-        programs = {runtime: pool.submit(compile_for, runtime) for runtime in RUNTIMES}
-        for runtime, program in programs.items():
-            for mode in MODES:
-                futures[runtime, mode] = few.submit(run_compiled, program, mode)
-        yield futures
+    yield from side_by_side(commands)
 
 
-class TestSideBySide:
-    @pytest.mark.parametrize("mode", MODES)
-    @pytest.mark.parametrize("runtime", RUNTIMES)
-    def test_a_cuda_program_is_served(self, runs, runtime, mode):
-        made, errors = runs[runtime, mode].result()
-        (served,) = map(int, re.findall(r"served (\d+) allocations", errors))
-        assert served == made
-        assert len(errors.splitlines()) == 1
-
+class TestFrameworks:
     def test_jax_trains_with_the_same_losses(self, runs):
         stock, ours = runs["train stock"].result()[0], runs["train"].result()[0]
         assert stock["platform"] == ours["platform"] == "gpu"
