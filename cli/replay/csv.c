@@ -167,7 +167,7 @@ sluice_status csv_next_row(csv *table, failure *why) {
             return SLUICE_OK;
         if (at.state != CELL_QUOTED && (byte == '\n' || byte == EOF))
             break;
-        if (byte == EOF && table->separator && table->lines_ended < table->line)
+        if (byte == EOF && table->forgives_cut && table->lines_ended < table->line)
             break; /* the last row was cut short within its quotes */
         if (at.state == CELL_QUOTED && (byte == EOF || length == CSV_MAX_ROW_BYTES))
             return CSV_FAIL(table, why, "%s", "a quote is opened and not closed");

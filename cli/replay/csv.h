@@ -23,7 +23,8 @@ typedef struct csv {
 
     bool has_ended; /* the file has, so the row has no line ending and may have been cut short */
 
-    char separator; /* until the caller sets it, a comma, a semicolon and a tab all separate */
+    char separator;    /* until the caller sets it, a comma, a semicolon and a tab all separate */
+    bool forgives_cut; /* the caller lets the last line end within quotes */
 
     gzFile file;
     uint32_t lines_ended;

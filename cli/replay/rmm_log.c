@@ -59,6 +59,7 @@ static sluice_status adopt_header(csv *table, rmm_header *header, failure *why) 
             return CSV_FAIL(table, why, "two columns are named %s", column_names[column]);
         header->position[column] = cell == ABSENT ? ABSENT : separators_before(table, cell);
     }
+    table->forgives_cut = header->position[RMM_RECORDED_STREAMS] != ABSENT;
     return SLUICE_OK;
 }
 
@@ -178,7 +179,7 @@ static bool was_cut_short(const csv *table, const rmm_header *header, bool reads
     if (!table->has_ended)
         return false;
     if (table->cell_count < header->width)
-        return !reads_well || header->position[RMM_RECORDED_STREAMS] != ABSENT;
+        return !reads_well || table->forgives_cut;
     span last = table->cells[table->cell_count - 1].text;
     return span_is(last, "0x") || (!reads_well && last.length == 0);
 }

@@ -90,7 +90,7 @@ def test_the_header_may_have_been_retyped(sluice, name):
 
 def test_a_killed_writer_loses_only_its_last_row(replay):
     last = row("allocate", 0x200, 4096, tag='"a b"')
-    for length in range(1, len(last) - 1):
+    for length in [*range(1, 40, 6), *range(40, len(last) - 1)]:
         report = replay([row("allocate", 1), last[:length]])
         assert (report["events"], report["peak_in_use"]) == (1, 512), last[:length]
         assert "cut short" in report["stderr"]

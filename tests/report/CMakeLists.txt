@@ -1,9 +1,10 @@
-# These commands have one thread, and the browser and Python gain nothing from a sanitizer.
+# These commands have one thread, and the other tests gain nothing from a sanitizer.
 if(NOT SLUICE_SANITIZE MATCHES thread)
   add_pytest(report.commands tests/report/test_report.py tests/report/test_doctor.py -m "not gpu")
 endif()
 if(NOT SLUICE_SANITIZE)
   add_pytest(report.browser tests/report/test_page.py)
+  add_pytest(report.conventions tests/report/test_commands.py)
   add_pytest(report.python tests/report/test_python.py)
   add_pytest(report.gpu tests/report -m gpu)
   set_tests_properties(report.gpu PROPERTIES LABELS gpu)

@@ -1,7 +1,7 @@
 import pytest
-from cli.conftest import clean_environment, sluice, sluice_bin
+from cli.conftest import clean_environment, control, library_environment, sluice, sluice_bin, start
 
-__all__ = ["clean_environment", "sluice", "sluice_bin"]
+__all__ = ["clean_environment", "control", "library_environment", "sluice", "sluice_bin", "start"]
 
 
 @pytest.fixture(scope="session")

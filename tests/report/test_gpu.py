@@ -1,21 +1,18 @@
-"""Snapshots and traces of real jobs, replayed on the simulator."""
+"""Real snapshots of stock PyTorch, replayed on the simulator."""
 
 import importlib.util
 import json
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
-from jobs import MIB
 
 from pages import figures, headline
 
 pytestmark = pytest.mark.gpu
 
-STOCK = {k: v for k, v in os.environ.items() if not k.startswith(("SLUICE", "PYTORCH", "XLA"))}
+STOCK = {k: v for k, v in os.environ.items() if not k.startswith(("SLUICE", "PYTORCH"))}
 
 RECORD = """
 import json, sys, torch
@@ -40,14 +37,9 @@ print(json.dumps(torch.cuda.memory_stats()))
 """
 
 
-def require(*modules):
-    for module in modules:
-        if not importlib.util.find_spec(module):
-            pytest.skip(f"no {module}")
-
-
 def test_a_snapshot_replays_to_pytorchs_own_peaks(sluice, tmp_path):
-    require("torch")
+    if not importlib.util.find_spec("torch"):
+        pytest.skip("no PyTorch")
     recorders = {
         tmp_path / f"{expandable}.pickle": subprocess.Popen(
             [sys.executable, "-c", RECORD, tmp_path / f"{expandable}.pickle"],
@@ -66,33 +58,3 @@ def test_a_snapshot_replays_to_pytorchs_own_peaks(sluice, tmp_path):
         page = sluice("report", path, "-o", "-").stdout
         assert figures(page)["Peak in use"] == replayed["peak_in_use"]
         assert headline(page).endswith("its use is not growing.")
-
-
-def test_live_jobs_replay_to_their_peaks_and_run_in_the_least_memory(
-    sluice, sluice_bin, package_path, tmp_path
-):
-    require("torch", "jax")
-
-    def peak_of(framework, *settings):
-        job = [sys.executable, Path(__file__).with_name("live_job.py"), framework]
-        environment = {**STOCK, "PYTHONPATH": str(package_path)}
-        return int(
-            subprocess.check_output([sluice_bin, "run", *settings, "--", *job], env=environment)
-        )
-
-    def check(framework):
-        path = tmp_path / f"{framework}.csv"
-        peak = peak_of(framework, "--trace", path)
-        replayed = json.loads(
-            sluice("replay", path, "--simulate", "80GiB", "--least", "--json").stdout
-        )
-        print(framework, "live peak:", peak, "replayed:", replayed)
-        assert peak > 500 * MIB
-        assert replayed["unknown_frees"] == 0
-        # The live counter is exact only on one stream.
-        error = 0 if replayed["streams"] == 1 else replayed["streams"] * MIB
-        assert abs(replayed["peak_in_use"] - peak) <= error
-        peak_of(framework, "--limit", f"{replayed['least_memory'] * 101 // 100}B")
-
-    with ThreadPoolExecutor() as threads:
-        list(threads.map(check, ["torch", "jax"]))

@@ -99,10 +99,10 @@ def test_trapped_bytes_are_drawn_to_scale(draw):
 def test_the_page_does_not_grow_with_the_trace(draw):
     choose = random.Random(1)
     job = Job()
-    blocks = [job.alloc(choose.randrange(1, 9000), f"t{i % 9}") for i in range(60_000)]
+    blocks = [job.alloc(choose.randrange(1, 9000), f"t{i % 9}") for i in range(30_000)]
     job.free(*blocks[::2])
     job.alloc(200 * MIB)
-    assert len(draw(str(job), "--deterministic")) < 1_000_000
+    assert len(draw(str(job), "--deterministic")) < 500_000
 
 
 @pytest.mark.parametrize(
