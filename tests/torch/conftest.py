@@ -1,11 +1,12 @@
-"""PyTorch chooses its allocator once, so each GPU test runs in a pytest of its own, side by side.
+"""PyTorch chooses its allocator once, so the GPU tests run in pytests of their own, side by side.
 
-`@pytest.mark.process(...)` describes that process:
-  env: variables to add; launcher: a command to put before Python's arguments, where "sluice" is
-  the built one; install: False to leave sluice.install() and its proof to the test; slow: start
-  it first; check: a function of the process's output, for the parent to call.
+A module's tests share one, but for those marked `process(name, ...)`, which share it by name:
+  env: variables to add; launcher: what comes before Python's arguments, where "sluice" is the built
+  command; ranks: how many Pythons that starts; install: False to leave sluice.install() to the
+  tests; says: a text, and how often the output must have it.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -14,9 +15,10 @@ from pathlib import Path
 
 import pytest
 
-BUILD = Path(os.environ.get("SLUICE_BUILD", Path(__file__).parents[2] / "build")).resolve()
-IS_CHILD = "SLUICE_TORCH_TEST" in os.environ
-SIDE_BY_SIDE = 10
+HERE = Path(__file__).parent
+BUILD = Path(os.environ.get("SLUICE_BUILD", HERE.parents[1] / "build")).resolve()
+RESULTS = os.environ.get("SLUICE_TORCH_RESULTS")  # set in the children
+SIDE_BY_SIDE = 6
 
 sys.path.insert(0, str(BUILD / "python"))
 
@@ -30,72 +32,88 @@ def options_of(item):
     return marker.kwargs if marker else {}
 
 
-def needs_a_process(item):
-    return item.path.parent == Path(__file__).parent and item.get_closest_marker("gpu")
+def process_of(item):
+    if item.path.parent != HERE or not item.get_closest_marker("gpu"):
+        return None
+    marker = item.get_closest_marker("process")
+    return marker.args[0] if marker else item.path.stem
 
 
-def run_in_a_process(item, scratch):
-    options = options_of(item)
+def run_together(items, scratch):
+    """Gives the finished process, and each test's name with its failure, or "" for a pass."""
+    options, results = options_of(items[0]), scratch / "results"
+    results.touch()
     launcher = options.get("launcher", [sys.executable])
     command = [
-        *(str(BUILD / "bin/sluice") if word == "sluice" else word for word in launcher),
-        *("-m", "pytest", "-qs", "--tb=short", "-p", "no:cacheprovider", item.nodeid),
+        *(BUILD / "bin/sluice" if word == "sluice" else word for word in launcher),
+        *("-m", "pytest", "-qs", "--tb=short", "-p", "no:cacheprovider"),
+        *(item.nodeid for item in items),
     ]
-    added = {name: text.format(scratch=scratch) for name, text in options.get("env", {}).items()}
     environment = {
         **{name: text for name, text in os.environ.items() if not name.endswith("ALLOC_CONF")},
         "SLUICE": "",
-        "SLUICE_TORCH_TEST": "1",
+        "SLUICE_TORCH_RESULTS": str(results),
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-        "PYTHONDONTWRITEBYTECODE": "1",
         "OMP_NUM_THREADS": "1",
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
-        "XDG_CACHE_HOME": str(BUILD / "cache"),
-        **added,
+        **{name: text.format(scratch=scratch) for name, text in options.get("env", {}).items()},
     }
-    return subprocess.run(
+    done = subprocess.run(
         command,
-        cwd=item.config.rootpath,
+        cwd=items[0].config.rootpath,
         env=environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        text=True,
         errors="replace",
-        timeout=300,
+        timeout=600,
         check=False,
     )
+    return done, [json.loads(line) for line in results.read_text().splitlines()]
 
 
 @pytest.fixture(scope="session")
 def processes(request, tmp_path_factory):
-    items = sorted(
-        filter(needs_a_process, request.session.items),
-        key=lambda item: not options_of(item).get("slow"),
-    )
+    groups = {}
+    for item in filter(process_of, request.session.items):
+        groups.setdefault(process_of(item), []).append(item)
     with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
         yield {
-            item: pool.submit(run_in_a_process, item, tmp_path_factory.mktemp("torch"))
-            for item in items
+            name: pool.submit(run_together, items, tmp_path_factory.mktemp("torch"))
+            for name, items in groups.items()
         }
 
 
 @pytest.fixture(autouse=True)
 def _on_sluice(request):
-    if IS_CHILD and options_of(request.node).get("install", True):
-        from proof import install_and_prove  # noqa: PLC0415 (the parent may have no torch)
+    if not process_of(request.node):
+        return
+    if not RESULTS:
+        request.node.process = request.getfixturevalue("processes")[process_of(request.node)]
+    elif options_of(request.node).get("install", True):
+        from proof import start_afresh
 
-        install_and_prove()
-    elif not IS_CHILD and needs_a_process(request.node):
-        request.node.process = request.getfixturevalue("processes")[request.node]
+        start_afresh()
+
+
+def pytest_runtest_logreport(report):
+    if RESULTS and (report.when == "call" or not report.passed):
+        with open(RESULTS, "a") as results:
+            results.write(json.dumps([report.nodeid, report.longreprtext]) + "\n")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_pyfunc_call(pyfuncitem):
-    if IS_CHILD or not needs_a_process(pyfuncitem):
+    if RESULTS or not process_of(pyfuncitem):
         return None
-    done = pyfuncitem.process.result()
-    if done.returncode != 0 or "1 passed" not in done.stdout:
+    done, results = pyfuncitem.process.result()
+    options = options_of(pyfuncitem)
+    outcomes = [failure for test, failure in results if test == pyfuncitem.nodeid]
+    if any(outcomes):
+        pytest.fail("\n".join(outcomes), pytrace=False)
+    has_crashed = done.returncode != 0 and not any(failure for _, failure in results)
+    if has_crashed or len(outcomes) != options.get("ranks", 1):
         pytest.fail(f"exit status {done.returncode}\n{done.stdout}", pytrace=False)
-    if check := options_of(pyfuncitem).get("check"):
-        check(done.stdout)
+    if "says" in options:
+        text, times = options["says"]
+        assert done.stdout.count(text) == times, done.stdout
     return True

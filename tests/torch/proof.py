@@ -1,6 +1,7 @@
 """Asks the library itself, not the adapter, whether a tensor is Sluice's."""
 
 import ctypes
+import gc
 import time
 
 import sluice
@@ -26,10 +27,21 @@ def take(size):
     return served(torch.empty(size, dtype=torch.uint8, device="cuda"))
 
 
-def install_and_prove():
-    sluice.install()
+def prove_the_adapter():
     take(1)
     assert torch.cuda.get_allocator_backend() == "sluice"
+
+
+def start_afresh():
+    """Undoes what the last test in this process may have left."""
+    sluice.install(limit="none")
+    gc.collect()
+    torch.cuda.set_per_process_memory_fraction(1.0)
+    torch._C._cuda_clearCublasWorkspaces()
+    prove_the_adapter()
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    torch.cuda.reset_accumulated_memory_stats()
 
 
 def same(actual, expected):

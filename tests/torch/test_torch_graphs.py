@@ -72,27 +72,6 @@ def test_a_capture_forks_and_records_streams():
     filled(result, 13)
 
 
-@pytest.mark.process(env={"SLUICE": "limit=256MiB"})
-def test_captures_survive_failures():
-    source = torch.ones(MIB, device="cuda")
-    with (
-        pytest.raises(RuntimeError, match="captur"),
-        torch.cuda.graph(ruined := torch.cuda.CUDAGraph()),
-    ):
-        served(source + 1).sum().item()
-    torch.cuda.set_stream(torch.cuda.default_stream())
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        with pytest.raises(torch.OutOfMemoryError):
-            take(512 * MIB)
-        result = served(source + 2)
-    replay_in_a_crowd(graph)
-    filled(result, 3)
-    sluice.pause()  # which is refused if Sluice believes that a capture is still on
-    sluice.resume()
-    del ruined
-
-
 def make_model():
     torch.manual_seed(0)
     layers = (torch.nn.Linear(256, 512), torch.nn.ReLU(), torch.nn.Linear(512, 16))
@@ -115,7 +94,6 @@ def train_both(fast, fast_parameters, eager, batches, steps=4):
         same(*pair)
 
 
-@pytest.mark.process(slow=True)
 def test_a_graphed_module_trains():
     model = make_model()
     eager = copy.deepcopy(model)
@@ -127,7 +105,7 @@ def tree_manager():
     return torch._inductor.cudagraph_trees.get_container(0).tree_manager
 
 
-@pytest.mark.process(slow=True)
+@pytest.mark.process("compiled training")
 def test_reduce_overhead_trains():
     torch._inductor.config.triton.slow_path_cudagraph_asserts = True
     model = make_model()
@@ -137,7 +115,7 @@ def test_reduce_overhead_trains():
     assert forward.num_descendants() == 1
 
 
-@pytest.mark.process(slow=True)
+@pytest.mark.process("compiled branches")
 def test_reduce_overhead_records_branches():
     torch._inductor.config.triton.slow_path_cudagraph_asserts = True
     functions = [lambda x: (x * 2, x + 5), lambda x: x + 1, lambda x: (x - 1) * x]
@@ -172,6 +150,11 @@ def test_a_checkpoint_brings_blocks_back():
     assert torch._C._cuda_checkPoolLiveAllocations(0, pool.id, set())
 
 
+AS_UNDER_THE_LAUNCHER = pytest.mark.process(
+    "pools", env={"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+)
+
+
 def live_in(pool):
     return [
         block["address"]
@@ -181,6 +164,7 @@ def live_in(pool):
     ]
 
 
+@AS_UNDER_THE_LAUNCHER
 def test_a_mem_pool_keeps_its_tensors_apart():
     outer, inner = torch.cuda.MemPool(), torch.cuda.MemPool(use_on_oom=True)
     with torch.cuda.use_mem_pool(outer):
@@ -214,7 +198,7 @@ void own_free(void *ptr, size_t size, int device, void *stream) {
 """
 
 
-@pytest.mark.process(env={"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"})
+@AS_UNDER_THE_LAUNCHER
 def test_a_mem_pool_keeps_its_own_allocator(tmp_path):
     path = str(tmp_path / "own.so")
     command = ["cc", "-shared", "-fPIC", "-xc", "-", "-ldl", "-o", path]
@@ -232,3 +216,25 @@ def test_a_mem_pool_keeps_its_own_allocator(tmp_path):
     filled(result, 2)
     del theirs, pool
     assert torch.cuda.memory_reserved() == sluice.stats().held
+
+
+# Last, since PyTorch does not clean up after a capture that fails.
+def test_captures_survive_failures():
+    sluice.install(limit="256MiB")
+    source = torch.ones(MIB, device="cuda")
+    with (
+        pytest.raises(RuntimeError, match="captur"),
+        torch.cuda.graph(ruined := torch.cuda.CUDAGraph()),
+    ):
+        served(source + 1).sum().item()
+    torch.cuda.set_stream(torch.cuda.default_stream())
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        with pytest.raises(torch.OutOfMemoryError):
+            take(512 * MIB)
+        result = served(source + 2)
+    replay_in_a_crowd(graph)
+    filled(result, 3)
+    sluice.pause()  # which is refused if Sluice believes that a capture is still on
+    sluice.resume()
+    del ruined

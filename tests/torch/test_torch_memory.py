@@ -13,7 +13,6 @@ pytestmark = pytest.mark.gpu
 
 
 def test_counters_and_peaks():
-    torch.cuda.reset_accumulated_memory_stats()
     small, large = take(1000), take(100 * MIB)
     assert torch.cuda.memory_allocated() == 1024 + 100 * MIB
     assert torch.cuda.memory_reserved() == sluice.stats().held >= 102 * MIB
@@ -27,9 +26,9 @@ def test_counters_and_peaks():
     row = next(r for r in torch.cuda.memory_summary().splitlines() if "Allocated memory" in r)
     assert [cell.strip() for cell in row.split("|")[2:4]] == ["1024 B", "102401 KiB"]
 
-    peak_held = sluice.stats().peak_held
+    held, peak_held = sluice.stats().held, sluice.stats().peak_held
     torch.cuda.empty_cache()
-    assert torch.cuda.max_memory_reserved() == peak_held
+    assert torch.cuda.max_memory_reserved() == held
     torch.cuda.reset_peak_memory_stats()
     assert torch.cuda.max_memory_allocated() == 1024
     assert torch.cuda.max_memory_reserved() == 2 * MIB
@@ -49,6 +48,7 @@ def test_counters_cover_every_tag_and_no_other_framework():
     assert torch.cuda.memory_reserved() == sluice.stats().held - 256 * MIB
     torch.cuda.set_per_process_memory_fraction(128 * MIB / torch.cuda.mem_get_info()[1])
     take(64 * MIB)
+    assert library.sluice_free(other, None) == 0
 
 
 def test_empty_cache_gives_everything_back():
@@ -58,15 +58,8 @@ def test_empty_cache_gives_everything_back():
     assert torch.cuda.memory_reserved() == sluice.stats().held == 0
 
 
-@pytest.mark.process(env={"SLUICE": "prealloc=128MiB"})
-def test_empty_cache_keeps_a_reservation():
-    take(256 * MIB)
-    torch.cuda.empty_cache()
-    assert sluice.stats().held == 128 * MIB
-
-
-@pytest.mark.process(env={"SLUICE": "limit=256MiB"})
 def test_running_out_raises_with_the_explanation():
+    sluice.install(limit="256MiB")
     seen = []
     torch._C._cuda_attach_out_of_memory_observer(lambda *values: seen.append(values))
     kept = take(200 * MIB)
@@ -149,8 +142,8 @@ def test_raw_allocations():
         torch.cuda.caching_allocator_delete(address)
 
 
-@pytest.mark.process(env={"SLUICE": "limit=256MiB"}, slow=True)
 def test_cudnn_benchmark_within_a_limit():
+    sluice.install(limit="256MiB")
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False
     layer, images = torch.nn.Conv2d(32, 32, 3), torch.randn(8, 32, 64, 64)

@@ -1,6 +1,5 @@
 """CUDA tensors through torch.multiprocessing."""
 
-import os
 import pickle
 from multiprocessing.reduction import ForkingPickler
 
@@ -59,30 +58,30 @@ def share_both_ways(receiver):
     receiver.finish()
 
 
-@pytest.mark.process(slow=True)
 def test_a_spawned_process_shares_a_tensor():
     receiver = Receiver()
     assert receiver.backend == "sluice"
     share_both_ways(receiver)
 
 
-@pytest.mark.process(slow=True)
-def test_the_receiver_need_not_be_on_sluice():
-    os.environ["SLUICE"] = "off"
+def test_the_receiver_need_not_be_on_sluice(monkeypatch):
+    monkeypatch.setenv("SLUICE", "off")
     receiver = Receiver()
     assert receiver.backend == "native"
     share_both_ways(receiver)
 
 
-@pytest.mark.process(env={"SLUICE": "backend=plain"}, slow=True)
+@pytest.mark.process("plain", env={"SLUICE": "backend=plain"})
 def test_the_plain_back_end_shares_by_classic_ipc():
     share_both_ways(Receiver())
 
 
-@pytest.mark.process(env={"SLUICE": "limit=768MiB"}, slow=True)
+# Such a limit makes pages of 2 MiB, so their descriptors take more than one message.
+@pytest.mark.process("limited", env={"SLUICE": "limit=768MiB"}, install=False)
 def test_a_sent_tensor_is_collected_before_running_out():
+    sluice.install()
     receiver = Receiver()
-    sent = bytes(ForkingPickler.dumps(take(600 * MIB).fill_(1)))  # of 300 pages
+    sent = bytes(ForkingPickler.dumps(take(600 * MIB).fill_(1)))
     assert sluice.stats().in_use == 600 * MIB
     receiver.connection.send_bytes(sent)
     assert receiver.connection.recv() == 1

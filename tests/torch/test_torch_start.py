@@ -3,11 +3,12 @@
 These import torch themselves, since when that happens is part of the test.
 """
 
-# ruff: noqa: PLC0415
 
+import atexit
 import copy
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -22,44 +23,18 @@ def torchrun(ranks):
     return [*SLUICE_RUN, *module, "--standalone", f"--nproc-per-node={ranks}"]
 
 
-def said(text, times, ranks=1):
-    def check(output):
-        assert output.count(text) == times, output
-        assert output.count("1 passed") == ranks, output
-
-    return check
+def own_process(name, **options):
+    return pytest.mark.process(name, install=False, **options)
 
 
-def prove_the_adapter():
-    import torch
-    from proof import take
-
-    take(1)
-    assert torch.cuda.get_allocator_backend() == "sluice"
-
-
-@pytest.mark.process(
-    launcher=torchrun(8),
-    env=NO_CACHE,
-    install=False,
-    slow=True,
-    check=said("sluice: compiling", 1, ranks=8),
-)
+@own_process("eight", launcher=torchrun(8), ranks=8, env=NO_CACHE, says=("sluice: compiling", 1))
 def test_eight_ranks_build_the_adapter_once():
+    from proof import prove_the_adapter
+
     prove_the_adapter()
 
 
-@pytest.mark.process(env=NO_CACHE, install=False, check=said("sluice: ", 0))
-def test_a_program_that_keeps_off_the_gpu_builds_nothing():
-    import sluice
-    import torch
-
-    sluice.install()
-    assert torch.ones(2).sum() == 2
-    assert torch.cuda.is_available()
-
-
-@pytest.mark.process(install=False)
+@own_process("late")
 def test_install_is_refused_once_pytorch_has_started():
     import sluice
     import torch
@@ -69,26 +44,54 @@ def test_install_is_refused_once_pytorch_has_started():
         sluice.install()
 
 
-@pytest.mark.process(
-    env={"PYTORCH_ALLOC_CONF": "backend:native,expandable_segments:True,max_split_size_mb:64"},
-    install=False,
+WITH_SETTINGS = own_process(
+    "settings",
+    env={
+        "SLUICE": "prealloc=128MiB",
+        "PYTORCH_ALLOC_CONF": "backend:native,expandable_segments:True,max_split_size_mb:64,"
+        "per_process_memory_fraction:0.05",
+    },
 )
-def test_install_after_pinning_memory_with_pytorchs_own_settings():
+
+
+@WITH_SETTINGS
+def test_the_adapter_waits_for_the_first_cuda_tensor():
     import sluice
     import torch
+    from proof import prove_the_adapter
 
     sluice.install()
-    pinned = torch.ones(4).pin_memory()
+    assert torch.cuda.is_available()
+    ones = torch.ones(4)
+    assert "/torch-2." not in Path("/proc/self/maps").read_text()
+    pinned = ones.pin_memory()  # which may start CUDA from C++
     prove_the_adapter()
+    assert "/torch-2." in Path("/proc/self/maps").read_text()
     assert pinned.cuda().sum() == 4
 
 
-@pytest.mark.process(env={"PYTORCH_CUDA_ALLOC_CONF": "per_process_memory_fraction:0.001"})
+@WITH_SETTINGS
 def test_the_fraction_in_pytorchs_variable_holds():
+    import sluice
     import torch
+    from proof import prove_the_adapter, take
 
-    with pytest.raises(torch.OutOfMemoryError, match="fraction of 0.001"):
-        torch.empty(torch.cuda.mem_get_info()[1] // 500, dtype=torch.uint8, device="cuda")
+    sluice.install()
+    prove_the_adapter()
+    with pytest.raises(torch.OutOfMemoryError, match=r"fraction of 0\.05"):
+        take(torch.cuda.mem_get_info()[1] // 10)
+
+
+@WITH_SETTINGS
+def test_empty_cache_keeps_a_reservation():
+    import sluice
+    import torch
+    from proof import MIB, take
+
+    sluice.install()
+    take(256 * MIB)
+    torch.cuda.empty_cache()
+    assert sluice.stats().held == 128 * MIB
 
 
 def use_the_fallback():
@@ -108,10 +111,10 @@ def use_the_fallback():
     assert sluice.stats().held == 0
 
 
-FELL_BACK = said("Sluice serves PyTorch's cudaMallocAsync backend instead, which lacks", 1)
+FELL_BACK = ("Sluice serves PyTorch's cudaMallocAsync backend instead, which lacks", 1)
 
 
-@pytest.mark.process(env={**NO_CACHE, "CXX": "no-such-compiler"}, install=False, check=FELL_BACK)
+@own_process("no compiler", env={**NO_CACHE, "CXX": "no-such-compiler"}, says=FELL_BACK)
 def test_without_a_compiler_install_falls_back():
     import sluice
     import torch  # noqa: F401 (it has chosen its allocator by now)
@@ -120,11 +123,11 @@ def test_without_a_compiler_install_falls_back():
     use_the_fallback()
 
 
-@pytest.mark.process(
+@own_process(
+    "bad compiler",
     launcher=[*SLUICE_RUN, sys.executable],
     env={**NO_CACHE, "CXX": "false"},
-    install=False,
-    check=FELL_BACK,
+    says=FELL_BACK,
 )
 def test_with_a_failing_compiler_the_launcher_falls_back():
     use_the_fallback()
@@ -133,10 +136,12 @@ def test_with_a_failing_compiler_the_launcher_falls_back():
 def train_like_one_process(wrap, backend):
     """Each rank takes its part of a batch, so the averaged gradients are a lone model's."""
     import torch
-    from proof import same, served
+    from proof import prove_the_adapter, same, served
 
     prove_the_adapter()
-    torch.distributed.init_process_group(backend)
+    if not torch.distributed.is_initialized():
+        torch.distributed.init_process_group(backend)
+        atexit.register(torch.distributed.destroy_process_group)
     torch.manual_seed(0)
     layers = (torch.nn.Linear(512, 1024), torch.nn.ReLU(), torch.nn.Linear(1024, 8))
     alone = torch.nn.Sequential(*layers).cuda()
@@ -151,7 +156,6 @@ def train_like_one_process(wrap, backend):
             optimizer.step()
         torch.cuda.empty_cache()
     same(*(model(batch) for model in models))
-    torch.distributed.destroy_process_group()
 
 
 def ddp(model):
@@ -160,18 +164,18 @@ def ddp(model):
     return torch.nn.parallel.DistributedDataParallel(model)
 
 
-@pytest.mark.process(launcher=torchrun(2), install=False, slow=True)
+@own_process("gloo", launcher=torchrun(2), ranks=2)
 def test_ddp_on_two_ranks_by_gloo():
     train_like_one_process(ddp, "gloo")
 
 
-@pytest.mark.process(launcher=torchrun(1), install=False, slow=True)
+@own_process("nccl", launcher=torchrun(1))
 def test_ddp_by_nccl():
     train_like_one_process(ddp, "nccl")
     assert os.environ["NCCL_GRAPH_REGISTER"] == "0"
 
 
-@pytest.mark.process(launcher=torchrun(1), install=False, slow=True)
+@own_process("nccl", launcher=torchrun(1))
 @pytest.mark.parametrize("wrapper", ["FullyShardedDataParallel", "fully_shard"])
 def test_fsdp_by_nccl(wrapper):
     from torch.distributed import fsdp

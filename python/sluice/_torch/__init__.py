@@ -31,7 +31,7 @@ def _load(build: _build.Build, backends: _backends.Backends) -> ctypes.CDLL:
 
 
 def _replace_allocator(build: _build.Build, folder: Path) -> None:
-    from . import _backward, _fallback, _sharing  # noqa: PLC0415 (they import torch)
+    from . import _backward, _fallback, _sharing
 
     if sys.modules["torch"].cuda.get_allocator_backend() == "pluggable":
         _build.say("PyTorch is not on Sluice: the program has plugged in another allocator.")
@@ -57,7 +57,7 @@ def activate() -> None:
     installed = _build.Torch(folder, str(torch.__version__), torch.version.git_version)
     build = _build.Build(installed, _paths.INCLUDE_DIR, _paths.LIB_DIR)
     if not build.is_likely():
-        from . import _fallback  # noqa: PLC0415 (it imports torch)
+        from . import _fallback
 
         _fallback.prepare()  # torch.cuda.is_available() would make it too late
     start_cuda = torch._C._cuda_init

@@ -13,7 +13,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -100,6 +99,14 @@ def cache_folder() -> Path:
     raise BuildError(f"neither {base} nor {spare} can be written (set XDG_CACHE_HOME)")
 
 
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_mtime_ns
+
+
 class Build:
     def __init__(self, torch: Torch, sluice_headers: Path, sluice_libraries: Path) -> None:
         self._torch = torch
@@ -141,14 +148,13 @@ class Build:
         if built.exists():
             return built
         command = self._command()
-        asked_at = time.time()
+        log = self._file(".log")
+        earlier_failure = _identity(log)
         with self._file(".lock").open("w") as lock:
             # Without locks, as on some network file systems, each process builds its own.
             with contextlib.suppress(OSError):
                 fcntl.flock(lock, fcntl.LOCK_EX)
-            log = self._file(".log")
-            has_just_failed = log.exists() and log.stat().st_mtime >= asked_at
-            if not built.exists() and not has_just_failed:
+            if not built.exists() and _identity(log) == earlier_failure:
                 self._compile(command, built, log)
         if not built.exists():
             raise BuildError(f"the compiler failed on it (see {log})")

@@ -30,7 +30,7 @@ def _is_loaded(library: str) -> bool:
 @functools.cache
 def prepare() -> str | None:
     """Routes the CUDA runtime's calls to Sluice, or says why it cannot."""
-    from .. import _preload  # noqa: PLC0415 (most programs never need it)
+    from .. import _preload
 
     for variable in ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"):
         if re.search(r"backend\s*:\s*native", os.environ.get(variable, "")):

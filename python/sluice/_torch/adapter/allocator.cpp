@@ -26,7 +26,7 @@ class Allocator final : public caching::CUDAAllocator {
         if (stock_is_native)
             stock->init(count);
 #if TORCH_RELEASE >= 210
-        for (DeviceIndex device = device_count; device < count; device++)
+        for (DeviceIndex device = device_count; device < static_cast<DeviceIndex>(count); device++)
             room::set_fraction(device, caching::CUDAAllocatorConfig::per_process_memory_fraction());
 #endif
         device_count = static_cast<DeviceIndex>(count);

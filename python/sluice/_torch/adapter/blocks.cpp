@@ -29,6 +29,16 @@ void *try_to_allocate(size_t size, const Stream &stream, sluice_graph_pool pool)
     return ptr;
 }
 
+void *make_room_and_allocate(size_t size, const Stream &stream, sluice_graph_pool pool) {
+    const std::string first_cause = room::explain(stream.device, size);
+    if (!room::make(stream.device))
+        room::fail(stream, size, first_cause);
+    void *ptr = try_to_allocate(size, stream, pool);
+    if (!ptr)
+        room::fail(stream, size, room::explain(stream.device, size));
+    return ptr;
+}
+
 } // namespace
 
 void note_allocated(Block block) {
@@ -56,13 +66,8 @@ void note_freed(const Block &block) {
 void *allocate_block(size_t size, const Stream &stream, const pools::Route &route) {
     Context context = history::gather_context(caching::RecordContext::STATE);
     void *ptr = try_to_allocate(size, stream, route.handle);
-    if (C10_UNLIKELY(!ptr)) {
-        std::string cause = room::explain(stream.device, size);
-        if (room::make(stream.device) && !(ptr = try_to_allocate(size, stream, route.handle)))
-            cause = room::explain(stream.device, size);
-        if (!ptr)
-            room::fail(stream, size, cause);
-    }
+    if (C10_UNLIKELY(!ptr))
+        ptr = make_room_and_allocate(size, stream, route.handle);
     note_allocated({ptr, size, stream, route.pool, std::move(context), {}});
     return ptr;
 }

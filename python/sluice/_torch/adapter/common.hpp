@@ -38,8 +38,9 @@ inline void check(sluice_status status) {
 
 // For calls made by destructors.
 inline void warn_on_failure(sluice_status status) {
-    if (C10_UNLIKELY(status != SLUICE_OK))
+    if (C10_UNLIKELY(status != SLUICE_OK)) {
         TORCH_WARN("sluice: ", sluice_last_error());
+    }
 }
 
 // Tensors die after static destructors have run, so the adapter's state never does.
