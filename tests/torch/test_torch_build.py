@@ -29,8 +29,9 @@ def arrive(*arguments):
     (scratch / "arrived" / str(os.getpid())).touch()
     flock(*arguments)
 fcntl.flock = arrive
+build = _build.Build(_build.Torch(scratch / "torch", "2.11.0"), scratch, scratch)
 try:
-    print(_build.Build(_build.Torch(scratch / "torch", "2.11.0"), scratch, scratch).library().read_text())
+    print(build.library().read_text())
 except _build.BuildError as error:
     print(error)
 """

@@ -214,6 +214,10 @@ def test_a_mem_pool_keeps_its_own_allocator(tmp_path):
         result = served(theirs + 1)
     replay_in_a_crowd(graph)
     filled(result, 2)
+    ordinary = torch.cuda.MemPool()
+    for _ in range(2):
+        with torch.cuda.use_mem_pool(ordinary):
+            take(MIB)
     del theirs, pool
     assert torch.cuda.memory_reserved() == sluice.stats().held
 

@@ -3,7 +3,6 @@
 These import torch themselves, since when that happens is part of the test.
 """
 
-
 import atexit
 import copy
 import os

@@ -9,6 +9,7 @@ import re
 
 import torch
 
+from .. import _preload
 from . import _backends
 from ._build import say
 
@@ -19,12 +20,12 @@ _LOST = (
 )
 
 
-def _is_loaded(library: str) -> bool:
+def _driver_has_started() -> bool:
     try:
-        ctypes.CDLL(library, os.RTLD_NOLOAD)
+        driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
     except OSError:
         return False
-    return True
+    return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)
 
 
 @functools.cache
@@ -35,8 +36,8 @@ def prepare() -> str | None:
     for variable in ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"):
         if re.search(r"backend\s*:\s*native", os.environ.get(variable, "")):
             return f"{variable} asks for that"
-    if _is_loaded("libcuda.so.1") and "libsluice_preload" not in os.environ.get("LD_PRELOAD", ""):
-        return "CUDA was already loaded; start the program with `sluice run`"
+    if _driver_has_started() and "libsluice_preload" not in os.environ.get("LD_PRELOAD", ""):
+        return "CUDA had already started; start the program with `sluice run`"
     _preload.route("pytorch")
     return None
 

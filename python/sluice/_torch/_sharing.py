@@ -94,7 +94,7 @@ class _Server:
         with _descriptors(count) as pages:
             exported = (ctypes.c_int * count)()
             _check(_sluice.sluice_export_block(block, layout, exported, ctypes.c_size_t(count)))
-            pages += exported
+            pages.extend(exported)
             receiver.send(b"\0" + bytes(layout))
             for first in range(0, count, _DESCRIPTORS_A_MESSAGE):
                 socket.send_fds(receiver, [b"\0"], pages[first : first + _DESCRIPTORS_A_MESSAGE])
@@ -117,7 +117,7 @@ def _import_block(handle: bytes, device: int) -> int:
         with _descriptors(count) as pages:
             while len(pages) < count:
                 _, more, flags, _ = socket.recv_fds(sender, 1, _DESCRIPTORS_A_MESSAGE)
-                pages += more
+                pages.extend(more)
                 if not more or flags & socket.MSG_CTRUNC:
                     raise ConnectionError(f"only {len(pages)} of its {count} pages arrived")
             view = ctypes.c_void_p()
@@ -142,11 +142,12 @@ class _Import:
             functools.partial(_sluice.sluice_close_import, ctypes.c_void_p(view)),
             functools.partial(torch.UntypedStorage._release_ipc_counter_cuda, *counter),
         )
-        self._is_ours = functools.partial(lambda owner, get: owner == get(), os.getpid(), os.getpid)
+        self._owner, self._getpid = os.getpid(), os.getpid
 
     def __del__(self) -> None:
-        for step in self._steps if self._is_ours() else ():
-            step()
+        if self._getpid() == self._owner:  # else it is a forked child's copy
+            for step in self._steps:
+                step()
 
 
 def _receive(device: int, handle: bytes, size: int, _offset: int, *rest: Any) -> Any:

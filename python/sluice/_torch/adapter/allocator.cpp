@@ -16,6 +16,16 @@ using PoolAllocator = std::shared_ptr<caching::CUDAAllocator>;
 using PoolAllocator = caching::CUDAAllocator *;
 #endif
 
+// The stock allocator would empty its own cache before it failed, so Sluice's goes too.
+template <typename Attempt> auto ask_stock(DeviceIndex device, Attempt attempt) {
+    try {
+        return attempt();
+    } catch (const c10::OutOfMemoryError &) {
+        room::empty_cache(device);
+        return attempt();
+    }
+}
+
 class Allocator final : public caching::CUDAAllocator {
   public:
     std::string name() override {
@@ -45,7 +55,7 @@ class Allocator final : public caching::CUDAAllocator {
         const Stream stream = meet_stream(current);
         const pools::Route route = pools::route(stream);
         if (C10_UNLIKELY(route.is_stock || !is_enabled))
-            return stock->allocate(size);
+            return ask_stock(stream.device, [&] { return stock->allocate(size); });
         void *ptr = allocate_block(size, stream, route);
         return {ptr, ptr, free_block, current.device()};
     }
@@ -59,8 +69,10 @@ class Allocator final : public caching::CUDAAllocator {
             return nullptr;
         const Stream stream = meet_stream(handle, c10::cuda::current_device());
         const pools::Route route = pools::route(stream);
-        return route.is_stock ? stock->raw_alloc_with_stream(size, handle)
-                              : allocate_block(size, stream, route);
+        if (route.is_stock)
+            return ask_stock(stream.device,
+                             [&] { return stock->raw_alloc_with_stream(size, handle); });
+        return allocate_block(size, stream, route);
     }
 
     void raw_delete(void *ptr) override {

@@ -14,6 +14,7 @@ using Key = std::pair<DeviceIndex, PoolId>;
 struct Pool {
     sluice_graph_pool handle = 0;
     int users = 0;
+    int stock_users = 0; // references that were taken to the stock allocator's pool of this id
     bool is_stock = false;
 };
 
@@ -59,10 +60,8 @@ void close_scope(Pools &self, const Key &pool) {
                                     [&](const Scope &each) { return each.pool == pool; });
     if (scope == self.scopes.end())
         return;
-    if (scope->stock_was_told) {
+    if (scope->stock_was_told)
         stock->endAllocateToPool(pool.first, pool.second);
-        stock->releasePool(pool.first, pool.second);
-    }
     self.scopes.erase(scope);
 }
 
@@ -123,6 +122,7 @@ void retain(DeviceIndex device, PoolId id, bool is_stock) {
     const Lock lock(self.mutex);
     Pool &pool = self.pools[{device, id}];
     pool.users++;
+    pool.stock_users += is_stock;
     pool.is_stock |= is_stock;
     self.stock_has_pools |= is_stock;
 }
@@ -136,7 +136,7 @@ void release(DeviceIndex device, PoolId id) {
     const Pool released = found->second;
     close_scope(self, found->first);
     self.pools.erase(found);
-    if (released.is_stock)
+    for (int left = released.stock_users; left > 0; left--)
         stock->releasePool(device, id);
     if (released.handle)
         self.unreleased.push_back(released.handle);
@@ -182,8 +182,10 @@ void begin(DeviceIndex device, PoolId id, Filter filter) {
         self.captures.push_back({key, current.handle, std::this_thread::get_id()});
     }
     // Once it has blocks, the stock allocator must know of every capture too.
-    if (self.stock_has_pools)
+    if (self.stock_has_pools) {
         stock->beginAllocateToPool(device, id, filter);
+        pool.stock_users++;
+    }
     self.scopes.insert(self.scopes.begin(), {key, std::move(filter), self.stock_has_pools});
     pool.users++;
     is_busy = true;
