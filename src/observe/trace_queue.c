@@ -9,7 +9,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -52,20 +51,22 @@ void trace_wake_writer(void) {
         syscall(SYS_futex, &doorbell, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 }
 
-/* The forking thread's queue passes to the child, whose thread has another id. */
+/* Their threads are gone, and may have been anywhere. */
 void trace_forget_queues_in_child(void) {
+    static _Atomic(trace_queue *)
+        inherited; /* so that a leak checker does not take them for lost */
     own_queue = NULL;
     if (has_queue_key)
         (void)pthread_setspecific(queue_key, NULL);
-    atomic_store(&queues, NULL);
+    atomic_store(&inherited, atomic_exchange(&queues, NULL));
 }
 
 /* Its pages cost nothing until events reach them. */
 static trace_queue *add_queue(void) {
-    trace_queue *added =
-        mmap(NULL, sizeof *added, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (added == MAP_FAILED)
+    trace_queue *added = aligned_alloc(CACHE_LINE, sizeof *added);
+    if (!added)
         return NULL;
+    memset(added, 0, offsetof(trace_queue, events));
     atomic_store(&added->has_thread, true);
     added->next = atomic_load(&queues);
     while (!atomic_compare_exchange_weak(&queues, &added->next, added)) {

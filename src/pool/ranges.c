@@ -16,16 +16,24 @@ typedef struct walker {
     bool out_of_host_memory;
 } walker;
 
+static bool continues(const walker *self, const range *last, const range *added) {
+    return !range_is_block(last) && last->state == added->state && last->end == added->start &&
+           added->start != self->region->table.start;
+}
+
 static void add(walker *self, range added) {
     range_list *list = self->list;
-    range *last = list->ranges.count ? &list->ranges.items[list->ranges.count - 1] : NULL;
-    if (last && !range_is_block(last) && last->state == added.state && last->end == added.start &&
-        added.start != self->region->table.start)
-        last->end = added.end;
-    else if (ARRAY_RESERVE(&list->ranges, 1))
-        list->ranges.items[list->ranges.count++] = added;
-    else
+    if (!ARRAY_RESERVE(&list->ranges, 1)) {
         self->out_of_host_memory = true;
+        return;
+    }
+    range *next = &list->ranges.items[list->ranges.count];
+    if (list->ranges.count && continues(self, next - 1, &added)) {
+        next[-1].end = added.end;
+    } else {
+        *next = added;
+        list->ranges.count++;
+    }
 }
 
 /* Adds the parts of [start, end) that have memory behind them. */
@@ -170,24 +178,27 @@ static bool copy_tags(const pool *self, range_list *list) {
 }
 
 sluice_status read_ranges(pool *self, range_list *list, failure *why) {
-    ARRAY(const region *) regions = {0};
-    if (!copy_tags(self, list) || !ARRAY_RESERVE(&regions, self->regions.count + 1))
+    if (!copy_tags(self, list))
         return FAIL_HOST_MEMORY(why);
+    const region **regions = calloc(self->regions.count + 1, sizeof(const region *));
+    if (!regions)
+        return FAIL_HOST_MEMORY(why);
+    size_t count = 0;
     bool has_loans = false;
     for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
-        regions.items[regions.count++] = each;
+        regions[count++] = each;
         has_loans |= each->loan != NULL;
     }
-    qsort((void *)regions.items, regions.count, sizeof(const region *), lowest_region_first);
+    qsort((void *)regions, count, sizeof(const region *), lowest_region_first);
 
     walker reader = {.pool = self, .list = list};
     lock_caches(self);
-    for (size_t i = 0; i < regions.count; i++) {
-        reader.region = regions.items[i];
+    for (size_t i = 0; i < count; i++) {
+        reader.region = regions[i];
         walk_region(&reader);
     }
     unlock_caches(self);
-    free((void *)regions.items);
+    free((void *)regions);
     if (has_loans && list->ranges.count) /* those lie inside another region */
         qsort(list->ranges.items, list->ranges.count, sizeof(range), lowest_range_first);
     return reader.out_of_host_memory ? FAIL_HOST_MEMORY(why) : SLUICE_OK;

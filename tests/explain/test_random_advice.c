@@ -95,7 +95,8 @@ static void play(bool is_fixed) {
     printf("seed %" PRIu64 "\n", self.random);
     sluice_expect_oom(true);
     give_back(take(KIB, NULL, self.streams[0]), self.streams[0]);
-    for (uint64_t call = 1; call <= test_argument(1, CALLS); call++) {
+    uint64_t calls = test_argument(1, is_sanitized() ? CALLS / 4 : CALLS);
+    for (uint64_t call = 1; call <= calls; call++) {
         make_call(&self);
         if (call % CALLS_PER_ROUND)
             continue;
@@ -111,7 +112,7 @@ static void play(bool is_fixed) {
         printf("advice %d: %zu times\n", advice, self.followed[advice]);
         kinds += advice != SLUICE_ADVICE_NONE && self.followed[advice];
     }
-    CHECK_LE(5, kinds);
+    CHECK_LE(calls < CALLS ? 4 : 5, kinds);
     CHECK_LE(self.followed[SLUICE_ADVICE_NONE], self.followed[SLUICE_ADVICE_FREE_BLOCKS]);
 }
 

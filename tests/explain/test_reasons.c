@@ -141,6 +141,16 @@ TEST(the_driver_has_no_more_addresses, .card = CARD, .simulator = "reserve=16MiB
     CHECK_SAYS(report.text, "It needs 32.00 MiB of addresses");
 }
 
+TEST(the_driver_runs_out_in_another_call, .card = CARD, .backends = VMM, .streams = ATTACHED) {
+    stream s = stream_create();
+    take(KIB, NULL, s);
+    sim()->sluice_sim_fail("cuMemGetInfo_v2", 1, CUDA_ERROR_OUT_OF_MEMORY);
+    sluice_oom_report report =
+        expect((wish){8 * MIB, .on = s}, SLUICE_OOM_DRIVER, SLUICE_ADVICE_NONE, 0);
+    CHECK_SAYS(report.text, "cuMemGetInfo");
+    give_back_all(s);
+}
+
 TEST(pending_and_cached_memory_are_told_apart, .card = CARD, .backends = VMM) {
     stream busy = stream_create();
     stream idle = stream_create();
