@@ -31,8 +31,6 @@ def _driver_has_started() -> bool:
 @functools.cache
 def prepare() -> str | None:
     """Routes the CUDA runtime's calls to Sluice, or says why it cannot."""
-    from .. import _preload
-
     for variable in ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"):
         if re.search(r"backend\s*:\s*native", os.environ.get(variable, "")):
             return f"{variable} asks for that"
