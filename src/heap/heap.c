@@ -336,3 +336,12 @@ void heap_share(heap *self, unsigned timeline, stamp finished) {
     own->added_since_shared = false;
     own->shared_up_to = finished;
 }
+
+bool heap_has_unshared(const heap *self, unsigned timeline) {
+    for (unsigned other = 1; other < self->timeline_bound; other++) {
+        const bins *theirs = self->bins_of[other];
+        if (other != timeline && theirs && theirs->added_since_shared && !bins_are_empty(theirs))
+            return true;
+    }
+    return false;
+}

@@ -65,4 +65,7 @@ void heap_restamp(heap *self, block *item, stamp last_work);
 /* Hands to everyone a timeline's blocks up to `finished`, and the clean ends of its others. */
 void heap_share(heap *self, unsigned timeline, stamp finished);
 
+/* Whether a timeline other than this one has freed blocks since its own were last shared. */
+bool heap_has_unshared(const heap *self, unsigned timeline);
+
 #endif

@@ -1,5 +1,16 @@
 #include "pool/hit.h"
 
+/* Pages at a region's end may be mapped and yet not be needed, if other streams have finished with
+ * their blocks. So a stream that reaches further than before makes a miss of it, now and then. */
+__attribute__((noinline)) static bool should_ask_other_streams(const pool *self, const arena *home,
+                                                               unsigned own, const block *last,
+                                                               uint64_t size) {
+    bool reaches_further = !last->stamp || last->start + size > last->dirty_end;
+    return reaches_further && size >= SMALLEST_LARGE_BLOCK && home->kind == ARENA_PAGED &&
+           home->is_cached && !self->deterministic && is_look_due(self, home) &&
+           heap_has_unshared(&home->heap, own);
+}
+
 /* The address is chosen without looking at the pages, so that a repeated workload repeats its
  * addresses. It is a hit if they turn out to be there. */
 block *take_hit(pool *self, const request *wanted) {
@@ -10,6 +21,9 @@ block *take_hit(pool *self, const request *wanted) {
         return NULL;
     block *found = find_for(wanted);
     if (UNLIKELY(!found))
+        return NULL;
+    if (UNLIKELY(from->timeline_bound > 2 && !found->above) &&
+        should_ask_other_streams(self, wanted->arena, number, found, wanted->size))
         return NULL;
     region *home = region_of(self, found);
     uint64_t start = wanted->alignment == BLOCK_ALIGNMENT

@@ -23,6 +23,13 @@ static inline timeline *known_timeline(pool *self, CUstream stream) {
                                                   : streams_recognise(&self->streams, stream);
 }
 
+/* Calls between two looks at the other streams, where no missing page forces one. */
+enum { CALLS_BETWEEN_LOOKS = 256 };
+
+static inline bool is_look_due(const pool *self, const arena *home) {
+    return self->streams.uses - home->uses_at_last_look >= CALLS_BETWEEN_LOOKS;
+}
+
 /* NULL on a miss. */
 block *take_hit(pool *self, const request *wanted);
 

@@ -3,6 +3,7 @@
 #include "pool/context.h"
 #include "pool/deterministic.h"
 #include "pool/explain.h"
+#include "pool/hit.h"
 #include "pool/occupy.h"
 #include "pool/plan.h"
 #include "pool/region.h"
@@ -41,6 +42,17 @@ static sluice_status drain_caches_beyond_slack(attempt *self) {
     if (self->wanted->requested >= SMALLEST_LARGE_BLOCK &&
         whole->pages.budget.held + self->wanted->size > target_with(whole, self->wanted))
         drain_caches(whole, false);
+    return SLUICE_OK;
+}
+
+/* Streams that take turns would keep taking one block from each other, with a fence each time.
+ * Where there is memory to spare beside it, each gets a block of its own. */
+static sluice_status take_unused_end_of_anothers_block(attempt *self) {
+    arena *home = self->wanted->arena;
+    if (!home->is_cached || self->wanted->cannot_wait || is_look_due(self->pool, home))
+        return SLUICE_OK;
+    share_never_used(&home->heap, self->wanted->timeline->number);
+    self->taken = take_hit(self->pool, self->wanted);
     return SLUICE_OK;
 }
 
@@ -190,6 +202,7 @@ static sluice_status take_deterministic_tightest_spot(attempt *self) {
 
 /* clang-format off */
 static step *const paged_steps[] = {
+    take_unused_end_of_anothers_block,
     drain_caches_beyond_slack,
     take_usual_spot,
     take_usual_spot_with_caches_drained,

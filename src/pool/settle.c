@@ -95,6 +95,7 @@ sluice_status settle_for(pool *self, const request *wanted, failure *why) {
             return_waiting_blocks(self, &each->heap);
     }
     share_finished(self, &wanted->arena->heap, wanted->timeline->number);
+    wanted->arena->uses_at_last_look = self->streams.uses;
     return SLUICE_OK;
 }
 

@@ -29,6 +29,7 @@ typedef struct arena {
     uint64_t page_size;   /* for segments: the usual size of one */
     uint64_t region_size; /* how many addresses to reserve next */
     size_t region_count;
+    uint64_t uses_at_last_look; /* of the streams, when a miss last took in their finished blocks */
     struct owner *owner;
     struct arena *next; /* of all the pool's */
     heap heap;

@@ -142,6 +142,43 @@ TEST(a_steady_loop_stops_calling_the_driver, .card = GIB, .backends = VMM | PLAI
     CHECK_EQ(stats_now().driver_calls, calls_when_warm);
 }
 
+static void keep_busy(stream s) {
+    for (int i = 0; i < 200; i++)
+        block_free(block_alloc(100 * KIB, s));
+}
+
+TEST(a_stream_takes_what_another_has_finished_with_before_it_reaches_further, .card = GIB,
+     .backends = VMM) {
+    stream s1 = stream_create();
+    stream s2 = stream_create();
+    block first = block_alloc(8 * MIB, s1);
+    block_alloc(2 * MIB, s1);
+    block_free(block_alloc(64 * MIB, s2)); /* so the pages at the end are mapped */
+    block_free(block_alloc(2 * MIB, s2));
+    stream_finish(s2);
+    stream s3 = stream_create();
+    block_alloc(2 * MIB, s3);
+    uint64_t hole = address_of(first);
+    block_free(first);
+    stream_finish(s1);
+    keep_busy(s3);
+    CHECK_EQ(address_of(block_alloc(8 * MIB, s3)), hole);
+}
+
+TEST(streams_that_take_turns_stop_calling_the_driver, .card = GIB, .backends = VMM,
+     .streams = ATTACHED) {
+    stream streams[] = {stream_create(), stream_create(), stream_create()};
+    uint64_t calls_when_warm = 0;
+    block_free(block_alloc(100 * MIB, streams[0]));
+    for (int turn = 0; turn < 900; turn++) {
+        if (turn == 300)
+            calls_when_warm = stats_now().driver_calls;
+        block_free(block_alloc(8 * MIB, streams[turn % 3]));
+        stream_finish(streams[turn % 3]);
+    }
+    CHECK_EQ(stats_now().driver_calls, calls_when_warm);
+}
+
 enum { TIMED_STEPS = 600, TIMED_SLOTS = 12, TIMED_STREAMS = 3 };
 
 typedef enum timing { ALL_FINISHES, NOTHING_FINISHES, SOME_FINISHES, TIMING_COUNT } timing;
