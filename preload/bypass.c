@@ -46,7 +46,8 @@ static void explain_likeliest_cause(char *text, size_t size) {
     static const char *const texts[BYPASS_CAUSES] = {
         [BYPASS_SPECIAL_POOL] = "the program uses an exportable or other special pool",
         [BYPASS_OTHER_CONTEXT] = "the program allocates in a context that is not the primary one",
-        [BYPASS_CAPTURE] = "the program calls cuMemAlloc during graph captures"};
+        [BYPASS_CAPTURE] = "the program calls cuMemAlloc during graph captures",
+        [BYPASS_MAPPED] = "the program, or a library such as NCCL, maps its memory itself"};
     bypass_cause cause = BYPASS_FRAMEWORK;
     framework_id id = FRAMEWORK_NONE;
     for (bypass_cause each = BYPASS_FRAMEWORK; each < BYPASS_CAUSES; each++) {

@@ -10,6 +10,7 @@ typedef enum bypass_cause {
     BYPASS_SPECIAL_POOL,
     BYPASS_OTHER_CONTEXT,
     BYPASS_CAPTURE,
+    BYPASS_MAPPED,
     BYPASS_CAUSES
 } bypass_cause;
 

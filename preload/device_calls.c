@@ -54,10 +54,15 @@ CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
         REAL(cuCtxGetDevice, &device) != CUDA_SUCCESS || !device_is_in_range(device))
         return CUDA_SUCCESS;
     framework_id id = caller_framework(CALL_SITE);
+    bool sizes_its_pool = id == FRAMEWORK_TENSORFLOW && !session_was_admitted(id, device);
+    if (sizes_its_pool)
+        session_adapt_to_tensorflow();
     if (session_leaves_alone(id))
         return CUDA_SUCCESS;
     uint64_t spare = spare_bytes(device, &values, id);
     *free_bytes += spare;
+    if (sizes_its_pool) /* It may go on to allocate all of that at once. */
+        *free_bytes = min_u64(*free_bytes, session_cap(id, &values, device));
     amount limit = settings_limit(&values, device);
     if (!amount_is_zero(limit)) {
         uint64_t taken = excess(device_quick_stats(device).held, spare);

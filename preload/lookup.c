@@ -12,7 +12,8 @@
     X(cuGetProcAddress_v2)                                                                         \
     X(cuInit)                                                                                      \
     X(cuDriverGetVersion)                                                                          \
-    X(cuDeviceGetAttribute) X(cuMemGetInfo_v2) X(cuMemAlloc_v2) X(cuMemAllocPitch_v2)              \
+    X(cuDeviceGetAttribute)                                                                        \
+    X(cuMemGetInfo_v2) X(cuMemAlloc_v2) X(cuMemAllocPitch_v2) X(cuMemCreate) X(cuMemRelease)       \
         X(cuMemFree_v2) X(cuIpcGetMemHandle) X(cuCtxEnablePeerAccess) X(cuStreamDestroy)           \
             X(cuStreamDestroy_v2) X(cuStreamBeginCapture) X(cuStreamBeginCapture_ptsz)             \
                 X(cuStreamBeginCapture_v2) X(cuStreamBeginCapture_v2_ptsz)                         \
@@ -27,7 +28,8 @@
     X(cuMemAllocAsync_ptsz)                                                                        \
     X(cuMemAllocFromPoolAsync)                                                                     \
     X(cuMemAllocFromPoolAsync_ptsz)                                                                \
-    X(cuMemFreeAsync) X(cuMemFreeAsync_ptsz) X(cuDeviceGetDefaultMemPool) X(cuDeviceGetMemPool)    \
+    X(cuMemFreeAsync)                                                                              \
+    X(cuMemFreeAsync_ptsz) X(cuDeviceGetDefaultMemPool) X(cuDeviceGetMemPool)                      \
         X(cuDeviceSetMemPool) X(cuMemPoolCreate) X(cuMemPoolDestroy) X(cuMemPoolSetAttribute)      \
             X(cuMemPoolGetAttribute) X(cuMemPoolSetAccess) X(cuMemPoolGetAccess)                   \
                 X(cuMemPoolTrimTo)

@@ -172,6 +172,13 @@ CUresult session_admit(framework_id id, int device, uint64_t pool_size) {
     return session_was_admitted(id, device) ? device_start(device) : admit(id, device, pool_size);
 }
 
+uint64_t session_cap(framework_id id, const settings *values, int device) {
+    wishes asked;
+    failure ignored;
+    (void)variables_read(id, values, &asked, &ignored);
+    return asked.cap_source ? amount_bytes(asked.cap, device_total(device)) : UINT64_MAX;
+}
+
 /* ---- TensorFlow before 2.7 ---- */
 
 /* The library that calls the driver is not the one that tells the version. */
@@ -186,20 +193,30 @@ static const char *tensorflow_version(void) {
     return version ? version() : NULL;
 }
 
-/* TensorFlow reads the variable after it has started the driver. A child process inherits the new
- * value, which is why that counts as a request for Sluice too. */
+/* TensorFlow reads the variable just after it has asked how much memory is free, and a script may
+ * set it until then. A child process inherits the new value, which is why that counts as a request
+ * for Sluice too. */
 void session_adapt_to_tensorflow(void) {
-    const char *variable = "TF_GPU_ALLOCATOR";
+    static const char variable[] = "TF_GPU_ALLOCATOR";
+    static const char growth[] = "TF_FORCE_GPU_ALLOW_GROWTH";
+    static atomic_bool has_set_growth;
     const char *chosen = variable_text(variable);
     obstacle ignored;
     if (!chosen || settings_are_off() || launcher_said(frameworks[FRAMEWORK_TENSORFLOW].name) ||
-        framework_obstacle(FRAMEWORK_TENSORFLOW, SERVE_ALL, &ignored))
+        framework_obstacle(FRAMEWORK_TENSORFLOW, SERVE_ALL, &ignored)) {
+        if (atomic_exchange(&has_set_growth, false)) /* the script has turned it away since */
+            (void)unsetenv(growth);
         return;
+    }
     const char *version = tensorflow_version();
-    if (!version || strverscmp(version, "2.7") >= 0 || atomic_exchange(&has_old_tensorflow, true))
+    if (!version || strverscmp(version, "2.7") >= 0)
         return;
-    (void)setenv(variable, "cuda_malloc", 1);
-    (void)setenv("TF_FORCE_GPU_ALLOW_GROWTH", "true", 0);
-    say(SLUICE_LOG_INFO, "TensorFlow %s cannot use cuda_malloc_async, so its cuMemAlloc is served",
-        text_quote(version).text);
+    if (strcmp(chosen, "cuda_malloc") != 0)
+        (void)setenv(variable, "cuda_malloc", 1);
+    if (!variable_text(growth))
+        has_set_growth = setenv(growth, "true", 1) == 0;
+    if (!atomic_exchange(&has_old_tensorflow, true))
+        say(SLUICE_LOG_INFO,
+            "TensorFlow %s cannot use cuda_malloc_async, so its cuMemAlloc is served",
+            text_quote(version).text);
 }

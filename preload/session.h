@@ -34,4 +34,7 @@ static inline const char *framework_tag(framework_id id) {
     return id == FRAMEWORK_NONE ? NULL : frameworks[id].name;
 }
 
+/* The bytes that a framework's own variables cap it at, or UINT64_MAX. */
+uint64_t session_cap(framework_id id, const settings *values, int device);
+
 #endif

@@ -24,11 +24,13 @@ add_stand_in(preload_jax xla_cuda_plugin driver_user.c sluice_sim -Wl,-z,relro,-
 add_stand_in(preload_tensorflow libtensorflow_framework driver_user.c sluice_sim -Wl,-z,lazy)
 
 # Linked before the C library, the preload library acts as if it were preloaded.
-add_executable(test_preload_captures test_captures.c)
-target_link_libraries(test_preload_captures PRIVATE sim_harness sluice_preload sluice)
+foreach(suite around captures)
+  add_executable(test_preload_${suite} test_${suite}.c)
+  target_link_libraries(test_preload_${suite} PRIVATE sim_harness -Wl,--no-as-needed sluice_preload sluice)
+endforeach()
 
 set(simulator ${PROJECT_BINARY_DIR}/sim/13.0)
-foreach(suite late captures)
+foreach(suite late around captures)
   add_test(NAME preload.${suite} COMMAND test_preload_${suite} ${simulator}/libcuda.so.1)
   set_tests_properties(preload.${suite} PROPERTIES ENVIRONMENT
                        "LD_LIBRARY_PATH=${simulator};SLUICE=headroom=0,control=false")

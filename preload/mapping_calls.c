@@ -1,0 +1,32 @@
+/* The stand-ins that count the physical memory that a program takes to map it itself, as the
+ * frameworks' own newer allocators do. */
+#include "blocks.h"
+#include "bypass.h"
+#include "caller.h"
+#include "devices.h"
+#include "session.h"
+
+/* No address has the top bit set. */
+static CUdeviceptr ledger_key(CUmemGenericAllocationHandle handle) {
+    return handle | (CUdeviceptr)1 << 63U;
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
+                     const CUmemAllocationProp *prop, unsigned long long flags) {
+    TRY_CUDA(REAL(cuMemCreate, handle, size, prop, flags));
+    int device = prop->location.id;
+    if (prop->location.type != CU_MEM_LOCATION_TYPE_DEVICE || !device_is_in_range(device) ||
+        !session_is_open())
+        return CUDA_SUCCESS;
+    framework_id id = caller_framework(CALL_SITE);
+    bypass_add(&(entry){.address = ledger_key(*handle), .size = size, .device = device}, id,
+               session_leaves_alone(id) ? BYPASS_FRAMEWORK : BYPASS_MAPPED);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
+    entry taken;
+    if (!session_has_begun() || !ledger_take(ledger_key(handle), &taken))
+        return REAL(cuMemRelease, handle);
+    return block_settle(&taken, REAL(cuMemRelease, handle));
+}
