@@ -7,12 +7,10 @@ enum { MOST_STEPS = 5 }; /* whose labels fit across a phone */
 const unit byte_units[] = {{1, " B"},        {0x1p10, " KiB"}, {0x1p20, " MiB"}, {0x1p30, " GiB"},
                            {0x1p40, " TiB"}, {0x1p50, " PiB"}, {0x1p60, " EiB"}, {0, NULL}};
 
-const unit *moment_units(const study *studied) {
-    static const unit times[] = {{1, " µs"},     {1e3, " ms"},   {1e6, " s"},
-                                 {60e6, " min"}, {3600e6, " h"}, {0, NULL}};
-    static const unit calls[] = {{1, ""}, {1e3, "k"}, {1e6, "M"}, {0, NULL}};
-    return studied->has_times ? times : calls;
-}
+const unit time_units[] = {{1, " µs"},     {1e3, " ms"},   {1e6, " s"},
+                           {60e6, " min"}, {3600e6, " h"}, {0, NULL}};
+
+const unit call_units[] = {{1, ""}, {1e3, "k"}, {1e6, "M"}, {0, NULL}};
 
 static const unit *unit_for(double value, const unit *units) {
     while (units[1].name && units[1].size <= value)

@@ -24,8 +24,7 @@ typedef struct unit {
     const char *name;
 } unit;
 
-extern const unit byte_units[];
-const unit *moment_units(const study *studied);
+extern const unit byte_units[], time_units[], call_units[];
 
 /* Labels `value` in the largest unit that it reaches. */
 void axis_add(axis *self, double position, double value, const unit *units);

@@ -67,8 +67,7 @@ static void add_ticks(frame *chart, const study *studied, const extent *shown, d
     for (int decade = 0; decade <= decades; decade += (decades / MOST_LABELS_ACROSS) + 1) {
         double position = decade * CLASSES_PER_DECADE / chart->width;
         if (position < never - 0.17)
-            axis_add(&chart->x, position, pow(10, decade),
-                     studied->has_times ? times : moment_units(studied));
+            axis_add(&chart->x, position, pow(10, decade), studied->has_times ? times : call_units);
     }
     chart->x.ticks[chart->x.count++] = (tick){never, {"never"}};
     const int step = ((int)chart->height / MOST_LABELS_UP) + 1;

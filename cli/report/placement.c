@@ -1,11 +1,12 @@
 #include "report/placement.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct watch {
     const study *studied;
     placement *placed;
-    size_t stops[COLUMNS];
+    size_t stops[SCALES * COLUMNS];
     bool lacks_memory;
 } watch;
 
@@ -43,20 +44,34 @@ static sluice_status look_at_column(void *context, size_t stop, failure *why) {
     placement *placed = self->placed;
     sluice_stats stats = {.size = offsetof(sluice_stats, trapped)}; /* which needs no walk */
     TRY(from_sluice(sluice_get_stats(0, &stats), why));
-    placed->held[placed->columns_reached++] = stats.held;
+    for (scale across = 0; across < SCALES; across++) {
+        held_line *line = &placed->lines[across];
+        const column *columns = self->studied->columns[across];
+        while (line->columns_reached < COLUMNS &&
+               columns[line->columns_reached].events_done == self->stops[stop])
+            line->held[line->columns_reached++] = stats.held;
+    }
     if (placed->ranges.count > 0 || self->stops[stop] != self->studied->peak_events_done)
         return SLUICE_OK;
     TRY(from_sluice(sluice_list_ranges(0, keep_range, self), why));
     return self->lacks_memory ? FAIL_HOST_MEMORY(why) : SLUICE_OK;
 }
 
+static int compare_stops(const void *left, const void *right) {
+    const size_t a = *(const size_t *)left;
+    const size_t b = *(const size_t *)right;
+    return (a > b) - (a < b);
+}
+
 sluice_status place_by_replay(const study *studied, placement *placed, failure *why) {
     watch self = {.studied = studied, .placed = placed};
-    for (size_t i = 0; i < COLUMNS; i++)
-        self.stops[i] = studied->columns[i].events_done;
+    const size_t stop_count = sizeof self.stops / sizeof *self.stops;
+    for (size_t i = 0; i < stop_count; i++)
+        self.stops[i] = studied->columns[i / COLUMNS][i % COLUMNS].events_done;
+    qsort(self.stops, stop_count, sizeof *self.stops, compare_stops);
     const measure_plan plan = {.recorded = studied->recorded,
                                .driver = "sim",
-                               .watcher = {self.stops, COLUMNS, look_at_column, &self}};
+                               .watcher = {self.stops, stop_count, look_at_column, &self}};
     return measure(&plan, &placed->measured, why);
 }
 

@@ -5,10 +5,14 @@
 #include "replay/measure.h"
 #include "report/study.h"
 
-typedef struct placement {
+typedef struct held_line {
     uint64_t held[COLUMNS];
     size_t columns_reached; /* all, unless the trace does not fit */
-    range_list ranges;      /* at the peak in use; none if that was not reached */
+} held_line;
+
+typedef struct placement {
+    held_line lines[SCALES];
+    range_list ranges; /* at the peak in use; none if that was not reached */
     measurement measured;
 } placement;
 

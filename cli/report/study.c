@@ -59,26 +59,28 @@ static void choose_series(study *self) {
 }
 
 /* A column starts as the last one ended, so one with no events shows what was in use meanwhile. */
-static void fill_columns(study *self) {
+static void fill_columns(study *self, scale across) {
+    column *columns = self->columns[across];
     const trace *recorded = self->recorded;
-    const double columns_per_moment = (double)COLUMNS / (double)self->duration;
+    const double columns_per_moment = (double)COLUMNS / (double)study_length(self, across);
     column now = {0};
     size_t started = 0;
     for (size_t i = 0; i < recorded->event_count; i++) {
         const trace_event *event = &recorded->events[i];
-        double position = (double)study_moment(self, i) * columns_per_moment;
+        double position =
+            (double)(across == BY_TIME ? study_moment(self, i) : i) * columns_per_moment;
         size_t index = min_u64((uint64_t)position, COLUMNS - 1);
         while (started <= index)
-            self->columns[started++] = now;
+            columns[started++] = now;
         uint64_t *series = &now.by_series[self->tags[trace_tag(recorded, i)].series];
         *series = after_event(*series, event);
         now.in_use = after_event(now.in_use, event);
         now.events_done = i + 1;
-        if (now.in_use > self->columns[index].in_use)
-            self->columns[index] = now;
+        if (now.in_use > columns[index].in_use)
+            columns[index] = now;
     }
     while (started < COLUMNS)
-        self->columns[started++] = now;
+        columns[started++] = now;
 }
 
 static bool keep(const study *self, block_list *list, uint32_t allocated, uint32_t freed) {
@@ -137,7 +139,8 @@ sluice_status study_trace(study *self, const trace *recorded, failure *why) {
     if (has_room) {
         count_tags(self);
         choose_series(self);
-        fill_columns(self);
+        fill_columns(self, BY_TIME);
+        fill_columns(self, BY_CALLS);
         has_room = note_lives(self, allocated);
     }
     free(allocated);

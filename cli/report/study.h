@@ -3,6 +3,7 @@
 #define SLUICE_REPORT_STUDY_H
 
 #include "base/array.h"
+#include "base/size.h"
 #include "replay/trace.h"
 
 enum {
@@ -12,6 +13,9 @@ enum {
     CLASSES_PER_DECADE = 4,
     LIFETIME_CLASSES = 20 * CLASSES_PER_DECADE
 };
+
+/* A slow start-up can squeeze a job's steps into a corner, so it is drawn against both. */
+typedef enum scale { BY_TIME, BY_CALLS, SCALES } scale;
 
 /* The moment of a column at which the most was in use. */
 typedef struct column {
@@ -42,7 +46,7 @@ typedef struct study {
     bool has_times;    /* moments are then microseconds, and otherwise calls */
     uint64_t duration; /* at least 1 */
     size_t peak_events_done;
-    column columns[COLUMNS];
+    column columns[SCALES][COLUMNS]; /* without times, both are by calls */
 
     tag_figures *tags; /* by number */
     uint32_t series_tags[SERIES];
@@ -62,6 +66,10 @@ void study_destroy(study *self);
 
 static inline uint64_t study_moment(const study *self, size_t event) {
     return self->has_times ? self->recorded->times[event] : event;
+}
+
+static inline uint64_t study_length(const study *self, scale across) {
+    return across == BY_TIME ? self->duration : max_u64(self->recorded->event_count, 1);
 }
 
 /* What `in_use` becomes by an event. */

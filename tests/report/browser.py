@@ -12,6 +12,7 @@ FLAGS = (
     "--headless",
     "--no-sandbox",  # which containers lack; it opens only the tests' own files
     "--disable-gpu",
+    "--hide-scrollbars",
     "--disable-background-networking",
     "--host-resolver-rules=MAP * ~NOTFOUND",
     "--remote-debugging-pipe",

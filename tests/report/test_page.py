@@ -127,11 +127,21 @@ def test_every_view_is_self_contained_and_tidy(browser, pages, name):
     assert errors(browser) == []
 
     axes = browser.evaluate(AXES)
-    assert len(axes) == (2 if name == "state" else 6)
+    assert len(axes) == {"state": 2, "no_times": 6}.get(name, 8)
     for title, labels in axes:
         unit = r"[kM]?" if "calls" in title else r" ([KMGT]iB|B|[µmk]?s|min|h)"
         assert len(set(labels)) == len(labels) >= 2
         assert all(re.fullmatch(rf"[\d.]+{unit}|never", label) for label in labels), labels
+
+
+def test_the_chart_can_be_switched_from_time_to_calls(browser, pages):
+    shown = "document.querySelector('#time').innerText.split('\\n')"
+    browser.open(pages["recorded"])
+    browser.look(360, "light")
+    assert {"time", "calls"} & set(browser.evaluate(shown)) == {"time"}
+    browser.evaluate("document.querySelector('[for=by-calls]').click()")
+    assert {"time", "calls"} & set(browser.evaluate(shown)) == {"calls"}
+    assert overlaps(browser) == []
 
 
 def test_names_stay_text(browser, pages):

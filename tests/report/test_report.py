@@ -96,6 +96,16 @@ def test_trapped_bytes_are_drawn_to_scale(draw):
     assert widths["trapped"] / widths["s0"] == pytest.approx(16 / 48, rel=0.01)
 
 
+def test_both_charts_reach_the_peak_with_what_was_held_then(draw):
+    job = Job()
+    job.free(job.alloc(MIB // 2))
+    job.now += 10_000_000
+    job.free(job.alloc(64 * MIB))
+    for chart in section(draw(str(job)), "time").split("<svg")[1:]:
+        assert "Call 1: 512.00 KiB in use, 2.00 MiB held" in chart
+        assert re.search(r"Call 3: 64.00 MiB in use, 6[46].00 MiB held", chart)
+
+
 def test_the_page_does_not_grow_with_the_trace(draw):
     choose = random.Random(1)
     job = Job()
