@@ -9,9 +9,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define NEEDS_PYTHON "a PyTorch memory snapshot needs python3 on the PATH"
 #define NOT_A_SNAPSHOT "cannot be read as a PyTorch memory snapshot: "
 
 enum { PICKLE_MARK = 0x80, OLDEST_PROTOCOL = 2, NEWEST_PROTOCOL = 5 };
+
+enum { NOT_FOUND = 127 }; /* how posix_spawnp fails before glibc 2.24 */
 
 extern const char snapshot_converter[];
 
@@ -79,8 +82,7 @@ sluice_status snapshot_convert(csv *table, converter *running, failure *why) {
     int rows = -1;
     int error = start(running, &rows);
     if (error != 0)
-        return FAIL(why, SLUICE_INVALID_ARGUMENT,
-                    "a PyTorch memory snapshot needs python3 on the PATH: %s", strerror(error));
+        return FAIL(why, SLUICE_INVALID_ARGUMENT, NEEDS_PYTHON ": %s", strerror(error));
     if (send_input(table, running->channel, why) != SLUICE_OK) {
         close(rows);
         kill(running->process, SIGKILL);
@@ -113,6 +115,8 @@ sluice_status snapshot_finish(const converter *running, sluice_status status, ch
         continue;
     if (ending == 0 || !running->was_heard_out)
         return status;
+    if (WIFEXITED(ending) && WEXITSTATUS(ending) == NOT_FOUND)
+        return FAIL(why, SLUICE_INVALID_ARGUMENT, NEEDS_PYTHON);
     return FAIL(why, SLUICE_INVALID_ARGUMENT, NOT_A_SNAPSHOT "%s",
                 WIFSIGNALED(ending) ? "it is damaged, or too large for this machine" : note);
 }
