@@ -1,5 +1,6 @@
 """A running program, seen as a user would: by its answers, its log and `sluice top`."""
 
+import contextlib
 import json
 import select
 import subprocess
@@ -42,7 +43,8 @@ class Running:
             )
 
     def __call__(self, request):
-        print(request, file=self.process.stdin, flush=True)
+        with contextlib.suppress(BrokenPipeError):  # The log says more.
+            print(request, file=self.process.stdin, flush=True)
         assert select.select([self.process.stdout], [], [], PATIENCE_SECONDS)[0], "it hangs"
         line = self.process.stdout.readline()
         if not line:

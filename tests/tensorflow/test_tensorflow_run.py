@@ -29,13 +29,12 @@ def test_tensors_are_in_the_counters_until_they_are_dropped(start, version, driv
     assert f"served {device['allocations']} allocations, peak 32.00 MiB in use" in said[0]
 
 
-def test_only_2_5_has_cumemalloc_served(start, version):
-    program = start(version)
+def test_2_5_has_its_own_cumemalloc_served_without_being_asked(start, version):
+    program = start(version, ["--log=info"])
     program(f"upload('a', {MIB})")
+    assert ("its cuMemAlloc is served" in program.log()) == (version == "2.5")
     assert program(f"allocate_directly({4 * MIB})") == 0
-    device = program.devices()[0]
-    expected = (5, 0) if version == "2.5" else (1, 4)
-    assert (device["in_use"] // MIB, device["bypassed"] // MIB) == expected
+    assert (program.mib_in_use(), program.devices()[0]["bypassed"]) == (1, 4 * MIB)
 
 
 def test_out_of_memory_is_the_usual_exception_after_the_report(start, version):
