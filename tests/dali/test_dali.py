@@ -53,4 +53,4 @@ def test_without_its_pool_it_is_served_through_cumemalloc(run):
 def test_it_is_left_alone_if_the_user_asks_for_its_own_pool(run):
     counted, log = run(DALI_USE_VMM="1")
     assert counted == {**SERVED, "mib_in_use": 0, "ran_out": False}
-    assert "left alone: DALI_USE_VMM=1" in log
+    assert "left alone: DALI_USE_VMM='1'" in log

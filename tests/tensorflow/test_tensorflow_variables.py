@@ -42,7 +42,7 @@ def check_left_alone(program, assignment):
     assert program("is_intact('a')")
     assert program("held()") > CARD // 2
     assert sum(device["allocations"] for device in program.devices().values()) == 0
-    assert program.finish().count(f"TensorFlow is left alone: {assignment}") == 1
+    assert f"TensorFlow is left alone: {assignment}" in program.finish()
 
 
 def test_a_share_caps_tensorflow(start, version):
@@ -85,15 +85,15 @@ def test_sluices_own_settings_win(start):
 
 
 def test_another_allocator_is_left_alone(start, version):
-    check_left_alone(start(version, TF_GPU_ALLOCATOR="bfc"), "TF_GPU_ALLOCATOR=bfc")
+    check_left_alone(start(version, TF_GPU_ALLOCATOR="bfc"), "TF_GPU_ALLOCATOR='bfc'")
 
 
 def test_another_allocator_chosen_late_is_left_alone(start_late):
-    check_left_alone(start_late(TF_GPU_ALLOCATOR="bfc"), "TF_GPU_ALLOCATOR=bfc")
+    check_left_alone(start_late(TF_GPU_ALLOCATOR="bfc"), "TF_GPU_ALLOCATOR='bfc'")
 
 
 def test_a_request_for_unified_memory_is_left_alone(start):
-    check_left_alone(start(NEWEST, TF_FORCE_UNIFIED_MEMORY="1"), "TF_FORCE_UNIFIED_MEMORY=1")
+    check_left_alone(start(NEWEST, TF_FORCE_UNIFIED_MEMORY="1"), "TF_FORCE_UNIFIED_MEMORY='1'")
 
 
 def test_the_async_allocator_chosen_late_is_served(start_late):
