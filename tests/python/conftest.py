@@ -1,5 +1,6 @@
 """Runs the tests that isolation.py marks, several at a time."""
 
+import collections
 import importlib.util
 import os
 import sys
@@ -9,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from isolation import COMMAND, REAL, SIMULATED, run
 
-pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 12))
+pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 6))
 results = {}
 
 
@@ -25,16 +26,32 @@ def missing_modules(item):
     return [name for name in isolation_of(item).needs if not importlib.util.find_spec(name)]
 
 
-def run_isolated(item):
-    how = isolation_of(item)
-    module = item.module.__name__
-    arguments = item.callspec.params if hasattr(item, "callspec") else {}
-    code = f"import {module}; {module}.{item.originalname}(**{arguments!r}); print('passed')"
+def process_of(item):
+    """The cases of one function share a process: on a GPU, starting one is slow."""
+    return item.module.__name__, isolation_of(item).process or item.originalname
+
+
+def run_together(items):
+    how = isolation_of(items[0])
+    cases = [
+        (item.name, item.originalname, item.callspec.params if hasattr(item, "callspec") else {})
+        for item in items
+    ]
+    code = f"import isolation; isolation.run_cases({items[0].module.__name__!r}, {cases!r})"
     launcher = [] if how.launcher is None else [COMMAND, "run", *how.launcher, "--"]
     python = [sys.executable, "-Xfaulthandler", "-Werror:sluice", "-c", code]
     with tempfile.TemporaryDirectory() as folder:
-        environment = REAL if is_for_gpu(item) else SIMULATED
+        environment = REAL if is_for_gpu(items[0]) else SIMULATED
         return run(*launcher, *python, environment=environment, cwd=folder, **how.variables)
+
+
+def start_all_like(first):
+    groups = collections.defaultdict(list)
+    for item in filter(isolation_of, first.session.items):
+        if is_for_gpu(item) == is_for_gpu(first) and not missing_modules(item):
+            groups[process_of(item)].append(item)
+    for process, items in groups.items():
+        results[process] = pool.submit(run_together, items)
 
 
 def pytest_pyfunc_call(pyfuncitem):
@@ -42,12 +59,10 @@ def pytest_pyfunc_call(pyfuncitem):
         return None
     if missing := missing_modules(pyfuncitem):
         pytest.skip(f"{missing[0]} is not installed")
-    if pyfuncitem not in results:
-        for item in filter(isolation_of, pyfuncitem.session.items):
-            if is_for_gpu(item) == is_for_gpu(pyfuncitem) and not missing_modules(item):
-                results[item] = pool.submit(run_isolated, item)
-    result = results[pyfuncitem].result()
-    has_passed = result.returncode == 0 and result.stdout.endswith("passed\n")
+    if process_of(pyfuncitem) not in results:
+        start_all_like(pyfuncitem)
+    result = results[process_of(pyfuncitem)].result()
+    has_passed = result.returncode == 0 and f"passed {pyfuncitem.name}\n" in result.stdout
     if not has_passed or "Exception ignored" in result.stderr:
         pytest.fail(f"status {result.returncode}\n{result.stdout}{result.stderr}", pytrace=False)
     return True

@@ -6,9 +6,12 @@ pytest only if they must: it is slow to load.
 
 import contextlib
 import ctypes
+import gc
+import importlib
 import os
 import subprocess
 import sys
+import traceback
 import types
 from pathlib import Path
 
@@ -29,20 +32,32 @@ SIMULATED = {
 REAL = {
     **{name: value for name, value in os.environ.items() if name != "SLUICE"},
     "PYTHONPATH": ":".join(filter(None, [f"{BUILD}/python:{HERE}", os.environ.get("PYTHONPATH")])),
-    "XDG_CACHE_HOME": str(BUILD / "cache"),  # for PyTorch's adapter
 }
 
 
-def isolated(test=None, *, needs=(), launcher=None, **variables):
-    """`needs` are modules, and `launcher` is the flags for `sluice run`, if that starts it."""
+def isolated(test=None, *, needs=(), launcher=None, process=None, **variables):
+    """`needs` are modules, and `launcher` is the flags for `sluice run`, if that starts it.
+
+    Tests that name the same `process` run in one, which the first of them sets up.
+    """
 
     def mark(function):
         function.isolation = types.SimpleNamespace(
-            needs=needs, launcher=launcher, variables=variables
+            needs=needs, launcher=launcher, process=process, variables=variables
         )
         return function
 
     return mark(test) if test else mark
+
+
+def run_cases(module, cases):
+    for name, function, arguments in cases:
+        try:
+            getattr(importlib.import_module(module), function)(**arguments)
+            print("passed", name, flush=True)
+        except Exception:
+            traceback.print_exc()
+        gc.collect()
 
 
 def run(*command, environment=SIMULATED, cwd=None, **variables):

@@ -40,10 +40,11 @@ def jax_array(size):
 
 
 # By tag: the module, how to allocate, and the module and name of its out-of-memory error.
+# install() names the last of these that has started.
 FRAMEWORKS = {
-    "cupy": ("cupy", cupy_array, "cupy.cuda.memory", "OutOfMemoryError"),
-    "numba": ("numba.cuda", numba_array, "numba.cuda.cudadrv.driver", "CudaAPIError"),
     "rmm": ("rmm", rmm_buffer, "builtins", "MemoryError"),
+    "numba": ("numba.cuda", numba_array, "numba.cuda.cudadrv.driver", "CudaAPIError"),
+    "cupy": ("cupy", cupy_array, "cupy.cuda.memory", "OutOfMemoryError"),
     "jax": ("jax", jax_array, "jax.errors", "JaxRuntimeError"),
 }
 each_framework = pytest.mark.parametrize("name", FRAMEWORKS)
@@ -80,6 +81,7 @@ def check_framework(name):
 def test_install_before_the_import_and_twice(name):
     import sluice
 
+    assert FRAMEWORKS[name][0] not in sys.modules
     sluice.install(limit=LIMIT)
     check_framework(name)
     sluice.install(limit="1GiB")
@@ -91,7 +93,8 @@ def test_install_before_the_import_and_twice(name):
 @each_framework
 @isolated(needs=FRAMEWORKS)
 def test_install_after_the_import(name):
-    importlib.import_module(FRAMEWORKS[name][0])
+    for module, *_ in FRAMEWORKS.values():
+        importlib.import_module(module)
     import sluice
 
     had_started = cuda_has_started()
@@ -116,8 +119,9 @@ def test_install_too_late(name):
 
         mr.set_current_device_resource(mr.PoolMemoryResource(mr.CudaMemoryResource(), 4 * MIB))
     array = FRAMEWORKS[name][1](MIB)
-    with raises(sluice.Error, "Move sluice.install() above"):
+    with raises(sluice.Error, "Move sluice.install() above") as caught:
         sluice.install()
+    assert str(caught.error).lower().startswith(name)
     assert (array.size, sluice.stats().allocations) == (MIB, 0)
 
 
@@ -131,7 +135,7 @@ def slow_copy(source, target):
     cupy.copyto(target, source)
 
 
-@isolated(needs=["cupy"], CUPY_GPU_MEMORY_LIMIT=GIB)
+@isolated(needs=["cupy"], process="cupy", CUPY_GPU_MEMORY_LIMIT=GIB)
 def test_cupy_as_on_stock():
     import cupy
     import sluice
@@ -166,7 +170,7 @@ def test_cupy_as_on_stock():
     assert float(kept[-1]) == MIB
 
 
-@isolated(needs=["cupy"])
+@isolated(needs=["cupy"], process="cupy")
 def test_cupy_streams_that_die_and_graphs():
     import cupy
     import sluice
@@ -200,7 +204,7 @@ def test_cupy_streams_that_die_and_graphs():
         assert (result == 42).all()
 
 
-@isolated(needs=["numba"])
+@isolated(needs=["numba"], process="numba")
 def test_numba_frees_behind_every_stream():
     import numpy
     import sluice
@@ -230,7 +234,7 @@ def test_numba_frees_behind_every_stream():
     assert (target.copy_to_host() == numbers).all()
 
 
-@isolated(needs=["numba"])
+@isolated(needs=["numba"], process="numba")
 def test_numba_cleanup_and_reset():
     import sluice
     from numba import cuda
