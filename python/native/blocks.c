@@ -33,6 +33,16 @@ static PyObject *record_stream(PyObject *Py_UNUSED(module), PyObject *arguments)
     return call_on_block(sluice_record_stream, arguments);
 }
 
+static PyObject *attach_stream(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    int device = 0;
+    void *stream = NULL;
+    sluice_status status;
+    if (!PyArg_ParseTuple(arguments, "iO&:attach_stream", &device, to_address, &stream))
+        return NULL;
+    WITHOUT_GIL(status = sluice_attach_stream(device, stream));
+    return none_or_raise(status);
+}
+
 /* Frees a block when it dies. In C, since CuPy makes one for each array. */
 typedef struct block_owner {
     PyObject base;
@@ -68,8 +78,9 @@ static void report_failed_free(sluice_status status) {
 static void delete_owner(PyObject *object) {
     block_owner *owner = (block_owner *)object;
     PyTypeObject *type = Py_TYPE(object);
-    sluice_status status;
-    WITHOUT_GIL(status = sluice_free(owner->ptr, owner->stream));
+    sluice_status status = SLUICE_OK;
+    if (Py_IsInitialized()) /* at exit, a reset of the context may have taken the stream */
+        WITHOUT_GIL(status = sluice_free(owner->ptr, owner->stream));
     if (status != SLUICE_OK)
         report_failed_free(status);
     Py_DECREF(owner->keeps);
@@ -83,6 +94,7 @@ static PyType_Spec owner_spec = {"sluice._native.Owner", sizeof(block_owner), 0,
                                  owner_slots};
 
 static PyMethodDef methods[] = {{"allocate", allocate, METH_VARARGS, NULL},
+                                {"attach_stream", attach_stream, METH_VARARGS, NULL},
                                 {"free", free_block, METH_VARARGS, NULL},
                                 {"record_stream", record_stream, METH_VARARGS, NULL},
                                 {0}};

@@ -15,6 +15,7 @@ from ._adapter import is_from_rmm, leave_alone
 _TAG = "cupy"
 _stock_pool = cupy.get_default_memory_pool()
 _started_devices: set[int] = set()
+_attached_devices: set[int] = set()
 
 
 class _ExternalOwner:
@@ -38,6 +39,12 @@ def _start(device: int) -> None:
     if limit := _stock_pool.get_limit():
         _native.set_tag_limit(device, _TAG, limit)
     _started_devices.add(device)
+
+
+def _attach_default_stream(device: int) -> None:
+    """Only this stream can be promised to live on, and never to be captured."""
+    _native.attach_stream(device, 0)
+    _attached_devices.add(device)
 
 
 def _out_of_memory(size: int, device: int, cause: Exception) -> Exception:
@@ -68,6 +75,8 @@ def _allocate(size: int) -> Any:
         owner: object = _ExternalOwner(ptr, device, stream)
     else:
         owner = _native.Owner(ptr, handle, stream)
+    if handle == 0 and device not in _attached_devices:
+        _attach_default_stream(device)
     return MemoryPointer(UnownedMemory(ptr, size, owner, device), 0)
 
 

@@ -218,6 +218,34 @@ def test_cupy_frees_on_the_allocating_stream_even_if_that_is_gone():
     simulator.go()
 
 
+@isolated(SLUICE_SIM="memory=1GiB,clock=manual")
+def test_cupy_on_the_default_stream_spares_the_driver():
+    import cupy
+    import sluice
+
+    sluice.install()
+    cupy.allocate(1000)
+    cupy.allocate(1000)
+    before = sluice.stats()
+    for _ in range(100):
+        cupy.allocate(1000)
+    after = sluice.stats()
+    assert (after.allocations, after.driver_calls) == (102, before.driver_calls)
+
+
+@isolated
+def test_a_cupy_array_may_outlive_a_reset_until_exit():
+    import cupy
+    import simulator
+    import sluice
+
+    sluice.install()
+    cupy.cuda.Stream(simulator.new_stream()).use()
+    cupy.alive_at_exit = cupy.allocate(1000)
+    simulator.call("cuDevicePrimaryCtxReset_v2", 0)
+    assert sluice.stats().in_use == 1000
+
+
 def take_turns_with_no_stream_named():
     """As Numba does. The limit makes each turn reuse the bytes of the last."""
     import simulator

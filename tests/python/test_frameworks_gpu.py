@@ -193,9 +193,11 @@ def test_cupy_streams_that_die_and_graphs():
         assert (target == 7).all()
         del others
 
-    with cupy.cuda.Stream(non_blocking=True) as stream:
+    older = cupy_array(MIB)
+    with cupy.cuda.Stream() as stream:  # while it captures, the default stream is out of bounds
         result = (target + 1) * 2  # compiles the kernels
         stream.begin_capture()
+        del older
         result = (target + 1) * 2
         graph = stream.end_capture()
         assert_served(result)
@@ -204,37 +206,37 @@ def test_cupy_streams_that_die_and_graphs():
         assert (result == 42).all()
 
 
-@isolated(needs=["numba"], process="numba")
+@isolated(needs=["numba", "cupy"], process="numba")
 def test_numba_frees_behind_every_stream():
+    import cupy
     import numpy
     import sluice
     from numba import cuda
 
-    @cuda.jit
-    def copy_late(source, target):
-        for _ in range(200):
-            cuda.nanosleep(1_000_000)
-        index = cuda.grid(1)
-        target[index] = source[index]
-
     sluice.install()
-    numbers = numpy.arange(64 * 1024, dtype="int64")
-    stream, other = cuda.stream(), cuda.stream()
-    target = cuda.device_array_like(numbers)
-    copy_late[256, 256, stream](target, target)  # compiling keeps its arguments for a while
-    source = cuda.to_device(numbers)
-    assert_served(source)
-    copy_late[256, 256, stream](source, target)
-    del source
-    assert sluice.stats().in_use == numbers.nbytes
-    others = [cuda.device_array_like(numbers) for _ in range(4)]
-    for array in others:
-        array.gpu_data.memset(0, stream=other)
-    cuda.synchronize()
-    assert (target.copy_to_host() == numbers).all()
+    numbers = numpy.arange(MIB, dtype="int32")
+    unknown_to_numba, other = (
+        cupy.cuda.Stream(non_blocking=True),
+        cupy.cuda.Stream(non_blocking=True),
+    )
+    for _ in range(2):  # the first round compiles, which waits
+        source, target = cuda.to_device(numbers), cuda.to_device(-numbers)
+        cuda.synchronize()
+        assert_served(source)
+        with unknown_to_numba:
+            slow_copy(cupy.asarray(source), cupy.asarray(target))
+        del source
+        assert sluice.stats(tag="numba").in_use == numbers.nbytes
+        others = [cuda.device_array_like(numbers) for _ in range(4)]
+        with other:
+            for index in range(4):
+                cupy.asarray(others[index]).fill(0)
+        cuda.synchronize()
+        assert (target.copy_to_host() == numbers).all()
+        del others, target
 
 
-@isolated(needs=["numba"], process="numba")
+@isolated(needs=["numba", "cupy"], process="numba")
 def test_numba_cleanup_and_reset():
     import sluice
     from numba import cuda
@@ -250,13 +252,15 @@ def test_numba_cleanup_and_reset():
     with raises(cuda.cudadrv.driver.CudaAPIError, 'backend="plain"'):
         kept.get_ipc_handle()
 
-    cuda.close()
+    cuda.current_context().reset()
     assert sluice.stats().in_use == 0
     again = numba_array(MIB)
     del kept
     assert_served(again)
     again.gpu_data.memset(7)
     assert (again.copy_to_host() == 7).all()
+    cuda.close()
+    assert sluice.stats().in_use == 0
 
 
 def read_ipc_array(handle):
