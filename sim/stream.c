@@ -199,8 +199,13 @@ static CUresult destroy_named(CUstream stream) {
     return CUDA_SUCCESS;
 }
 
+/* The first form waits for the stream's work. */
 CUresult cuStreamDestroy(CUstream stream) {
     ENTER(cuStreamDestroy);
+    REQUIRE(!is_default(stream), CUDA_ERROR_INVALID_HANDLE);
+    Stream *found = NULL;
+    TRY(stream_find(stream, &found));
+    host_wait(&found->clock);
     return destroy_named(stream);
 }
 

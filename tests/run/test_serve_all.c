@@ -1,8 +1,6 @@
 /* serve=all: cuMemAlloc and cuMemFree keep their meaning on Sluice. */
 #include "served.h"
 
-#include <pthread.h>
-
 static void plain_allocations_are_served(void) {
     CUdeviceptr segment = new_segment(1000);
     CHECK(is_served(segment));
@@ -27,19 +25,6 @@ static void bad_requests_get_the_drivers_answers(void) {
     EQUAL(cu.cuMemFree_v2(segment), CUDA_ERROR_INVALID_VALUE);
     OK(cu.cuCtxSetCurrent(NULL));
     EQUAL(cu.cuMemAlloc_v2(&segment, MIB), CUDA_ERROR_INVALID_CONTEXT);
-}
-
-static void *open_soon(void *gate) {
-    sleep_ms(20);
-    open_gate(gate);
-    return NULL;
-}
-
-/* Whether or not the gate has opened by the time of the call, the outcome must be the same. */
-static pthread_t open_on_another_thread(Gate *gate) {
-    pthread_t thread;
-    OK(pthread_create(&thread, NULL, open_soon, gate));
-    return thread;
 }
 
 static void memory_is_usable_on_any_stream_at_once(void) {

@@ -26,13 +26,12 @@ static void a_warm_stream_needs_no_driver_call(void) {
 
 static void a_new_stream_may_have_a_dead_ones_handle(void) {
     OK(sluice_configure(ROOM_FOR_ONE));
-    CUresult (*const destroys[])(CUstream) = {cu.cuStreamDestroy_v2, cu.cuStreamDestroy};
-    for (size_t i = 0; i < 2; i++) {
-        CUstream stream = new_stream();
-        Gate gate = free_behind_a_gate(stream);
-        OK(destroys[i](stream));
-        expect_safe_reuse(&gate, new_stream());
-    }
+    CUstream stream = new_stream();
+    Gate gate = free_behind_a_gate(stream);
+    OK(cu.cuStreamDestroy_v2(stream));
+    stream = new_stream();
+    expect_safe_reuse(&gate, stream);
+    OK(cu.cuStreamDestroy(stream)); /* The first form, which waits. */
     expect_all_returns();
 }
 

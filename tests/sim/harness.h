@@ -5,6 +5,8 @@
 #include "driver/cuda_abi.h"
 #include "sluice_sim.h"
 
+#include <pthread.h>
+
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define GIB ((size_t)1 << 30)
@@ -102,6 +104,8 @@ typedef struct Gate {
 
 Gate close_gate(CUstream stream);
 void open_gate(const Gate *gate);
+/* Opens it soon, for a call that should wait for it. The caller joins the thread. */
+pthread_t open_on_another_thread(Gate *gate);
 #define STILL_CLOSED(gate) EQUAL(cu.cuEventQuery((gate).passed), CUDA_ERROR_NOT_READY)
 
 void sleep_ms(unsigned milliseconds);

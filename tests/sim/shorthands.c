@@ -1,6 +1,5 @@
 #include "harness.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -262,6 +261,18 @@ void open_gate(const Gate *gate) {
         cu.sluice_sim_go(gate->ticket);
     else
         *gate->flag = 1;
+}
+
+static void *open_soon(void *gate) {
+    sleep_ms(50);
+    open_gate(gate);
+    return NULL;
+}
+
+pthread_t open_on_another_thread(Gate *gate) {
+    pthread_t thread;
+    OK(pthread_create(&thread, NULL, open_soon, gate));
+    return thread;
 }
 
 void sleep_ms(unsigned milliseconds) {

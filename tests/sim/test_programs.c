@@ -49,6 +49,15 @@ static void a_callback_follows_earlier_work(void) {
     EQUAL(calls, 1);
 }
 
+static void the_first_form_of_destroying_a_stream_waits(void) {
+    CUstream stream = new_stream();
+    Gate gate = close_gate(stream);
+    pthread_t opener = open_on_another_thread(&gate);
+    OK(cu.cuStreamDestroy(stream));
+    OK(cu.cuEventQuery(gate.passed));
+    OK(pthread_join(opener, NULL));
+}
+
 static void a_created_context_has_its_own_things(void) {
     CUcontext primary = current_context();
     CUevent event = new_event();
@@ -67,7 +76,8 @@ static void a_created_context_has_its_own_things(void) {
     OK(cu.cuCtxSynchronize());
     OK(cu.cuCtxDestroy_v2(created));
     EQUAL(current_context(), primary);
-    EQUAL(cu.cuMemGetAddressRange_v2(NULL, NULL, segment), CUDA_ERROR_NOT_FOUND);
+    EQUAL(cu.cuMemGetAddressRange_v2(&(CUdeviceptr){0}, &(size_t){0}, segment),
+          CUDA_ERROR_NOT_FOUND);
     EQUAL(read_word(block, new_stream()), 7);
 }
 
@@ -87,6 +97,7 @@ static const Test tests[] = {
     {SHARED(the_resolver_gives_the_exported_addresses)},
     {SHARED(the_resolver_says_what_is_missing)},
     {SHARED(a_callback_follows_earlier_work)},
+    {SHARED(the_first_form_of_destroying_a_stream_waits)},
     {SHARED(a_created_context_has_its_own_things)},
     {TEST(the_last_release_ends_the_primary_context)},
 };

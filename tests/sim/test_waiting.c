@@ -18,17 +18,10 @@ static void mapping_calls_do_not_wait(void) {
     OK(cu.cuStreamSynchronize(stream));
 }
 
-static void *open_soon(void *gate) {
-    sleep_ms(50);
-    open_gate(gate);
-    return NULL;
-}
-
 static void freeing_a_segment_waits(void) {
     CUdeviceptr segment = new_segment(PAGE);
     Gate gate = close_gate(new_stream());
-    pthread_t thread;
-    OK(pthread_create(&thread, NULL, open_soon, &gate));
+    pthread_t thread = open_on_another_thread(&gate);
     OK(cu.cuMemFree_v2(segment));
     OK(cu.cuEventQuery(gate.passed));
     OK(pthread_join(thread, NULL));
@@ -44,8 +37,7 @@ static void freeing_pinned_memory_waits_and_spares_a_capture(void) {
     OK(cu.cuStreamBeginCapture_v2(capturing, CU_STREAM_CAPTURE_MODE_GLOBAL));
     int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     OK(cu.cuThreadExchangeStreamCaptureMode(&mode));
-    pthread_t thread;
-    OK(pthread_create(&thread, NULL, open_soon, &gate));
+    pthread_t thread = open_on_another_thread(&gate);
     OK(cu.cuMemFreeHost(pinned));
     OK(cu.cuEventQuery(gate.passed));
     OK(pthread_join(thread, NULL));
