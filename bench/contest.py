@@ -1,4 +1,4 @@
-"""One whole job in three processes: stock, a twin of that, and Sluice. They take turns."""
+"""One whole job in four processes: stock, its twin, Sluice, and Sluice under a tight limit."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from metrics import GIB
 from worker import BenchError, Figures, Process
 
 FOLDER = Path(__file__).resolve().parent
-SIDES = ("stock", "twin", "sluice")
+ON_STOCK, ON_SLUICE = ("stock", "twin"), ("sluice", "tight")
 TIMEOUT_S = 300.0
 TIGHT_LIMIT = 1.03
 FEWEST_STEPS = 6
@@ -35,8 +35,18 @@ class Job:
     is_whole: bool = True  # a job that someone would run, and not a loop around the allocator
     has_least: bool = False
 
+    @property
+    def sides(self) -> tuple[str, ...]:
+        return (*ON_STOCK, "sluice") if self.framework == "cuda" else (*ON_STOCK, *ON_SLUICE)
+
     def room(self, side: str) -> int:
-        return (self.sluice_gib if side == "sluice" else self.stock_gib) * GIB
+        return (self.sluice_gib if side in ON_SLUICE else self.stock_gib) * GIB
+
+    def goes_after(self, side: str) -> str | None:
+        """The limit comes from Sluice's peak, and JAX loads what its stock side has compiled."""
+        if side == "tight":
+            return "sluice"
+        return "stock" if self.framework == "jax" and side != "stock" else None
 
 
 # Those that take longest to warm up come first.
@@ -72,7 +82,7 @@ def start_player(job: Job, side: str, build: Path, scratch: Path) -> Process:
         "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
     }
     command = [sys.executable, str(FOLDER / "jobs/player.py"), job.framework, job.name, side]
-    if side == "sluice" and job.framework != "torch":
+    if side in ON_SLUICE and job.framework != "torch":
         serve = ["--serve", "all"] if job.framework == "cuda" else []
         command = [str(build / "bin/sluice"), "run", *serve, "--", *command]
     return Process(command, environment)
@@ -122,73 +132,81 @@ class Contest:
             "speed": {},
             "least": {},
         }
+        self.faults: list[str] = []  # which leave the other figures good
         self._most_steps = most_steps
 
     def await_start(self) -> None:
-        for side in SIDES:
+        for side in self.players:
             self._receive(side)
 
     def check(self, side: str) -> None:
-        self.figures["checks"][side] = self._ask(side, "check", self._most_steps)
+        checks = self.figures["checks"]
+        if side != "tight":
+            checks[side] = self._ask(side, "check", self._most_steps)
+            return
+        # Before its first use, at which Sluice sizes its pages.
+        self._ask(side, "set_limit", int(checks["sluice"]["peak_in_use"] * TIGHT_LIMIT))
+        try:
+            checks[side] = self._ask(side, "check", self._most_steps)
+        except BenchError as error:
+            self.faults.append(str(error))
 
     def judge(self) -> None:
-        """Raises unless each side had the allocator that it is named for, and results agree."""
-        stock, twin, sluice = (self.figures["checks"][side] for side in SIDES)
-        if stock["sluice_loaded"] or twin["sluice_loaded"]:
+        """Raises unless each side had the allocator that it is named for, and compares results."""
+        checks = self.figures["checks"]
+        stock = checks["stock"]
+        if any(checks[side]["sluice_loaded"] for side in ON_STOCK):
             raise BenchError("Sluice is loaded on the stock side")
-        if not sluice["peak_in_use"] >= 0.9 * stock["peak_in_use"] > 0:
-            raise BenchError(f"Sluice served {sluice['peak_in_use']} of {stock['peak_in_use']} B")
+        served = checks["sluice"]["peak_in_use"]
+        if not served >= 0.9 * stock["peak_in_use"] > 0:
+            raise BenchError(f"Sluice served {served} of {stock['peak_in_use']} B")
         results = self.figures["results"] = {
-            side: difference(stock["steps"], self.figures["checks"][side]["steps"])
-            for side in ("twin", "sluice")
+            side: difference(stock["steps"], check["steps"])
+            for side, check in checks.items()
+            if side != "stock"
         }
         if results["sluice"]["steps"] and not results["twin"]["steps"]:
-            self.figures["wrong"] = "stock repeats itself, and the results on Sluice differ"
+            self.faults.append("stock repeats itself, and the results on Sluice differ")
 
     def time_all(self, seconds: float, free_bytes: int) -> None:
         """The twin is only a yardstick, so it need not finish the job, nor could two always fit."""
-        steps = self.figures["checks"]["stock"]["steps"]
-        cores = sorted(os.sched_getaffinity(0))[-PINNED_CORES:]
-        for side in SIDES:
-            self._ask(side, "pin", cores)
-        speed = self.figures["speed"]
+        checks, speed = self.figures["checks"], self.figures["speed"]
+        steps = checks["stock"]["steps"]
+        self._ask_all(checks, "pin", sorted(os.sched_getaffinity(0))[-PINNED_CORES:])
         # Stock JAX has its memory already.
         room = free_bytes - GIB if self.job.framework == "torch" else math.inf
         if fitting := sum(2 * (step["held"] or 0) <= room for step in steps):
-            speed["twin"] = self._match("twin", None, fitting, seconds, whole_passes=False)
-        speed["sluice"] = self._match("sluice", None, len(steps), seconds)
-        if self.job.framework != "cuda":
-            limit = int(speed["sluice"]["memory"]["peak_in_use"] * TIGHT_LIMIT)
-            speed["tight"] = self._match("sluice", limit, len(steps), seconds)
+            speed["twin"] = self._match("twin", fitting, seconds)
+        for side in ON_SLUICE:
+            if side in checks:
+                before = self._ask(side, "memory")
+                match = self._match(side, len(steps), seconds)
+                check_served(before, match["memory"], limited=side == "tight")
+                speed[side] = match
 
     def find_least(self, side: str) -> None:
         def fits(limit: int) -> bool:
             return bool(self._ask(side, "finishes", limit, self._most_steps)["fits"])
 
         checks = self.figures["checks"]
-        least = least_limit(fits, checks["stock"]["peak_in_use"], checks[side]["peak_held"])
-        self.figures["least"][side] = least
-        self._ask(side, "start_over", None)
+        if side in checks:
+            least = least_limit(fits, checks["stock"]["peak_in_use"], checks[side]["peak_held"])
+            self.figures["least"][side] = least
+            self._ask(side, "start_over")
 
-    def _match(
-        self, side: str, limit: int | None, steps: int, seconds: float, whole_passes: bool = True
-    ) -> Figures:
+    def _match(self, side: str, steps: int, seconds: float) -> Figures:
         """Both begin with an empty cache, and take the same step in turn, each first as often."""
-        self._ask(side, "start_over", limit)
-        before = self._ask(side, "memory")
         times: dict[str, list[int]] = {"stock": [], side: []}
         for turn in count(1):
             for name in sorted(times, reverse=turn % 2 == 0):
                 times[name].append(self._ask(name, "step")["ns"])
             enough = turn >= FEWEST_STEPS and median(times["stock"]) * turn >= seconds * 1e9
-            if enough and (turn % steps == 0 or not whole_passes):
+            if enough and (turn % steps == 0 or side == "twin"):
                 break
             if turn % steps == 0:
                 self._ask_all(times, "rewind")
         memory = self._ask(side, "memory")
-        self._ask_all(times, "start_over", None)
-        if side == "sluice":
-            check_served(before, memory, limit)
+        self._ask_all(times, "start_over")
         return {**speed_ratio(times["stock"], times[side]), "memory": memory}
 
     def _ask(self, side: str, *request: Any) -> Figures:
@@ -207,8 +225,8 @@ class Contest:
         return answer
 
 
-def check_served(before: Figures, after: Figures, limit: int | None) -> None:
+def check_served(before: Figures, after: Figures, limited: bool) -> None:
     if after["allocations"] == before["allocations"]:
         raise BenchError("Sluice served nothing while it was timed")
-    if limit and after["peak_held"] > limit:
-        raise BenchError(f"Sluice held {after['peak_held']} B under a limit of {limit} B")
+    if limited and after["peak_held"] > after["limit"]:
+        raise BenchError(f"Sluice held {after['peak_held']} B under a limit of {after['limit']} B")

@@ -28,9 +28,11 @@ def speed_row(name: str, job: Figures) -> list[str]:
 
 def agreement(job: Figures, side: str) -> str:
     steps = job["checks"]["stock"]["steps"]
-    differing, gap = job["results"][side]["steps"], job["results"][side]["gap"]
     if steps[0]["digest"] is None:
         return ""
+    if side not in job["results"]:
+        return "failed"
+    differing, gap = job["results"][side]["steps"], job["results"][side]["gap"]
     if not differing:
         return "same bits"
     return f"{differing} of {len(steps)} steps differ" + ("" if gap is None else f", by {gap:.0e}")
@@ -45,7 +47,7 @@ def mebibytes(amount: int | None, peak: int | None = None) -> str:
 def memory_row(name: str, job: Figures) -> list[str]:
     stock, sluice = job["checks"]["stock"], job["checks"]["sluice"]
     peak = sluice["peak_in_use"]
-    amounts = [stock["peak_held"], sluice["peak_held"], *map(job["least"].get, ("stock", "sluice"))]
+    amounts = [stock["peak_held"], sluice["peak_held"], *map(job["least"].get, ("stock", "tight"))]
     return [name, mebibytes(peak), *(mebibytes(amount, peak) for amount in amounts)]
 
 
@@ -53,11 +55,11 @@ def job_tables(jobs: Figures) -> Iterator[Table]:
     judged = {name: job for name, job in jobs.items() if "results" in job}
     yield (
         "Results, against stock's",
-        ["Job", "Stock again", "Sluice", "Allocations that Sluice served"],
+        ["Job", "Stock again", "Sluice", "Sluice, limit 3% above", "Allocations served"],
         [
             [
                 name,
-                *(agreement(job, side) for side in ("twin", "sluice")),
+                *(agreement(job, side) for side in ("twin", "sluice", "tight")),
                 f"{job['checks']['sluice']['allocations']:,}",
             ]
             for name, job in judged.items()

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from allocators import DRIVER_POOL, make_worker
 from command import Log, check_options, common_parser, conclude, describe_run, names_from, save
-from contest import JOBS, SIDES, TIMEOUT_S, Contest, start_player
+from contest import JOBS, TIMEOUT_S, Contest, start_player
 from metrics import GIB
 from worker import BenchError, Figures, Worker, finish_all
 
@@ -35,16 +35,26 @@ class Tournament:
         self._done: list[Contest] = []
 
     def run(self, contests: Sequence[Contest]) -> None:
-        for contest in contests:
-            self._results["jobs"][contest.job.name] = contest.figures
-            self._attempt(contest, "started", contest.await_start)
+        self._results["jobs"] = {contest.job.name: contest.figures for contest in contests}
         # Stock JAX never gives memory back, so it has to end before PyTorch begins.
-        self._run_group([c for c in contests if c.job.framework != "torch"])
-        self._run_group([c for c in contests if c.job.framework == "torch"])
+        first = [contest for contest in contests if contest.job.framework != "torch"]
+        second = [contest for contest in contests if contest not in first]
+        self._await_start(first)
+        self._warm_up(first)
+        self._await_start(second)  # its imports would disturb the timing
+        self._measure(first)
+        self._warm_up(second)
+        self._measure(second)
 
-    def _run_group(self, group: Sequence[Contest]) -> None:
-        turns = [(contest, side) for contest in group for side in SIDES]
+    def _await_start(self, group: Sequence[Contest]) -> None:
+        for contest in group:
+            self._attempt(contest, "started", contest.await_start)
+
+    def _warm_up(self, group: Sequence[Contest]) -> None:
+        turns = [(contest, side) for contest in group for side in contest.job.sides]
         self._side_by_side("warmed up", Contest.check, turns, CONTEXT_BYTES)
+
+    def _measure(self, group: Sequence[Contest]) -> None:
         searched = [c for c in group if c.job.has_least and "least" in self._options.parts]
         # The largest go last, when the others' contexts are gone.
         for contest in sorted(group, key=lambda c: c.job.stock_gib + c.job.sluice_gib):
@@ -55,7 +65,7 @@ class Tournament:
                 self._done.append(contest)
             save(self._results, self._options.json)  # in case the run is cut short
         self._dismiss()
-        turns = [(contest, side) for contest in searched for side in ("stock", "sluice")]
+        turns = [(contest, side) for contest in searched for side in ("stock", "tight")]
         self._side_by_side("found the least memory", Contest.find_least, turns, 0)
         self._done += searched
         self._dismiss()
@@ -63,8 +73,8 @@ class Tournament:
     def _compare(self, contest: Contest) -> None:
         self._results["machine"]["libraries"] |= contest.figures["checks"]["stock"]["libraries"]
         contest.judge()
-        if "wrong" in contest.figures:
-            self._log.fail(contest.job.name, contest.figures["wrong"])
+        for fault in contest.faults:
+            self._log.fail(contest.job.name, fault)
 
     def _time(self, contest: Contest) -> None:
         if 2 * contest.job.room("stock") + GIB > self._free_bytes():
@@ -84,11 +94,8 @@ class Tournament:
             while turns or running:
                 for contest, side in list(turns):
                     need = contest.job.room(side) + kept
-                    # JAX's other sides load what its stock side compiles.
-                    early = (
-                        contest.job.framework == "jax" and (contest, "stock") in running.values()
-                    )
-                    if running and (need > room or early):
+                    early = (contest, contest.job.goes_after(side)) in [*turns, *running.values()]
+                    if early or (running and need > room):
                         continue
                     turns.remove((contest, side))
                     room -= need
@@ -148,14 +155,14 @@ def measure(options: argparse.Namespace, scratch: Path) -> Figures:
     contests = [
         Contest(
             job,
-            {side: start_player(job, side, options.build, scratch) for side in SIDES},
+            {side: start_player(job, side, options.build, scratch) for side in job.sides},
             QUICK_STEPS if options.quick else None,
         )
         for job in JOBS
         if job.name in options.jobs
     ]
     results = describe_run(options.build, False, log)
-    results.update(jobs={}, quick=options.quick)
+    results["quick"] = options.quick
     with closing(make_worker(DRIVER_POOL, options.build, simulated=False)) as meter:
         Tournament(options, meter, log, results).run(contests)
     return results

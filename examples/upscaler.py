@@ -9,6 +9,7 @@ from torch import nn
 
 BATCHES, LARGEST_BATCH = 40, 8
 
+card.shrink_to(8 * card.GIB)  # a small card from the start; it is cut to size below
 torch.set_grad_enabled(False)
 layers = nn.ModuleList(nn.Conv2d(8 + 32 * i, 32 if i < 4 else 48, 3, padding=1) for i in range(5))
 layers.to("cuda", torch.half, memory_format=torch.channels_last)

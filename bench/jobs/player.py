@@ -1,6 +1,6 @@
 """The process that holds one job, on one allocator, and runs it a step at a time for run_jobs.py.
 
-usage: player.py FRAMEWORK JOB stock|sluice
+usage: player.py FRAMEWORK JOB stock|twin|sluice|tight
 
 Each line of standard input is a JSON list: a method of Player, and its arguments. The answer is one
 line of JSON. It prints an empty answer once its imports are done, and starts no CUDA before the
@@ -58,10 +58,11 @@ class Stock:
     def memory(self) -> Figures:
         return self._job.stock_memory()
 
-    def start_over(self, limit: int | None) -> None:
+    def start_over(self) -> None:
         self._job.empty_cache()
-        if limit:
-            self._job.limit_stock(limit)
+
+    def set_limit(self, limit: int) -> None:
+        self._job.limit_stock(limit)
 
 
 class Sluice:
@@ -73,12 +74,15 @@ class Sluice:
     def memory(self) -> Figures:
         return dict(vars(self._package.stats(0)))
 
-    def start_over(self, limit: int | None) -> None:
+    def start_over(self) -> None:
         self._job.empty_cache()
         self._package.trim(0)
-        setting = f"limit={limit}B" if limit else "limit=none"
-        if self._library.sluice_configure(setting.encode()) or self._library.sluice_reset_peaks(0):
-            raise RuntimeError(f"Sluice refused {setting}")
+        if self._library.sluice_reset_peaks(0):
+            raise RuntimeError("Sluice did not reset its peaks")
+
+    def set_limit(self, limit: int) -> None:
+        if self._library.sluice_configure(f"limit={limit}B".encode()):
+            raise RuntimeError(f"Sluice refused a limit of {limit} B")
 
 
 class Player:
@@ -97,7 +101,7 @@ class Player:
         loaded = "libsluice.so" in Path("/proc/self/maps").read_text()
         figures = {"steps": steps, "sluice_loaded": loaded, "libraries": self._job.libraries()}
         figures.update(self.memory())
-        self.start_over(None)
+        self.start_over()
         return figures
 
     def rewind(self) -> Figures:
@@ -115,16 +119,21 @@ class Player:
         self._job.wait(next(self._steps))
         return {"ns": time.perf_counter_ns() - began}
 
-    def start_over(self, limit: int | None) -> Figures:
+    def start_over(self) -> Figures:
         self.rewind()
-        self._allocator.start_over(limit)
+        self._allocator.start_over()
+        return {}
+
+    def set_limit(self, limit: int) -> Figures:
+        self._allocator.set_limit(limit)
         return {}
 
     def memory(self) -> Figures:
         return self._allocator.memory()
 
     def finishes(self, limit: int, most_steps: int | None) -> Figures:
-        self.start_over(limit)
+        self.start_over()
+        self.set_limit(limit)
         try:
             for result in self._begin(most_steps):
                 self._job.wait(result)
@@ -147,12 +156,13 @@ class Player:
 
 
 def make_player(framework: str, name: str, side: str) -> Player:
-    if side == "sluice" and framework == "torch":  # the others come under `sluice run`
+    on_sluice = side in ("sluice", "tight")
+    if on_sluice and framework == "torch":  # the others come under `sluice run`
         importlib.import_module("sluice").install()
     job: Job = importlib.import_module(f"{framework}_jobs").Job(name)
     # Collecting between passes then need not walk the frameworks' modules.
     gc.freeze()
-    return Player(job, Sluice(job) if side == "sluice" else Stock(job))
+    return Player(job, Sluice(job) if on_sluice else Stock(job))
 
 
 def main() -> None:

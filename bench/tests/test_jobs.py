@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from contest import SIDES, Contest, Job, least_limit, speed_ratio
+from contest import ON_SLUICE, Contest, Job, least_limit, speed_ratio
 from job_tables import job_tables
 from worker import BenchError
 
@@ -30,30 +30,34 @@ def test_least_memory_is_a_limit_that_fits_within_two_percent(need):
 class Scripted:
     """Answers as player.py would, for a job of eight steps."""
 
-    def __init__(self, side, turns, ns=1000, digests=range(8), served=GIB):
+    def __init__(self, side, turns, ns=1000, digests=range(8), served=GIB, dies=False):
         self.side, self.turns, self.ns, self.digests, self.served = side, turns, ns, digests, served
-        self.limits, self.allocations = [], 0
+        self.limits, self.allocations, self.dies = [], 0, dies
 
     def send(self, request):
         self.method, *arguments = json.loads(request)
-        if self.method == "start_over":
+        if self.method == "set_limit":
             self.limits += arguments
         if self.method == "step":
             self.turns.append(self.side)
             self.allocations += 1
 
     def receive(self, timeout_s):
+        if self.dies and self.method == "check":
+            raise BenchError("out of memory")
         steps = [{"digest": d, "value": 1 + d / 100, "held": GIB * d} for d in self.digests]
         memory = {"peak_in_use": self.served, "peak_held": GIB, "allocations": self.allocations}
-        loaded = self.side == "sluice"
+        memory["limit"] = sum(self.limits)
+        loaded = self.side in ON_SLUICE
         return json.dumps({"steps": steps, "sluice_loaded": loaded, "ns": self.ns, **memory})
 
 
 def judged(**changes):
     turns = []
-    players = {side: Scripted(side, turns, **changes.get(side, {})) for side in SIDES}
-    contest = Contest(Job("job", "torch", 1, 1), players, None)
-    for side in SIDES:
+    job = Job("job", "torch", 1, 1)
+    players = {side: Scripted(side, turns, **changes.get(side, {})) for side in job.sides}
+    contest = Contest(job, players, None)
+    for side in job.sides:
         contest.check(side)
     contest.judge()
     return contest
@@ -66,25 +70,32 @@ def test_a_side_that_sluice_did_not_serve_is_refused():
 
 def test_other_results_are_wrong_only_where_stock_repeats_itself():
     other = {"digests": [*range(7), 8]}
-    assert "wrong" not in judged().figures
-    assert "wrong" in judged(sluice=other).figures
-    figures = judged(sluice=other, twin={"digests": [*range(6), 7, 9]}).figures
-    assert "wrong" not in figures
-    _, _, (row,) = next(job_tables({"job": figures}))
+    assert not judged().faults
+    assert judged(sluice=other).faults
+    contest = judged(sluice=other, twin={"digests": [*range(6), 7, 9]})
+    assert not contest.faults
+    _, _, (row,) = next(job_tables({"job": contest.figures}))
     assert row[1:3] == ["2 of 8 steps differ, by 2e-02", "1 of 8 steps differ, by 9e-03"]
 
 
 def test_sides_take_turns_for_whole_passes_and_the_limit_is_three_percent_above():
-    contest = judged(sluice={"ns": 1250})
+    contest = judged(sluice={"ns": 1250}, tight={"ns": 2000})
     contest.time_all(seconds=9e-6, free_bytes=80 * GIB)
-    speed, sluice = contest.figures["speed"], contest.players["sluice"]
+    speed, tight = contest.figures["speed"], contest.players["tight"]
     assert {side: (m["ratio"], len(m["stock_ns"])) for side, m in speed.items()} == {
         "twin": (1, 9),
         "sluice": (0.8, 16),
-        "tight": (0.8, 16),
+        "tight": (0.5, 16),
     }
-    assert sluice.turns[-4:] == ["sluice", "stock", "stock", "sluice"]
-    assert sluice.limits == [None, None, int(1.03 * GIB), None]
+    assert tight.turns[-4:] == ["stock", "tight", "tight", "stock"]
+    assert tight.limits == [int(1.03 * GIB)]
+
+
+def test_a_job_that_fails_under_the_limit_keeps_its_other_figures():
+    contest = judged(tight={"dies": True})
+    contest.time_all(seconds=1e-9, free_bytes=80 * GIB)
+    assert contest.faults == ["tight: out of memory"]
+    assert list(contest.figures["speed"]) == ["twin", "sluice"]
 
 
 STAND_IN_RUNTIME = """
