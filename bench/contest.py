@@ -34,6 +34,7 @@ class Job:
     sluice_gib: int
     is_whole: bool = True  # a job that someone would run, and not a loop around the allocator
     has_least: bool = False
+    autotunes: bool = False  # which goes by timing, so all sides load what stock has compiled
 
     @property
     def sides(self) -> tuple[str, ...]:
@@ -42,16 +43,22 @@ class Job:
     def room(self, side: str) -> int:
         return (self.sluice_gib if side in ON_SLUICE else self.stock_gib) * GIB
 
-    def goes_after(self, side: str) -> str | None:
-        """The limit comes from Sluice's peak, and JAX loads what its stock side has compiled."""
+    @property
+    def twin_is_dear(self) -> bool:
+        """Then it runs only if Sluice's results differ from stock's, to tell whose fault that is."""
+        return self.stock_gib > 30
+
+    def goes_after(self, side: str) -> tuple[str, ...]:
         if side == "tight":
-            return "sluice"
-        return "stock" if self.framework == "jax" and side != "stock" else None
+            return ("sluice",)  # whose peak gives the limit
+        if side == "twin" and self.twin_is_dear:
+            return ("stock", "sluice")
+        return ("stock",) if self.autotunes and side != "stock" else ()
 
 
 # Those that take longest to warm up come first.
 JOBS = [
-    Job("jax_train", "jax", 8, 3),
+    Job("jax_train", "jax", 8, 3, autotunes=True),
     Job("jax_eager", "jax", 2, 2, is_whole=False),
     Job("cuda_malloc", "cuda", 1, 1, is_whole=False),
     Job("model_server", "torch", 43, 16),
@@ -76,11 +83,13 @@ def start_player(job: Job, side: str, build: Path, scratch: Path) -> Process:
         "OMP_NUM_THREADS": "1",
         # Two processes cannot both take 75% of the card.
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-        # Autotuning picks by timing, so all sides run what the first of them compiled.
-        "JAX_COMPILATION_CACHE_DIR": str(scratch / job.name),
-        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
-        "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
     }
+    if job.autotunes:
+        environment |= {
+            "JAX_COMPILATION_CACHE_DIR": str(scratch / job.name),
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+            "JAX_PERSISTENT_CACHE_MIN_ENTRY_SIZE_BYTES": "-1",
+        }
     command = [sys.executable, str(FOLDER / "jobs/player.py"), job.framework, job.name, side]
     if side in ON_SLUICE and job.framework != "torch":
         serve = ["--serve", "all"] if job.framework == "cuda" else []
@@ -141,6 +150,8 @@ class Contest:
 
     def check(self, side: str) -> None:
         checks = self.figures["checks"]
+        if side == "twin" and self.job.twin_is_dear and self._sluice_agrees():
+            return
         if side != "tight":
             checks[side] = self._ask(side, "check", self._most_steps)
             return
@@ -155,7 +166,7 @@ class Contest:
         """Raises unless each side had the allocator that it is named for, and compares results."""
         checks = self.figures["checks"]
         stock = checks["stock"]
-        if any(checks[side]["sluice_loaded"] for side in ON_STOCK):
+        if any(checks[side]["sluice_loaded"] for side in ON_STOCK if side in checks):
             raise BenchError("Sluice is loaded on the stock side")
         served = checks["sluice"]["peak_in_use"]
         if not served >= 0.9 * stock["peak_in_use"] > 0:
@@ -175,7 +186,8 @@ class Contest:
         self._ask_all(checks, "pin", sorted(os.sched_getaffinity(0))[-PINNED_CORES:])
         # Stock JAX has its memory already.
         room = free_bytes - GIB if self.job.framework == "torch" else math.inf
-        if fitting := sum(2 * (step["held"] or 0) <= room for step in steps):
+        fitting = sum(2 * (step["held"] or 0) <= room for step in steps)
+        if fitting and "twin" in checks:
             speed["twin"] = self._match("twin", fitting, seconds)
         for side in ON_SLUICE:
             if side in checks:
@@ -194,11 +206,19 @@ class Contest:
             self.figures["least"][side] = least
             self._ask(side, "start_over")
 
+    def _sluice_agrees(self) -> bool:
+        checks = self.figures["checks"]
+        return not difference(checks["stock"]["steps"], checks["sluice"]["steps"])["steps"]
+
     def _match(self, side: str, steps: int, seconds: float) -> Figures:
-        """Both begin with an empty cache, and take the same step in turn, each first as often."""
+        """Both begin with an empty cache, and take the same step in turn.
+
+        They alternate strictly: one that went twice in a row would find the card and the
+        processor's caches still its own.
+        """
         times: dict[str, list[int]] = {"stock": [], side: []}
         for turn in count(1):
-            for name in sorted(times, reverse=turn % 2 == 0):
+            for name in times:
                 times[name].append(self._ask(name, "step")["ns"])
             enough = turn >= FEWEST_STEPS and median(times["stock"]) * turn >= seconds * 1e9
             if enough and (turn % steps == 0 or side == "twin"):

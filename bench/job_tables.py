@@ -31,7 +31,7 @@ def agreement(job: Figures, side: str) -> str:
     if steps[0]["digest"] is None:
         return ""
     if side not in job["results"]:
-        return "failed"
+        return "not needed" if side == "twin" else "failed"
     differing, gap = job["results"][side]["steps"], job["results"][side]["gap"]
     if not differing:
         return "same bits"

@@ -53,17 +53,17 @@ class Tournament:
     def _warm_up(self, group: Sequence[Contest]) -> None:
         turns = [(contest, side) for contest in group for side in contest.job.sides]
         self._side_by_side("warmed up", Contest.check, turns, CONTEXT_BYTES)
+        for contest in group:
+            self._attempt(contest, "compared", partial(self._compare, contest))
 
     def _measure(self, group: Sequence[Contest]) -> None:
         searched = [c for c in group if c.job.has_least and "least" in self._options.parts]
         # The largest go last, when the others' contexts are gone.
         for contest in sorted(group, key=lambda c: c.job.stock_gib + c.job.sluice_gib):
-            self._attempt(contest, "compared", partial(self._compare, contest))
             if "speed" in self._options.parts:
                 self._attempt(contest, "timed", partial(self._time, contest))
             if contest not in searched:
                 self._done.append(contest)
-            save(self._results, self._options.json)  # in case the run is cut short
         self._dismiss()
         turns = [(contest, side) for contest in searched for side in ("stock", "tight")]
         self._side_by_side("found the least memory", Contest.find_least, turns, 0)
@@ -73,6 +73,9 @@ class Tournament:
     def _compare(self, contest: Contest) -> None:
         self._results["machine"]["libraries"] |= contest.figures["checks"]["stock"]["libraries"]
         contest.judge()
+        differing = {side: found["steps"] for side, found in contest.figures["results"].items()}
+        self._log.say(f"{contest.job.name}: steps that differ from stock's: {differing}")
+        self._save()
         for fault in contest.faults:
             self._log.fail(contest.job.name, fault)
 
@@ -83,6 +86,7 @@ class Tournament:
         speed = contest.figures["speed"]
         ratios = ", ".join(f"{side} {match['ratio']:.3f}" for side, match in speed.items())
         self._log.say(f"{contest.job.name}: {ratios}")
+        self._save()
 
     def _side_by_side(
         self, label: str, action: Callable[[Contest, str], None], turns: list[Turn], kept: int
@@ -94,7 +98,8 @@ class Tournament:
             while turns or running:
                 for contest, side in list(turns):
                     need = contest.job.room(side) + kept
-                    early = (contest, contest.job.goes_after(side)) in [*turns, *running.values()]
+                    unfinished = [*turns, *running.values()]
+                    early = any((contest, s) in unfinished for s in contest.job.goes_after(side))
                     if early or (running and need > room):
                         continue
                     turns.remove((contest, side))
@@ -123,6 +128,10 @@ class Tournament:
             finish_all(players, TIMEOUT_S)
         except BenchError as error:
             self._log.fail("at exit", error)
+
+    def _save(self) -> None:
+        """So that a run that is cut short has not been for nothing."""
+        save(self._results, self._options.json)
 
     def _free_bytes(self) -> int:
         return int(self._meter.ask("card 0")["free"])

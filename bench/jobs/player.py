@@ -145,9 +145,11 @@ class Player:
         return {"fits": True}
 
     def pin(self, cores: list[int]) -> Figures:
+        """This thread gets a core to itself, if there are several."""
         for thread in os.listdir("/proc/self/task"):
             with suppress(ProcessLookupError):
-                os.sched_setaffinity(int(thread), cores)
+                os.sched_setaffinity(int(thread), cores[:-1] or cores)
+        os.sched_setaffinity(0, cores[-1:])
         return {}
 
     def _begin(self, most_steps: int | None) -> Iterator[Any]:

@@ -52,12 +52,12 @@ class Scripted:
         return json.dumps({"steps": steps, "sluice_loaded": loaded, "ns": self.ns, **memory})
 
 
-def judged(**changes):
+def judged(stock_gib=1, **changes):
     turns = []
-    job = Job("job", "torch", 1, 1)
+    job = Job("job", "torch", stock_gib, 1)
     players = {side: Scripted(side, turns, **changes.get(side, {})) for side in job.sides}
     contest = Contest(job, players, None)
-    for side in job.sides:
+    for side in ("stock", "sluice", "twin", "tight"):
         contest.check(side)
     contest.judge()
     return contest
@@ -78,6 +78,11 @@ def test_other_results_are_wrong_only_where_stock_repeats_itself():
     assert row[1:3] == ["2 of 8 steps differ, by 2e-02", "1 of 8 steps differ, by 9e-03"]
 
 
+def test_a_large_job_runs_on_stock_again_only_if_the_results_differ():
+    assert "twin" not in judged(stock_gib=40).figures["results"]
+    assert judged(stock_gib=40, sluice={"digests": range(1, 9)}).faults
+
+
 def test_sides_take_turns_for_whole_passes_and_the_limit_is_three_percent_above():
     contest = judged(sluice={"ns": 1250}, tight={"ns": 2000})
     contest.time_all(seconds=9e-6, free_bytes=80 * GIB)
@@ -87,7 +92,7 @@ def test_sides_take_turns_for_whole_passes_and_the_limit_is_three_percent_above(
         "sluice": (0.8, 16),
         "tight": (0.5, 16),
     }
-    assert tight.turns[-4:] == ["stock", "tight", "tight", "stock"]
+    assert tight.turns[-4:] == ["stock", "tight"] * 2
     assert tight.limits == [int(1.03 * GIB)]
 
 
