@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from environments import RELEASES, python_of
+from environments import NEWEST, python_of
 from running import CARD, Running
 
 
@@ -20,8 +20,9 @@ def build(installed):
     return Path(os.environ["SLUICE_BUILD"]).resolve()
 
 
-@pytest.fixture(params=RELEASES)
+@pytest.fixture(params=["2.5", "2.8", NEWEST])
 def version(request):
+    """2.6 keeps its own allocator, and has tests of its own."""
     return request.param
 
 

@@ -59,6 +59,13 @@ def is_intact(name):
     return np.array_equal(back, contents(name, back.nbytes))
 
 
+def echo_in_a_session(values):
+    """Each session creates the GPU's device anew."""
+    with tf().Graph().as_default(), tf().device("GPU:0"), tf().compat.v1.Session() as session:
+        fed = tf().compat.v1.placeholder("float32")
+        return session.run(tf().identity(fed), {fed: values}).tolist()
+
+
 def drop(name):
     del tensors[name]
 

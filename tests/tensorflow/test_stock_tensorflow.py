@@ -27,3 +27,18 @@ def test_the_async_allocator_of_2_5_fails_on_a_new_driver_too(start):
     program = start("2.5", None, TF_GPU_ALLOCATOR="cuda_malloc_async")
     with pytest.raises(ProgramError, match="No allocator statistics"):
         program(f"upload('a', {MIB})")
+
+
+@pytest.mark.parametrize("allocator", ["cuda_malloc", "cuda_malloc_async"])
+def test_2_6_crashes_with_any_other_allocator(start, allocator):
+    program = start("2.6", None, TF_GPU_ALLOCATOR=allocator)
+    with pytest.raises(ProgramEnded):
+        program(f"upload('a', {MIB})")
+    assert program.process.wait() == -signal.SIGSEGV
+
+
+def test_the_async_allocator_of_2_8_aborts_in_a_second_session(start):
+    program = start("2.8", None, TF_GPU_ALLOCATOR="cuda_malloc_async")
+    assert program("echo_in_a_session([1, 2])") == [1, 2]
+    with pytest.raises(ProgramEnded, match="set the stream twice"):
+        program("echo_in_a_session([1, 2])")

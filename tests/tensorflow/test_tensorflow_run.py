@@ -91,3 +91,23 @@ def test_tensorflows_own_statistics_agree(start, version):
     program(f"upload('a', {8 * MIB})")
     own = program("tf().config.experimental.get_memory_info('GPU:0')")
     assert own["current"] == program.tag()["in_use"]
+
+
+def test_sessions_come_and_go_beside_eager_tensors(start, version):
+    program = start(version)
+    program(f"upload('a', {8 * MIB})")
+    for values in ([1, 2], [3, 4]):
+        before = program.tag()["allocations"]
+        assert program(f"echo_in_a_session({values})") == values
+        assert program.tag()["allocations"] > before
+    assert program("is_intact('a')")
+
+
+@each_driver
+def test_2_6_grows_its_own_pool_out_of_sluices(start, driver):
+    program = start("2.6", ["--limit", "256MiB"], driver=driver)
+    assert program(f"upload('a', {8 * MIB})") == "GPU:0"
+    assert program("is_intact('a')")
+    assert program("echo_in_a_session([1, 2])") == [1, 2]
+    assert 8 <= program.mib_in_use() < 64
+    assert program("held()") == program.devices()[0]["held"]
