@@ -42,16 +42,24 @@ sluice_status graph_pool_create(pool *self, sluice_graph_pool *handle, failure *
     return status;
 }
 
-/* With no word from the driver, only a wait for the whole context proves the replays finished. */
+/* The pool stays frozen behind work that belongs to no stream, until the next wait for all work. */
+static sluice_status freeze_until_a_wait(pool *self, owner *home, failure *why) {
+    timeline *unknown = NULL;
+    TRY(streams_before_capture(&self->streams, NULL, &unknown, why));
+    if (!stamp_set_insert(&home->graphs.eager_work, timeline_open(unknown)))
+        return FAIL_HOST_MEMORY(why);
+    timeline_want(unknown, timeline_open(unknown));
+    return SLUICE_OK;
+}
+
+/* With no word from the driver, only a wait for the whole context proves the replays finished. That
+ * would ruin a capture. */
 static sluice_status outlive_unwatched_graphs(pool *self, owner *home, failure *why) {
     bool capturing = false;
     TRY(may_be_capturing(self, &capturing, why));
-    if (capturing)
-        return FAIL(why, SLUICE_INVALID_STATE,
-                    "this graph pool cannot be released during a capture: it has a graph that made "
-                    "no call to Sluice, or the driver is older than 11.3");
     home->users++;
-    sluice_status status = wait_for_context(self, why);
+    sluice_status status =
+        capturing ? freeze_until_a_wait(self, home, why) : wait_for_context(self, why);
     home->users--;
     if (status == SLUICE_OK && home->graphs.lives_with_handle) {
         home->graphs.lives_with_handle = false;

@@ -295,3 +295,26 @@ TEST(a_graph_that_made_no_call_keeps_its_pools_memory, .card = CARD, .backends =
     CHECK_OK(sluice_graph_pool_release(pool));
     await_empty_pool();
 }
+
+TEST(such_a_pool_may_be_released_during_a_capture, .card = CARD, .backends = BOTH,
+     .simulator = "") {
+    sluice_graph_pool pool = pool_create();
+    stream s = stream_create();
+    stream player = stream_create();
+    buffer input = buffer_alloc_from(pool, 40 * MIB, s);
+    capture c = capture_begin(s, pool);
+    buffer_fill(input, s);
+    graph g = capture_end(c);
+    buffer_drop(input, s);
+    stream_follow(player, s);
+    hold(player);
+    graph_launch(g, player);
+    graph_destroy(g);
+
+    c = capture_begin(s, pool_create());
+    CHECK_OK(sluice_graph_pool_release(pool));
+    graph_destroy(capture_end(c));
+    CHECK_LE(input.size, held_after_trim(0));
+    CHECK(stream_is_held_up(player), "nothing should have waited for the replay yet");
+    scratch(40 * MIB, s); /* fits only where the input was */
+}

@@ -317,9 +317,6 @@ static void capture_on_an_old_driver(void) {
     graph_destroy(second);
     CHECK_LE(36 * MIB, held_after_trim(0));
 
-    c = capture_begin(s, pool_create());
-    CHECK_FAILS(sluice_graph_pool_release(pool), SLUICE_INVALID_STATE, "during a capture");
-    graph_destroy(capture_end(c));
     CHECK_OK(sluice_graph_pool_release(pool));
     CHECK(!stream_is_held_up(player), "the release did not wait for the replay");
     CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);

@@ -2,8 +2,6 @@
  * reads each that it frees, so the race checker judges every launch. */
 #include "model.h"
 
-#include <sched.h>
-
 enum { MOST_CAPTURED_ACTIONS = 16, MAX_INPUTS = 2 };
 
 typedef struct capture {
@@ -238,18 +236,10 @@ void destroy_a_graph(worker *self) {
         destroy(self, kin, chosen);
 }
 
-/* An old driver's pool cannot be released while another thread captures. */
 static void release_pool(family *kin) {
-    while (kin->pool) {
-        sluice_status status = STEP(MAY_WAIT, sluice_graph_pool_release(kin->pool));
-        if (status == SLUICE_INVALID_STATE && threads_are_running() &&
-            !world.driver_watches_graphs) {
-            sched_yield();
-            continue;
-        }
-        CHECK_OK(status);
-        kin->pool = 0;
-    }
+    if (kin->pool)
+        CHECK_OK(STEP(MAY_WAIT, sluice_graph_pool_release(kin->pool)));
+    kin->pool = 0;
 }
 
 /* The outputs of its last launch live on as ordinary blocks. */
