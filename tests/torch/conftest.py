@@ -47,6 +47,7 @@ def run_together(items, scratch):
     command = [
         *(BUILD / "bin/sluice" if word == "sluice" else word for word in launcher),
         *("-m", "pytest", "-qs", "--tb=short", "-p", "no:cacheprovider"),
+        f"--confcutdir={HERE}",  # the look for a GPU would start CUDA
         *(item.nodeid for item in items),
     ]
     environment = {

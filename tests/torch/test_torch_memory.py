@@ -1,6 +1,7 @@
 """Counters, limits, running out, streams and tags."""
 
 import ctypes
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -131,6 +132,17 @@ def test_an_external_stream_may_die_before_its_tensors():
     del later
     torch.cuda.empty_cache()
     assert sluice.stats().held == 0
+
+
+def test_a_tensor_gives_its_thread_a_context():
+    def context_after_a_hit():
+        take(1)
+        context = ctypes.c_void_p()
+        assert ctypes.CDLL("libcuda.so.1").cuCtxGetCurrent(ctypes.byref(context)) == 0
+        return context.value
+
+    with ThreadPoolExecutor() as other:
+        assert context_after_a_hit() == other.submit(context_after_a_hit).result() is not None
 
 
 def test_raw_allocations():

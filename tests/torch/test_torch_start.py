@@ -43,11 +43,21 @@ def test_install_is_refused_once_pytorch_has_started():
         sluice.install()
 
 
+@own_process("native", env={"PYTORCH_CUDA_ALLOC_CONF": "backend:native"}, says=("left alone", 1))
+def test_a_named_backend_is_left_alone():
+    import sluice
+    import torch
+
+    sluice.install()
+    torch.empty(1, device="cuda")
+    assert torch.cuda.get_allocator_backend() == "native"
+
+
 WITH_SETTINGS = own_process(
     "settings",
     env={
         "SLUICE": "prealloc=128MiB",
-        "PYTORCH_ALLOC_CONF": "backend:native,expandable_segments:True,max_split_size_mb:64,"
+        "PYTORCH_ALLOC_CONF": "expandable_segments:True,max_split_size_mb:64,"
         "per_process_memory_fraction:0.05",
     },
 )

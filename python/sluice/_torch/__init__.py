@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from .. import _paths
+from .. import _native, _paths
 from . import _backends, _build
 
 
@@ -15,6 +15,11 @@ def has_started() -> bool:
     torch = sys.modules["torch"]
     # Within its own import it has no `cuda` yet.
     return hasattr(torch, "cuda") and bool(torch.cuda.is_initialized())
+
+
+def _is_turned_away() -> bool:
+    """Whether the user's variables ask for another allocator. It warns of that once."""
+    return _native.switches("pytorch") is None
 
 
 def _load(build: _build.Build, backends: _backends.Backends) -> ctypes.CDLL:
@@ -36,6 +41,8 @@ def _replace_allocator(build: _build.Build, folder: Path) -> None:
     if sys.modules["torch"].cuda.get_allocator_backend() == "pluggable":
         _build.say("PyTorch is not on Sluice: the program has plugged in another allocator.")
         return
+    if _is_turned_away():
+        return
     backends = _backends.Backends(folder)
     try:
         adapter = _load(build, backends)
@@ -49,7 +56,7 @@ def _replace_allocator(build: _build.Build, folder: Path) -> None:
 
 def activate() -> None:
     torch = sys.modules["torch"]
-    if not torch.version.cuda:
+    if not torch.version.cuda or _is_turned_away():
         return
     # NCCL would take a tensor in a captured graph for one handle whose pages never change.
     os.environ.setdefault("NCCL_GRAPH_REGISTER", "0")

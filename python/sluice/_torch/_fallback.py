@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-import re
 
 import torch
 
@@ -31,9 +30,6 @@ def _driver_has_started() -> bool:
 @functools.cache
 def prepare() -> str | None:
     """Routes the CUDA runtime's calls to Sluice, or says why it cannot."""
-    for variable in ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"):
-        if re.search(r"backend\s*:\s*native", os.environ.get(variable, "")):
-            return f"{variable} asks for that"
     if _driver_has_started() and "libsluice_preload" not in os.environ.get("LD_PRELOAD", ""):
         return "CUDA had already started; start the program with `sluice run`"
     _preload.route("pytorch")

@@ -14,6 +14,13 @@ void tell_profiler(void *ptr, int64_t change, DeviceIndex device) {
                                      ledger::reserved(device), {c10::kCUDA, device});
 }
 
+// Programs count on a first tensor to give their thread a CUDA context, which Sluice never does.
+void ensure_context(const Stream &stream) {
+    thread_local DeviceIndex last_device = -1;
+    if (C10_UNLIKELY(std::exchange(last_device, stream.device) != stream.device))
+        is_capturing(stream.handle); // any call of the runtime will do, but this one is always safe
+}
+
 // Null if there is no room.
 void *try_to_allocate(size_t size, const Stream &stream, sluice_graph_pool pool) {
     if (C10_UNLIKELY(room::exceeds_fraction(stream.device, size)))
@@ -64,6 +71,7 @@ void note_freed(const Block &block) {
 }
 
 void *allocate_block(size_t size, const Stream &stream, const pools::Route &route) {
+    ensure_context(stream);
     Context context = history::gather_context(caching::RecordContext::STATE);
     void *ptr = try_to_allocate(size, stream, route.handle);
     if (C10_UNLIKELY(!ptr))

@@ -38,7 +38,6 @@ struct Pools {
     std::map<Key, Pool> pools;
     std::vector<Scope> scopes; // the newest first
     std::vector<Capture> captures;
-    std::vector<sluice_graph_pool> unreleased; // a release may be refused during a capture
     bool stock_has_pools = false;
 };
 
@@ -65,16 +64,6 @@ void close_scope(Pools &self, const Key &pool) {
     self.scopes.erase(scope);
 }
 
-void review(Pools &self) {
-    is_busy = !self.scopes.empty() || !self.captures.empty();
-    if (!self.captures.empty())
-        return;
-    for (const sluice_graph_pool handle : std::exchange(self.unreleased, {})) {
-        if (sluice_graph_pool_release(handle) == SLUICE_INVALID_STATE)
-            self.unreleased.push_back(handle);
-    }
-}
-
 // Some releases of PyTorch do not report the end of a capture that failed, so the stream is asked.
 // Only the thread that announced a capture knows that it is not still to begin.
 void end_finished_captures(Pools &self, const Key *ending = nullptr) {
@@ -90,7 +79,7 @@ void end_finished_captures(Pools &self, const Key *ending = nullptr) {
             close_scope(self, each->pool);
         each = self.captures.erase(each);
     }
-    review(self);
+    is_busy = !self.scopes.empty() || !self.captures.empty();
 }
 
 Pool copy_of(DeviceIndex device, PoolId id) {
@@ -138,9 +127,9 @@ void release(DeviceIndex device, PoolId id) {
     self.pools.erase(found);
     for (int left = released.stock_users; left > 0; left--)
         stock->releasePool(device, id);
-    if (released.handle)
-        self.unreleased.push_back(released.handle);
     end_finished_captures(self);
+    if (released.handle)
+        warn_on_failure(sluice_graph_pool_release(released.handle));
 }
 
 int use_count(DeviceIndex device, PoolId id) {
