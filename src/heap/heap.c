@@ -233,7 +233,7 @@ __attribute__((noinline)) block *heap_take_low(heap *self, block *from, uint64_t
     if (from->size == size)
         return from;
     block *rest = cut(self, from, from->start + size);
-    if (LIKELY(last_work && dirty_start < rest->start && rest->start < dirty_end)) {
+    if (LIKELY(!last_work || (dirty_start < rest->start && rest->start < dirty_end))) {
         rest->stamp = last_work;
         rest->dirty_start = rest->start;
         rest->dirty_end = dirty_end;

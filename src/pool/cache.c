@@ -10,6 +10,7 @@ cache *cache_create(const timeline *line, block_store *store, usage *counts,
     if (!self)
         return NULL;
     self->lock.rank = RANK_CACHE;
+    atomic_init(&self->lowest_lent, UINT64_MAX);
     self->timeline = line;
     self->store = store;
     self->usage = counts;
@@ -90,9 +91,12 @@ uint64_t cache_alloc(cache *self, CUstream stream, uint64_t requested, account *
 }
 
 bool cache_free(cache *self, CUstream stream, uint64_t address) {
+    if (address < atomic_load_explicit(&self->lowest_lent, memory_order_relaxed) ||
+        address > atomic_load_explicit(&self->highest_lent, memory_order_relaxed))
+        return false; /* spares large blocks a line of the table */
     lent_block *place = place_for(self, address);
     if (!holds(place, address))
-        return false; /* spares larger blocks this lock */
+        return false;
     lock_acquire(&self->lock);
     bool taken = self->stream == stream && holds(place, address) && push(self, place->block);
     if (LIKELY(taken)) {
@@ -117,6 +121,10 @@ static bool has_shelf(cache *self, unsigned number) {
 static void become_lender(cache *self, block *item) {
     self->stream = self->timeline->stream;
     item->lender = (uint16_t)self->timeline->number;
+    if (item->start < self->lowest_lent)
+        self->lowest_lent = item->start;
+    if (item->start > self->highest_lent)
+        self->highest_lent = item->start;
 }
 
 void cache_lend(cache *self, block *live) {

@@ -32,6 +32,8 @@ typedef struct cache {
      * the blocks whose `lender` it is. */
     lock lock;
     CUstream stream; /* NULL while it is closed; written under both locks */
+    /* All that it has ever lent lies in this range, which is read without the lock. */
+    _Atomic uint64_t lowest_lent, highest_lent;
     const timeline *timeline;
     block_store *store;
     usage *usage;

@@ -36,15 +36,6 @@ static sluice_status take_best(attempt *self, spot_search rules) {
     return take(self, spot_best(self->pool, self->wanted, rules), rules.hardest);
 }
 
-/* A few cached blocks can keep many small pages from being exchanged for a large one. */
-static sluice_status drain_caches_beyond_slack(attempt *self) {
-    pool *whole = self->pool;
-    if (self->wanted->requested >= SMALLEST_LARGE_BLOCK &&
-        whole->pages.budget.held + self->wanted->size > target_with(whole, self->wanted))
-        drain_caches(whole, false);
-    return SLUICE_OK;
-}
-
 /* Streams that take turns would keep taking one block from each other, with a fence each time.
  * Where there is memory to spare beside it, each gets a block of its own. */
 static sluice_status take_unused_end_of_anothers_block(attempt *self) {
@@ -56,11 +47,26 @@ static sluice_status take_unused_end_of_anothers_block(attempt *self) {
     return SLUICE_OK;
 }
 
+static sluice_status find_usual_spot(attempt *self, spot *place) {
+    TRY(settle_for(self->pool, self->wanted, self->why));
+    return spot_usual(self->pool, self->wanted, place, self->why);
+}
+
+/* A few cached blocks can keep many small pages from being exchanged for a large one. */
+static bool needs_large_pages_beyond_slack(const attempt *self, spot place) {
+    pool *whole = self->pool;
+    return self->wanted->requested >= SMALLEST_LARGE_BLOCK && place.region &&
+           region_has_pages(place.region) &&
+           page_table_missing(&place.region->table, place.start, place.end) &&
+           whole->pages.budget.held + self->wanted->size > target_with(whole, self->wanted);
+}
+
 /* Own and finished blocks, those that turn out to be finished, and new or moved pages. */
 static sluice_status take_usual_spot(attempt *self) {
     spot place;
-    TRY(settle_for(self->pool, self->wanted, self->why));
-    TRY(spot_usual(self->pool, self->wanted, &place, self->why));
+    TRY(find_usual_spot(self, &place));
+    if (needs_large_pages_beyond_slack(self, place) && drain_caches(self->pool, false))
+        TRY(find_usual_spot(self, &place));
     self->has_addresses |= place.region != NULL;
     return take(self, place, READY_ON_OWN_STREAM);
 }
@@ -203,7 +209,6 @@ static sluice_status take_deterministic_tightest_spot(attempt *self) {
 /* clang-format off */
 static step *const paged_steps[] = {
     take_unused_end_of_anothers_block,
-    drain_caches_beyond_slack,
     take_usual_spot,
     take_usual_spot_with_caches_drained,
     take_tightest_spot,

@@ -4,10 +4,13 @@
 
 #include <stdlib.h>
 
-/* There may be hundreds of owners, so all but the first start with few addresses. */
+/* There may be hundreds of owners, so most start with few addresses. The first few tags are usually
+ * the frameworks', which hold nearly everything, and pack best in one region. */
 #define FIRST_SMALL_REGION (256 * MIB)
 #define FIRST_LARGE_REGION (4 * GIB)
-#define UNTAGGED_SMALL_REGION (16 * GIB)
+#define ROOMY_SMALL_REGION (16 * GIB)
+
+enum { ROOMY_ACCOUNTS = 4 };
 
 static bool init_arena(owner *home, arena *added, uint64_t page_size, uint64_t region_size) {
     pool *self = home->pool;
@@ -32,11 +35,11 @@ owner *owner_create(pool *self, account *counted_under) {
     if (!made)
         return NULL;
     made->pool = self;
-    bool is_first = !self->owners;
+    bool is_roomy = counted_under->number < ROOMY_ACCOUNTS && !counted_under->owners;
     if (!init_arena(made, &made->small, self->small_page,
-                    is_first ? UNTAGGED_SMALL_REGION : FIRST_SMALL_REGION) ||
+                    is_roomy ? ROOMY_SMALL_REGION : FIRST_SMALL_REGION) ||
         !init_arena(made, &made->large, self->large_page,
-                    is_first ? self->largest_region : FIRST_LARGE_REGION)) {
+                    is_roomy ? self->largest_region : FIRST_LARGE_REGION)) {
         free_owner(made);
         return NULL;
     }
