@@ -16,7 +16,7 @@ const framework frameworks[FRAMEWORK_COUNT] = {
                               "TensorFlow",
                               "tensorflow",
                               {"tensorflow", "tensorflow_gpu", "tf_nightly"},
-                              "its cuda_malloc_async allocator, or before 2.7 cuda_malloc",
+                              "its cuda_malloc_async allocator, or before 2.7 its cuMemAlloc",
                               {"libtensorflow", "_pywrap_tensorflow"}},
     [FRAMEWORK_PYTORCH] = {"pytorch",
                            "PyTorch",

@@ -202,7 +202,8 @@ void session_adapt_to_tensorflow(void) {
     static atomic_bool has_set_growth;
     const char *chosen = variable_text(variable);
     obstacle ignored;
-    if (!chosen || settings_are_off() || launcher_said(frameworks[FRAMEWORK_TENSORFLOW].name) ||
+    bool is_wanted = chosen || atomic_load(&has_old_tensorflow);
+    if (!is_wanted || settings_are_off() || launcher_said(frameworks[FRAMEWORK_TENSORFLOW].name) ||
         framework_obstacle(FRAMEWORK_TENSORFLOW, SERVE_ALL, &ignored)) {
         if (atomic_exchange(&has_set_growth, false)) /* the script has turned it away since */
             (void)unsetenv(growth);
@@ -211,7 +212,10 @@ void session_adapt_to_tensorflow(void) {
     const char *version = tensorflow_version();
     if (!version || strverscmp(version, "2.7") >= 0)
         return;
-    if (strcmp(chosen, "cuda_malloc") != 0)
+    /* 2.6 crashes with either choice, so it keeps its own allocator, which grows by cuMemAlloc. */
+    if (strverscmp(version, "2.6") >= 0)
+        (void)unsetenv(variable);
+    else if (!chosen || strcmp(chosen, "cuda_malloc") != 0)
         (void)setenv(variable, "cuda_malloc", 1);
     if (!variable_text(growth))
         has_set_growth = setenv(growth, "true", 1) == 0;

@@ -217,10 +217,10 @@ def test_unified_memory_leaves_a_framework_to_the_driver(with_variables, framewo
 def test_the_tensorflows_with_a_broken_async_allocator_get_the_plain_one(
     script, version, is_broken
 ):
-    allocator = "cuda_malloc" if is_broken else "cuda_malloc_async"
+    allocator = {"2.5.0": "cuda_malloc", "2.6.5": None}.get(version, "cuda_malloc_async")
     code = f"""
         block = Framework("tensorflow").plain_alloc(MIB)
-        assert (getenv("TF_GPU_ALLOCATOR"), is_served(block)) == ("{allocator}", {is_broken})
+        assert (getenv("TF_GPU_ALLOCATOR"), is_served(block)) == ({allocator!r}, {is_broken})
         assert getenv("TF_FORCE_GPU_ALLOW_GROWTH") == "true" or not {is_broken}
         assert stats("tensorflow").in_use == {is_broken} * MIB
     """
