@@ -46,8 +46,8 @@ def test_its_async_allocator_is_served(run):
     assert run()[0] == SERVED
 
 
-def test_without_its_pool_it_is_served_through_cumemalloc(run):
-    assert run("--serve=all", DALI_USE_DEVICE_MEM_POOL="0")[0] == SERVED
+def test_without_that_allocator_it_is_served_through_cumemalloc(run):
+    assert run("--serve=all", DALI_USE_CUDA_MALLOC_ASYNC="0")[0] == SERVED
 
 
 def test_it_is_left_alone_if_the_user_asks_for_its_own_pool(run):
