@@ -5,6 +5,8 @@
 #   make test         run the tests; those that need a GPU are skipped without one
 #   make gpu-test     run only those, and count a skip as a failure
 #   make gpu-stress   run eight threads with real kernels for SECONDS, on a GPU
+#   make tensorflow-test  run four real TensorFlows on a simulated card; it downloads 6 GB
+#   make dali-test    run the allocator of real DALI, on a GPU
 #   make soak         run OPERATIONS random calls on a simulated card, in JOBS processes
 #   make mutants      take safeguards out of a copy of the library, and see a test fail for each
 #   make coverage     measure the line coverage of src/
@@ -28,6 +30,7 @@ SECONDS = 120
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all configure product demo test-tools test gpu-test bench bench-least lint install clean
+.PHONY: tensorflow-test dali-test
 .PHONY: bench-jobs examples dist abi gpu-stress soak mutants coverage
 
 all: configure
@@ -60,6 +63,21 @@ gpu-test: all
 gpu-stress: configure
 	cmake --build "$(BUILD)" --parallel $(JOBS) --target stress_tests
 	"$(BUILD)/bin/stress_tests" no_word_is_wrong.vmm.mixed.gpu $(SECONDS)
+
+PYTEST = SLUICE_BUILD="$(BUILD)" scripts/python -B -m pytest -p no:cacheprovider --skip-status=1
+
+tensorflow-test: all
+	@scripts/setup pytest
+	cmake --build "$(BUILD)" --parallel $(JOBS) --target tensorflow_stand_ins
+	scripts/python -B tests/tensorflow/environments.py build-tensorflow
+	SLUICE_TENSORFLOW=build-tensorflow $(PYTEST) tests/tensorflow
+
+build-dali:
+	@scripts/setup pytest
+	scripts/python -m pip install --quiet --no-deps --target $@ nvidia-dali-cuda130==2.4.0
+
+dali-test: all build-dali
+	SLUICE_DALI=build-dali $(PYTEST) tests/dali
 
 soak: configure
 	@scripts/setup python
