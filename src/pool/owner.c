@@ -35,6 +35,7 @@ owner *owner_create(pool *self, account *counted_under) {
     if (!made)
         return NULL;
     made->pool = self;
+    made->smallest_large = self->one_arena ? 0 : SMALLEST_LARGE_BLOCK;
     bool is_roomy = counted_under->number < ROOMY_ACCOUNTS && !counted_under->owners;
     if (!init_arena(made, &made->small, self->small_page,
                     is_roomy ? ROOMY_SMALL_REGION : FIRST_SMALL_REGION) ||
@@ -51,6 +52,21 @@ owner *owner_create(pool *self, account *counted_under) {
     made->small.next = self->arenas;
     self->arenas = &made->large;
     return made;
+}
+
+/* Large pages were sized at first use. If a neighbour or a lower limit has since left a quarter of
+ * the room or less, they would trap too much, so all new blocks go on small pages until half of it
+ * is back. */
+bool owner_adapt_to_capacity(const pool *self, owner *home, uint64_t capacity) {
+    if (!capacity || home->small.kind != ARENA_PAGED || !home->small.is_cached ||
+        self->deterministic || self->large_page < 8 * self->small_page)
+        return false;
+    uint64_t before = home->smallest_large;
+    if (capacity < self->large_page * PAGES_PER_CARD / 4)
+        home->smallest_large = UINT64_MAX;
+    else if (capacity >= self->large_page * PAGES_PER_CARD / 2)
+        home->smallest_large = SMALLEST_LARGE_BLOCK;
+    return home->smallest_large != before;
 }
 
 static bool has_regions(const owner *home) {

@@ -7,6 +7,10 @@
 /* NULL if host memory ran out. */
 owner *owner_create(pool *self, account *counted_under);
 
+/* Reconsiders which arena large blocks go in; `capacity` may be 0, for unknown. True if it changed.
+ */
+bool owner_adapt_to_capacity(const pool *self, owner *home, uint64_t capacity);
+
 /* It must have no region. */
 void owner_destroy(pool *self, owner *empty);
 

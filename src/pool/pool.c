@@ -9,10 +9,7 @@
 #define LARGEST_PAGE (32 * MIB)
 #define LARGEST_RESERVED_PAGE (16 * MIB) /* small blocks lie on these too, and trap more */
 
-enum {
-    PAGES_PER_CARD = 1024, /* so a page is about a thousandth of what can be held */
-    ADDRESSES_PER_BYTE = 8
-};
+enum { ADDRESSES_PER_BYTE = 8 };
 
 static void choose_page_sizes(pool *self) {
     const card *gpu = &self->pages.card;

@@ -43,6 +43,7 @@ sluice_status request_card_free(const pool *self, request *wanted, uint64_t *car
                                 failure *why) {
     TRY(card_free_memory(card_free, why));
     uint64_t most_taken = request_padded_size(wanted) + 2 * self->large_page;
+    wanted->capacity = min_u64(self->pages.budget.limit, self->pages.budget.held + *card_free);
     wanted->near_headroom = excess(*card_free, most_taken) < self->pages.budget.headroom;
     *card_free = excess(*card_free, wanted->card_overstates);
     return SLUICE_OK;

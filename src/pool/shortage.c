@@ -16,7 +16,7 @@ static placement placement_of(const pool *self, const request *wanted) {
                        .fresh = region_least_segment(self, wanted),
                        .unit = self->pages.card.granularity,
                        .padding = wanted->alignment - BLOCK_ALIGNMENT};
-    if (home->kind == ARENA_SEGMENTS && arena_for(self, home->owner, 1) != home)
+    if (home->kind == ARENA_SEGMENTS && arena_for(home->owner, 1) != home)
         place.smallest = SMALLEST_LARGE_BLOCK;
     if (home->kind == ARENA_PAGED) {
         place.unit = home->page_size;

@@ -16,6 +16,8 @@
 /* Driver cost is per page, not per byte, so blocks from this size on lie on larger pages. */
 #define SMALLEST_LARGE_BLOCK MIB
 
+enum { PAGES_PER_CARD = 1024 }; /* so a large page is about a thousandth of what can be held */
+
 typedef enum arena_kind {
     ARENA_PAGED,     /* reservations, with pages that move: the vmm back end */
     ARENA_SEGMENTS,  /* segments from cuMemAlloc: the plain back end */
@@ -66,10 +68,11 @@ typedef struct owner {
     account *account;
     struct owner *next;
     bool paused;
-    bool saved;         /* paused, and its regions' `saved` tables are complete */
-    bool contents_lost; /* a reset freed the host memory that they were saved in */
-    bool ended;         /* its free pages go back at once, and it goes when it is empty */
-    unsigned users;     /* calls that have let go of the lock */
+    bool saved;              /* paused, and its regions' `saved` tables are complete */
+    bool contents_lost;      /* a reset freed the host memory that they were saved in */
+    bool ended;              /* its free pages go back at once, and it goes when it is empty */
+    unsigned users;          /* calls that have let go of the lock */
+    uint64_t smallest_large; /* blocks from this size on go in `large` */
     graph_use graphs;
     arena small, large;
 } owner;
@@ -154,6 +157,7 @@ typedef struct request {
     uint64_t requested;
     uint64_t size, alignment; /* multiples of BLOCK_ALIGNMENT */
     uint64_t card_overstates; /* bytes that the card reported free, and then did not give */
+    uint64_t capacity;        /* what the limit and the card let the pool hold, if that was asked */
     bool near_headroom;       /* serving it may have left the card less than the headroom */
 } request;
 
@@ -166,8 +170,8 @@ static inline bool pool_has_vmm(const pool *self) {
     return self->pages.card.has_vmm;
 }
 
-static inline arena *arena_for(const pool *self, owner *home, uint64_t size) {
-    return size < SMALLEST_LARGE_BLOCK && !self->one_arena ? &home->small : &home->large;
+static inline arena *arena_for(owner *home, uint64_t size) {
+    return size < home->smallest_large ? &home->small : &home->large;
 }
 
 /* A frozen owner's pages stay where they are, free or not. */

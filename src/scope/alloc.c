@@ -51,8 +51,18 @@ static inline sluice_status choose_arena(pool *self, const order *wish, owner *g
         TRY(tag_thread_account(self, wish->default_tag, &wanted->account, why));
     if (wish->sharing)
         return choose_shared_arena(self, wish->sharing, wanted, why);
-    wanted->arena = arena_for(self, home ? home : wanted->account->home, wanted->requested);
+    wanted->arena = arena_for(home ? home : wanted->account->home, wanted->requested);
     return SLUICE_OK;
+}
+
+static sluice_status serve_miss_in_either_arena(pool *self, request *wanted, block **taken,
+                                                failure *why) {
+    sluice_status status = serve_miss(self, wanted, taken, why);
+    owner *home = wanted->arena->owner;
+    if (!owner_adapt_to_capacity(self, home, wanted->capacity) || status != SLUICE_OUT_OF_MEMORY)
+        return status;
+    wanted->arena = arena_for(home, wanted->requested);
+    return serve_miss(self, wanted, taken, why);
 }
 
 static sluice_status serve(pool *self, const order *wish, const driver_scope *scope,
@@ -66,7 +76,8 @@ static sluice_status serve(pool *self, const order *wish, const driver_scope *sc
     TRY(charge(self, wanted, why));
     wanted->cannot_wait = who.state != NOT_CAPTURING;
     block *taken = wish->sharing ? NULL : take_hit(self, wanted);
-    sluice_status status = taken ? SLUICE_OK : serve_miss(self, wanted, &taken, why);
+    sluice_status status =
+        taken ? SLUICE_OK : serve_miss_in_either_arena(self, wanted, &taken, why);
     if (!taken) {
         account_refund(wanted->account, wanted->requested);
         return status;

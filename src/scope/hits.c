@@ -6,7 +6,7 @@
 
 static inline uint64_t take_from_arena(pool *self, timeline *line, account *payer, uint64_t size) {
     request wanted = {.account = payer,
-                      .arena = arena_for(self, payer->home, size),
+                      .arena = arena_for(payer->home, size),
                       .timeline = line,
                       .requested = size,
                       .size = round_up(size, BLOCK_ALIGNMENT),

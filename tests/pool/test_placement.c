@@ -61,6 +61,30 @@ TEST(free_memory_sets_the_page_size, .card = 80 * GIB, .backends = VMM, .streams
     check_page_sizes(4 * MIB);
 }
 
+static uint64_t page_under_a_new_block(stream s) {
+    block item = block_alloc(40 * MIB, s);
+    return sim()->sluice_sim_mapping_at(address_of(item), NULL);
+}
+
+TEST(pages_shrink_while_a_neighbour_has_most_of_the_card, .card = 80 * GIB, .backends = VMM) {
+    stream s = stream_create();
+    CHECK_EQ(page_under_a_new_block(s), 32 * MIB);
+    CHECK(sim()->sluice_sim_neighbour(0, 75 * GIB), "the card is not empty");
+    page_under_a_new_block(s); /* this one finds out */
+    CHECK_EQ(page_under_a_new_block(s), 2 * MIB);
+    CHECK(sim()->sluice_sim_neighbour(0, 0), "the neighbour did not leave");
+    page_under_a_new_block(s);
+    CHECK_EQ(page_under_a_new_block(s), 32 * MIB);
+}
+
+TEST(what_fits_on_small_pages_fits_under_a_lowered_limit, .card = 80 * GIB, .backends = VMM) {
+    stream s = stream_create();
+    block_free(block_alloc(MIB, s));
+    stream_finish(s);
+    CHECK_OK(sluice_configure("limit=42MiB"));
+    CHECK_EQ(page_under_a_new_block(s), 2 * MIB);
+}
+
 /* Leaves a hole of 40 MiB that a request of 42 MiB cannot use: 122 MiB in use, 162 MiB if no page
  * moves. */
 static void outgrow_a_hole(void) {
