@@ -38,6 +38,10 @@ static void unlock_process(void) {
     lock_release(&process.lock);
 }
 
+bool process_is_locked_by_this_thread(void) {
+    return has_process_lock;
+}
+
 bool process_is_closed(void) {
     return atomic_load(&process.phase) != PROCESS_OPEN;
 }

@@ -46,4 +46,7 @@ sluice_status process_configure(const char *options, failure *why);
 sluice_status process_check_open(failure *why);
 bool process_is_closed(void);
 
+/* As it is while the driver is loaded. */
+bool process_is_locked_by_this_thread(void);
+
 #endif
