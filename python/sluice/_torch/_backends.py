@@ -15,6 +15,7 @@ _SECTION = struct.Struct("<4xI16xQQI20x")  # type, offset, size, link
 _SYMBOL = struct.Struct("<I4xQ8x")  # name, value
 _SYMBOL_TABLE = 2
 _DEVICE_TYPE_CUDA = 1
+_HIGHEST_PRIORITY = 255
 
 
 def _symbol_value(image: bytes, name: str) -> int | None:
@@ -46,4 +47,4 @@ class Backends:
     def select(self, address: int) -> None:
         self._current.value = address
         register = self._library["_ZN3c1012SetAllocatorENS_10DeviceTypeEPNS_9AllocatorEh"]
-        register(_DEVICE_TYPE_CUDA, ctypes.c_void_p(address), 0)
+        register(_DEVICE_TYPE_CUDA, ctypes.c_void_p(address), _HIGHEST_PRIORITY)

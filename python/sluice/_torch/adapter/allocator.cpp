@@ -381,7 +381,7 @@ ENTRY_POINT const char *sluice_torch_install(caching::CUDAAllocator *native) try
     if (replaced->initialized()) // C++ code can start CUDA without Python's knowing
         adapter.init(c10::cuda::device_count());
     caching::allocator.store(&adapter);
-    c10::SetAllocator(c10::kCUDA, &adapter);
+    c10::SetAllocator(c10::kCUDA, &adapter, UINT8_MAX); // torch.accelerator looks here
     return nullptr;
 } catch (const c10::Error &error) {
     return (immortal<std::string>() = error.what_without_backtrace()).c_str();

@@ -143,7 +143,7 @@ void fail(const Stream &stream, size_t size, const std::string &cause) {
         observer(device, size, allowed(device), free_on_card);
     // Libraries that retry with a smaller batch look for these first words.
     C10_THROW_ERROR(OutOfMemoryError, c10::str("CUDA out of memory. Tried to allocate ",
-                                               format_size(size), ". ", cause));
+                                               format_size(size), ".\nsluice: ", cause));
 }
 
 } // namespace sluice_torch::room
