@@ -4,6 +4,7 @@
 #include "devices.h"
 #include "messages.h"
 #include "session.h"
+#include "streams.h"
 #include "variables.h"
 
 #include <errno.h>
@@ -78,6 +79,15 @@ static void warn_if_most(int device, uint64_t floor) {
     say(SLUICE_LOG_WARN,
         "most GPU memory went around Sluice on device %d (%s at its peak, against %s served): %s",
         device, size_text(around).text, size_text(served).text, cause);
+}
+
+bool bypass_make_room(CUresult result, int device) {
+    if (result != CUDA_ERROR_OUT_OF_MEMORY)
+        return false;
+    streams_catch_up();
+    size_t released = 0;
+    unsigned flags = SLUICE_KEEP_RESERVED | (streams_may_be_capturing() ? 0 : SLUICE_WAIT);
+    return sluice_trim(device, 0, flags, &released) == SLUICE_OK && released > 0;
 }
 
 /* ---- Counting ---- */

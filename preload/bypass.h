@@ -14,6 +14,10 @@ typedef enum bypass_cause {
     BYPASS_CAUSES
 } bypass_cause;
 
+/* If the driver has run out, gives it Sluice's free pages, as its own pools would. True if it is
+ * worth asking again. */
+bool bypass_make_room(CUresult result, int device);
+
 /* Counts what the driver has served, and enters it in the ledger. */
 void bypass_add(const entry *added, framework_id id, bypass_cause cause);
 void bypass_subtract(const entry *freed);

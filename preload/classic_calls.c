@@ -5,6 +5,7 @@
 #include "caller.h"
 #include "devices.h"
 #include "messages.h"
+#include "relays.h"
 #include "session.h"
 #include "streams.h"
 
@@ -13,6 +14,7 @@ enum { PITCH_ALIGNMENT = 512 };
 typedef struct classic_request {
     framework_id id;
     int device;
+    CUcontext context;  /* NULL for the primary one */
     bypass_cause cause; /* or BYPASS_NONE, to serve it */
 } classic_request;
 
@@ -23,9 +25,10 @@ static bool examine(call_site site, classic_request *wanted) {
         device_of_context(context, &wanted->device) != CUDA_SUCCESS)
         return false;
     wanted->id = caller_framework(site);
+    wanted->context = device_has_primary_context(wanted->device, context) ? NULL : context;
     if (session_leaves_alone(wanted->id) || session_serve(wanted->id) != SERVE_ALL)
         wanted->cause = BYPASS_FRAMEWORK;
-    else if (!device_has_primary_context(wanted->device, context))
+    else if (wanted->context)
         wanted->cause = BYPASS_OTHER_CONTEXT; /* it is to die with that context */
     else
         wanted->cause = streams_may_be_capturing() ? BYPASS_CAPTURE : BYPASS_NONE;
@@ -39,7 +42,7 @@ static CUresult serve(const classic_request *wanted, CUdeviceptr *address, size_
     entry block = {.size = size, .device = wanted->device, .is_classic = true};
     TRY_CUDA(block_take(&block, quiet, wanted->id));
     /* Short of memory, Sluice may have made the stream wait for the block's last user. */
-    CUresult result = REAL(cuStreamSynchronize, quiet);
+    CUresult result = call_beside_captures(real_driver()->cuStreamSynchronize, quiet);
     if (result == CUDA_SUCCESS)
         *address = block.address;
     else
@@ -48,7 +51,11 @@ static CUresult serve(const classic_request *wanted, CUdeviceptr *address, size_
 }
 
 static void count_bypass(const classic_request *wanted, CUdeviceptr address, size_t size) {
-    entry block = {.address = address, .size = size, .device = wanted->device, .is_classic = true};
+    entry block = {.address = address,
+                   .size = size,
+                   .context = wanted->context,
+                   .device = wanted->device,
+                   .is_classic = true};
     bypass_add(&block, wanted->id, wanted->cause);
 }
 
@@ -58,7 +65,10 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
         return REAL(cuMemAlloc_v2, address, size);
     if (wanted.cause == BYPASS_NONE)
         return serve(&wanted, address, size);
-    TRY_CUDA(REAL(cuMemAlloc_v2, address, size));
+    CUresult result = REAL(cuMemAlloc_v2, address, size);
+    if (bypass_make_room(result, wanted.device))
+        result = REAL(cuMemAlloc_v2, address, size);
+    TRY_CUDA(result);
     count_bypass(&wanted, *address, size);
     return CUDA_SUCCESS;
 }
@@ -76,18 +86,24 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t width, s
         *pitch = row;
         return serve(&wanted, address, size);
     }
-    TRY_CUDA(REAL(cuMemAllocPitch_v2, address, pitch, width, height, element_size));
+    CUresult result = REAL(cuMemAllocPitch_v2, address, pitch, width, height, element_size);
+    if (bypass_make_room(result, wanted.device))
+        result = REAL(cuMemAllocPitch_v2, address, pitch, width, height, element_size);
+    TRY_CUDA(result);
     count_bypass(&wanted, *address, *pitch * height);
     return CUDA_SUCCESS;
 }
 
-/* Whoever frees a pool's block this way promises that its work has finished. */
-static CUresult free_served(const entry *block) {
-    if (block->is_classic)
-        return streams_free_after_all_work(block->device, block->address);
+static CUresult free_at_once(const entry *block) {
     CUstream quiet = NULL;
     TRY_CUDA(device_quiet_stream(block->device, &quiet));
     return result_of(sluice_free((void *)(uintptr_t)block->address, quiet));
+}
+
+/* Whoever frees a pool's block this way promises that its work has finished. */
+static CUresult free_served(const entry *block) {
+    return block->is_classic ? streams_free_after_all_work(block->device, block->address)
+                             : free_at_once(block);
 }
 
 CUresult cuMemFree_v2(CUdeviceptr address) {
@@ -101,13 +117,33 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
     return block_settle(&block, session_is_exiting() ? CUDA_SUCCESS : free_served(&block));
 }
 
-/* ---- A reset takes cuMemAlloc's memory with it ---- */
+/* ---- A context's end takes cuMemAlloc's memory with it ---- */
 
-static void lose_to_reset(const entry *block) {
-    if (block->is_served)
-        (void)free_served(block);
-    else
+/* After a fault the wait fails, and no work is left to wait for. */
+static void lose_with_context(const entry *block) {
+    if (!block->is_served)
         bypass_subtract(block);
+    else if (free_served(block) != CUDA_SUCCESS)
+        (void)free_at_once(block);
+}
+
+static void before_destroying(CUcontext context) {
+    int device = 0;
+    if (!session_has_begun() || session_is_exiting() ||
+        device_of_context(context, &device) != CUDA_SUCCESS || context == device_context(device))
+        return;
+    streams_before_context_ends(context);
+    ledger_take_classic(device, context, lose_with_context);
+}
+
+CUresult cuCtxDestroy(CUcontext context) {
+    before_destroying(context);
+    return REAL(cuCtxDestroy, context);
+}
+
+CUresult cuCtxDestroy_v2(CUcontext context) {
+    before_destroying(context);
+    return REAL(cuCtxDestroy_v2, context);
 }
 
 static void before_reset(int device) {
@@ -115,7 +151,8 @@ static void before_reset(int device) {
         return;
     streams_before_reset(device);
     if (!session_is_exiting())
-        ledger_take_classic(device, lose_to_reset);
+        ledger_take_classic(device, NULL, lose_with_context);
+    relays_before_reset(device);
     device_forget_context(device);
 }
 
@@ -136,13 +173,13 @@ CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
     bool is_enabled = result == CUDA_SUCCESS || result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
     int owner = 0;
     int user = 0;
-    if (!is_enabled || !session_is_open() ||
-        session_serve(caller_framework(CALL_SITE)) != SERVE_ALL ||
-        device_of_context(peer, &owner) != CUDA_SUCCESS ||
+    if (!is_enabled || !session_is_open() || device_of_context(peer, &owner) != CUDA_SUCCESS ||
         REAL(cuCtxGetDevice, &user) != CUDA_SUCCESS || !device_is_in_range(user))
         return result;
-    TRY_CUDA(device_open_to_peer(owner, user));
-    return result;
+    if (session_serve(caller_framework(CALL_SITE)) == SERVE_ALL)
+        TRY_CUDA(device_open_to_peer(owner, user));
+    /* On the plain back end, Sluice may have enabled it first. */
+    return device_note_enabled_peer(user, owner) ? CUDA_SUCCESS : result;
 }
 
 static void warn_once(atomic_flag *has_warned, const char *message) {

@@ -4,7 +4,6 @@
 #include "messages.h"
 #include "pools.h"
 #include "session.h"
-#include "variables.h"
 
 enum { FIRST_VERSION_WITH_POOLS = 11020 };
 
@@ -12,8 +11,10 @@ CUresult cuInit(unsigned flags) {
     if (caller_framework(CALL_SITE) == FRAMEWORK_TENSORFLOW)
         session_adapt_to_tensorflow();
     CUresult result = real_driver()->cuInit ? REAL(cuInit, flags) : CUDA_ERROR_NO_DEVICE;
-    if (result == CUDA_SUCCESS && launcher_said(RUN_SUMMARY))
-        (void)session_is_open(); /* so that there is a summary even if nothing is allocated */
+    /* Now, so that there is a summary even if nothing is allocated, and no later call takes the
+     * loader's lock under Sluice's while another thread's constructor wants them the other way. */
+    if (result == CUDA_SUCCESS)
+        (void)session_is_open();
     return result;
 }
 

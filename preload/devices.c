@@ -4,15 +4,14 @@
 
 #include <string.h>
 
-/* Foreign streams that share a relay wait for each other's frees, so there are several. */
-enum { RELAYS = 7, QUIET = RELAYS, OWN_STREAMS };
-
 /* No lock: threads that race do the same twice, and the loser undoes its part. */
 typedef struct device_state {
     _Atomic(CUcontext) context;
     _Atomic uint64_t peers; /* a bit for each device that may reach this one's memory */
     atomic_bool is_serving; /* it has been started, and so have those peers */
-    _Atomic(CUstream) own[OWN_STREAMS];
+    _Atomic(CUstream) quiet;
+    _Atomic uint64_t
+        enabled_peers; /* those whose memory the program has asked to reach from here */
 } device_state;
 
 static device_state devices[MAX_DEVICES];
@@ -32,13 +31,18 @@ static CUresult start_one(int device) {
     return CUDA_SUCCESS;
 }
 
-__attribute__((cold, noinline)) static CUresult start_with_peers(int device) {
-    TRY_CUDA(start_one(device));
+static CUresult start_peers(int device) {
     for (int peer = 0; peer < MAX_DEVICES; peer++)
         if (atomic_load(&devices[device].peers) & device_bit(peer))
             TRY_CUDA(start_one(peer));
-    atomic_store(&devices[device].is_serving, true);
     return CUDA_SUCCESS;
+}
+
+__attribute__((cold, noinline)) static CUresult start_with_peers(int device) {
+    TRY_CUDA(start_one(device));
+    TRY_CUDA(start_peers(device));
+    atomic_store(&devices[device].is_serving, true);
+    return start_peers(device); /* one may have been added meanwhile */
 }
 
 CUresult device_start(int device) {
@@ -48,6 +52,10 @@ CUresult device_start(int device) {
 CUresult device_open_to_peer(int device, int peer) {
     atomic_fetch_or(&devices[device].peers, device_bit(peer));
     return atomic_load(&devices[device].is_serving) ? start_one(peer) : CUDA_SUCCESS;
+}
+
+bool device_note_enabled_peer(int device, int peer) {
+    return !(atomic_fetch_or(&devices[device].enabled_peers, device_bit(peer)) & device_bit(peer));
 }
 
 bool device_has_primary_context(int device, CUcontext context) {
@@ -125,39 +133,42 @@ CUresult device_synchronize(int device) {
     return is_here ? synchronize(callers) : CUDA_SUCCESS;
 }
 
-static void drop_own_stream(int device, CUstream stream) {
+void device_drop_stream(int device, CUstream stream) {
     (void)sluice_detach_stream(device, stream);
     (void)REAL(cuStreamDestroy_v2, stream);
 }
 
-__attribute__((cold, noinline)) static CUresult make_own_stream(int device, size_t which) {
+CUresult device_make_stream(int device, CUstream *made) {
     TRY_CUDA(start_one(device));
     CUcontext context = device_context(device);
     CUcontext callers = NULL;
-    CUstream made = NULL;
     TRY_CUDA(enter(context, &callers));
-    TRY_CUDA(leave(context, callers, REAL(cuStreamCreate, &made, CU_STREAM_NON_BLOCKING)));
-    CUresult result = result_of(sluice_attach_stream(device, made));
-    CUstream none = NULL;
-    if (result != CUDA_SUCCESS ||
-        !atomic_compare_exchange_strong(&devices[device].own[which], &none, made))
-        drop_own_stream(device, made);
+    TRY_CUDA(leave(context, callers, REAL(cuStreamCreate, made, CU_STREAM_NON_BLOCKING)));
+    CUresult result = result_of(sluice_attach_stream(device, *made));
+    if (result != CUDA_SUCCESS)
+        (void)REAL(cuStreamDestroy_v2, *made);
     return result;
 }
 
-static CUresult own_stream(int device, size_t which, CUstream *stream) {
-    if (!atomic_load(&devices[device].own[which]))
-        TRY_CUDA(make_own_stream(device, which));
-    *stream = atomic_load(&devices[device].own[which]);
+CUresult device_quiet_stream(int device, CUstream *quiet) {
+    *quiet = atomic_load(&devices[device].quiet);
+    if (*quiet)
+        return CUDA_SUCCESS;
+    CUstream made = NULL;
+    TRY_CUDA(device_make_stream(device, &made));
+    if (atomic_compare_exchange_strong(&devices[device].quiet, quiet, made))
+        *quiet = made;
+    else
+        device_drop_stream(device, made);
     return CUDA_SUCCESS;
 }
 
-CUresult device_quiet_stream(int device, CUstream *quiet) {
-    return own_stream(device, QUIET, quiet);
-}
-
-CUresult device_relay_stream(int device, CUstream foreign, CUstream *relay) {
-    return own_stream(device, (uintptr_t)foreign % RELAYS, relay);
+CUresult call_beside_captures(CUresult (*call)(CUstream), CUstream stream) {
+    int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    TRY_CUDA(REAL(cuThreadExchangeStreamCaptureMode, &mode));
+    CUresult result = call(stream);
+    (void)REAL(cuThreadExchangeStreamCaptureMode, &mode);
+    return result;
 }
 
 CUresult order_behind(CUstream waiter, CUstream stream, CUcontext context) {
@@ -173,11 +184,12 @@ CUresult order_behind(CUstream waiter, CUstream stream, CUcontext context) {
 }
 
 void device_forget_context(int device) {
-    for (size_t which = 0; which < OWN_STREAMS; which++) {
-        CUstream stream = atomic_exchange(&devices[device].own[which], NULL);
-        if (stream)
-            drop_own_stream(device, stream);
-    }
+    CUstream quiet = atomic_exchange(&devices[device].quiet, NULL);
+    if (quiet)
+        device_drop_stream(device, quiet);
+    atomic_store(&devices[device].enabled_peers, 0);
+    for (int other = 0; other < MAX_DEVICES; other++)
+        atomic_fetch_and(&devices[other].enabled_peers, ~device_bit(device));
     atomic_store(&devices[device].is_serving, false);
     atomic_store(&devices[device].context, NULL);
 }

@@ -38,15 +38,21 @@ bool device_is_plain(int device);
 /* Makes Sluice's memory on `device` reachable from `peer`, now or when the device is started. */
 CUresult device_open_to_peer(int device, int peer);
 
+/* Notes that the program has enabled access from `device` to `peer`. True the first time. */
+bool device_note_enabled_peer(int device, int peer);
+
 /* Waits for all work that may use the device's memory. */
 CUresult device_synchronize(int device);
 
 /* An attached stream that runs no work, for blocks that belong to no stream. */
 CUresult device_quiet_stream(int device, CUstream *quiet);
 
-/* An attached stream that stands in for a stream of another context, whose events and life Sluice
- * should not depend on. */
-CUresult device_relay_stream(int device, CUstream foreign, CUstream *relay);
+/* An attached stream of this library's own. */
+CUresult device_make_stream(int device, CUstream *made);
+void device_drop_stream(int device, CUstream stream);
+
+/* Queries or waits for such a stream, in the mode in which that ruins no capture. */
+CUresult call_beside_captures(CUresult (*call)(CUstream), CUstream stream);
 
 /* Orders what `waiter` does from now on behind what `stream`, of `context`, has queued. */
 CUresult order_behind(CUstream waiter, CUstream stream, CUcontext context);

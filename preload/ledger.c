@@ -87,11 +87,13 @@ bool ledger_take(CUdeviceptr address, entry *taken) {
     return is_there;
 }
 
-static bool take_next_classic(shard *self, int device, size_t *place, entry *taken) {
+static bool take_next_classic(shard *self, int device, CUcontext context, size_t *place,
+                              entry *taken) {
     lock_acquire(&self->lock);
     for (; *place < self->capacity; ++*place) {
         *taken = self->places[*place];
-        if (taken->address && taken->is_classic && taken->device == device)
+        if (taken->address && taken->is_classic && taken->device == device &&
+            taken->context == context)
             break;
     }
     bool is_there = *place < self->capacity;
@@ -101,10 +103,10 @@ static bool take_next_classic(shard *self, int device, size_t *place, entry *tak
     return is_there;
 }
 
-void ledger_take_classic(int device, void (*each)(const entry *taken)) {
+void ledger_take_classic(int device, CUcontext context, void (*each)(const entry *taken)) {
     for (size_t i = 0; i < SHARDS; i++) {
         entry taken;
-        for (size_t place = 0; take_next_classic(&shards[i], device, &place, &taken);)
+        for (size_t place = 0; take_next_classic(&shards[i], device, context, &place, &taken);)
             each(&taken);
     }
 }

@@ -9,6 +9,7 @@ typedef struct entry {
     CUdeviceptr address;
     uint64_t size;
     struct pool_usage *usage; /* of the pool that served it, or NULL */
+    CUcontext context;        /* of a classic one that is not in the primary context, or NULL */
     int device;
     bool is_served;  /* by Sluice; else it went around */
     bool is_classic; /* from cuMemAlloc */
@@ -19,6 +20,6 @@ bool ledger_add(const entry *added);
 
 /* Both remove what they find. */
 bool ledger_take(CUdeviceptr address, entry *taken);
-void ledger_take_classic(int device, void (*each)(const entry *taken));
+void ledger_take_classic(int device, CUcontext context, void (*each)(const entry *taken));
 
 #endif

@@ -1,49 +1,74 @@
 #include "lookup.h"
 
+#include "base/private.h"
 #include "real.h"
-#include "sluice.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
 #include <string.h>
 
-#define WRAPPED_CALLS(X)                                                                           \
-    X(cuGetProcAddress)                                                                            \
-    X(cuGetProcAddress_v2)                                                                         \
-    X(cuInit)                                                                                      \
-    X(cuDriverGetVersion)                                                                          \
-    X(cuDeviceGetAttribute)                                                                        \
-    X(cuMemGetInfo_v2) X(cuMemAlloc_v2) X(cuMemAllocPitch_v2) X(cuMemCreate) X(cuMemRelease)       \
-        X(cuMemFree_v2) X(cuIpcGetMemHandle) X(cuCtxEnablePeerAccess) X(cuStreamDestroy)           \
-            X(cuStreamDestroy_v2) X(cuStreamBeginCapture) X(cuStreamBeginCapture_ptsz)             \
-                X(cuStreamBeginCapture_v2) X(cuStreamBeginCapture_v2_ptsz)                         \
-                    X(cuStreamBeginCaptureToGraph) X(cuStreamBeginCaptureToGraph_ptsz)             \
-                        X(cuStreamEndCapture) X(cuStreamEndCapture_ptsz)                           \
-                            X(cuDevicePrimaryCtxReset) X(cuDevicePrimaryCtxReset_v2)               \
-                                X(cuMemGetDefaultMemPool) X(cuMemGetMemPool) X(cuMemSetMemPool)
-
-/* These are there even if the driver lacks them. */
-#define SUPPLIED_CALLS(X)                                                                          \
-    X(cuMemAllocAsync)                                                                             \
-    X(cuMemAllocAsync_ptsz)                                                                        \
-    X(cuMemAllocFromPoolAsync)                                                                     \
-    X(cuMemAllocFromPoolAsync_ptsz)                                                                \
-    X(cuMemFreeAsync)                                                                              \
-    X(cuMemFreeAsync_ptsz) X(cuDeviceGetDefaultMemPool) X(cuDeviceGetMemPool)                      \
-        X(cuDeviceSetMemPool) X(cuMemPoolCreate) X(cuMemPoolDestroy) X(cuMemPoolSetAttribute)      \
-            X(cuMemPoolGetAttribute) X(cuMemPoolSetAccess) X(cuMemPoolGetAccess)                   \
-                X(cuMemPoolTrimTo)
-
 typedef struct stand_in {
     const char *name;
     void *function;
-    size_t offset; /* in real_calls */
-    bool is_supplied;
+    size_t offset;    /* in real_calls */
+    bool is_supplied; /* it is there even if the driver lacks it */
 } stand_in;
 
-#define WRAPPED(name) {#name, (void *)(name), offsetof(real_calls, name), false},
-#define SUPPLIED(name) {#name, (void *)(name), offsetof(real_calls, name), true},
-static const stand_in stand_ins[] = {WRAPPED_CALLS(WRAPPED) SUPPLIED_CALLS(SUPPLIED){0}};
+#define WRAPPED(name) #name, (void *)(name), offsetof(real_calls, name), false
+#define SUPPLIED(name) #name, (void *)(name), offsetof(real_calls, name), true
+
+/* Every driver call that this library exports. A test checks that. */
+static const stand_in stand_ins[] = {
+    {WRAPPED(cuGetProcAddress)},
+    {WRAPPED(cuGetProcAddress_v2)},
+    {WRAPPED(cuInit)},
+    {WRAPPED(cuDriverGetVersion)},
+    {WRAPPED(cuDeviceGetAttribute)},
+    {WRAPPED(cuMemGetInfo_v2)},
+    {WRAPPED(cuMemAlloc_v2)},
+    {WRAPPED(cuMemAllocPitch_v2)},
+    {WRAPPED(cuMemCreate)},
+    {WRAPPED(cuMemRelease)},
+    {WRAPPED(cuMemFree_v2)},
+    {WRAPPED(cuIpcGetMemHandle)},
+    {WRAPPED(cuCtxEnablePeerAccess)},
+    {WRAPPED(cuStreamDestroy)},
+    {WRAPPED(cuStreamDestroy_v2)},
+    {WRAPPED(cuStreamBeginCapture)},
+    {WRAPPED(cuStreamBeginCapture_ptsz)},
+    {WRAPPED(cuStreamBeginCapture_v2)},
+    {WRAPPED(cuStreamBeginCapture_v2_ptsz)},
+    {WRAPPED(cuStreamBeginCaptureToGraph)},
+    {WRAPPED(cuStreamBeginCaptureToGraph_ptsz)},
+    {WRAPPED(cuStreamEndCapture)},
+    {WRAPPED(cuStreamEndCapture_ptsz)},
+    {WRAPPED(cuDevicePrimaryCtxReset)},
+    {WRAPPED(cuDevicePrimaryCtxReset_v2)},
+    {WRAPPED(cuMemGetDefaultMemPool)},
+    {WRAPPED(cuMemGetMemPool)},
+    {WRAPPED(cuMemSetMemPool)},
+    {WRAPPED(cuStreamWaitEvent)},
+    {WRAPPED(cuStreamWaitEvent_ptsz)},
+    {WRAPPED(cuCtxDestroy)},
+    {WRAPPED(cuCtxDestroy_v2)},
+    {SUPPLIED(cuMemAllocAsync)},
+    {SUPPLIED(cuMemAllocAsync_ptsz)},
+    {SUPPLIED(cuMemAllocFromPoolAsync)},
+    {SUPPLIED(cuMemAllocFromPoolAsync_ptsz)},
+    {SUPPLIED(cuMemFreeAsync)},
+    {SUPPLIED(cuMemFreeAsync_ptsz)},
+    {SUPPLIED(cuDeviceGetDefaultMemPool)},
+    {SUPPLIED(cuDeviceGetMemPool)},
+    {SUPPLIED(cuDeviceSetMemPool)},
+    {SUPPLIED(cuMemPoolCreate)},
+    {SUPPLIED(cuMemPoolDestroy)},
+    {SUPPLIED(cuMemPoolSetAttribute)},
+    {SUPPLIED(cuMemPoolGetAttribute)},
+    {SUPPLIED(cuMemPoolSetAccess)},
+    {SUPPLIED(cuMemPoolGetAccess)},
+    {SUPPLIED(cuMemPoolTrimTo)},
+    {0},
+};
 
 static atomic_bool has_missed_a_call;
 
@@ -62,6 +87,17 @@ static void *real_address(const real_calls *driver, const stand_in *call) {
 
 /* ---- dlsym ---- */
 
+static bool is_backed(const stand_in *call) {
+    const real_calls *driver = real_driver_if_loaded();
+    return real_address(driver, call) || (call->is_supplied && driver->cuInit);
+}
+
+/* A program that asks whether CUDA is there must not find a stand-in with nothing behind it. */
+static void *dlsym_of_absent_call(void *handle, const char *name) {
+    (void)handle;
+    return real_dlsym()(RTLD_NEXT, name);
+}
+
 /* What is not the driver's own, such as another library's wrapper, stays as it is. */
 static void *dlsym_in_library(void *handle, const char *name) {
     const stand_in *call = find_stand_in(name);
@@ -71,40 +107,26 @@ static void *dlsym_in_library(void *handle, const char *name) {
         real_dlsym()(handle, "cuInit") == (void *)driver->cuInit)
         return call->function;
     void *found = real_dlsym()(handle, name);
+    if (found == call->function && !is_backed(call))
+        return dlsym_of_absent_call(handle, name);
     return found && found == its_own ? call->function : found;
 }
 
-/* A program that asks whether CUDA is there must not find a stand-in with nothing behind it. */
-static void *dlsym_of_absent_call(void *handle, const char *name) {
-    (void)handle;
-    return real_dlsym()(RTLD_NEXT, name);
-}
-
-static bool is_in_libsluice(const void *code) {
-    Dl_info caller;
-    Dl_info library;
-    return dladdr(code, &caller) && dladdr((void *)sluice_last_error, &library) &&
-           caller.dli_fbase == library.dli_fbase;
-}
-
-__attribute__((noinline)) static dlsym_function *choose_for_cuda(void *handle, const char *name,
-                                                                 const void *caller) {
+/* libsluice needs the driver's own calls, and may be asking through other wrappers. */
+__attribute__((noinline)) static dlsym_function *choose_for_cuda(void *handle, const char *name) {
     const stand_in *call = find_stand_in(name);
-    if (!call || is_in_libsluice(caller))
+    if (!call || handle == RTLD_NEXT || sluice_private_is_starting())
         return real_dlsym();
-    if (handle != RTLD_DEFAULT && handle != RTLD_NEXT)
+    if (handle != RTLD_DEFAULT)
         return dlsym_in_library;
-    const real_calls *driver = real_driver_if_loaded();
-    bool is_there = real_address(driver, call) || (call->is_supplied && driver->cuInit);
-    return is_there || handle == RTLD_NEXT || !lookup_is_preloaded() ? real_dlsym()
-                                                                     : dlsym_of_absent_call;
+    return is_backed(call) || !lookup_is_preloaded() ? real_dlsym() : dlsym_of_absent_call;
 }
 
 __attribute__((used, visibility("hidden"), no_sanitize("address", "thread", "undefined")))
 dlsym_function *
-lookup_choose_dlsym(void *handle, const char *name, const void *caller) {
+lookup_choose_dlsym(void *handle, const char *name) {
     bool may_be_cuda = name && name[0] == 'c' && name[1] == 'u';
-    return may_be_cuda ? choose_for_cuda(handle, name, caller) : real_dlsym();
+    return may_be_cuda ? choose_for_cuda(handle, name) : real_dlsym();
 }
 
 /* glibc answers RTLD_NEXT and RTLD_DEFAULT for whoever its return address lies in, so dlsym must
@@ -112,7 +134,6 @@ lookup_choose_dlsym(void *handle, const char *name, const void *caller) {
 #if defined(__x86_64__)
 #define DLSYM_BODY                                                                                 \
     ".byte 0xf3, 0x0f, 0x1e, 0xfa\n"                                                               \
-    "mov (%rsp), %rdx\n"                                                                           \
     "sub $24, %rsp\n"                                                                              \
     ".cfi_adjust_cfa_offset 24\n"                                                                  \
     "mov %rdi, (%rsp)\n"                                                                           \
@@ -130,7 +151,6 @@ lookup_choose_dlsym(void *handle, const char *name, const void *caller) {
     ".cfi_adjust_cfa_offset 32\n"                                                                  \
     ".cfi_offset 30, -24\n"                                                                        \
     "stp x0, x1, [sp, 16]\n"                                                                       \
-    "mov x2, x30\n"                                                                                \
     "bl lookup_choose_dlsym\n"                                                                     \
     "mov x16, x0\n"                                                                                \
     "ldp x0, x1, [sp, 16]\n"                                                                       \

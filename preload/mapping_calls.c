@@ -13,11 +13,14 @@ static CUdeviceptr ledger_key(CUmemGenericAllocationHandle handle) {
 
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
                      const CUmemAllocationProp *prop, unsigned long long flags) {
-    TRY_CUDA(REAL(cuMemCreate, handle, size, prop, flags));
+    CUresult result = REAL(cuMemCreate, handle, size, prop, flags);
+    if (!prop || prop->location.type != CU_MEM_LOCATION_TYPE_DEVICE ||
+        !device_is_in_range(prop->location.id) || !session_is_open())
+        return result;
     int device = prop->location.id;
-    if (prop->location.type != CU_MEM_LOCATION_TYPE_DEVICE || !device_is_in_range(device) ||
-        !session_is_open())
-        return CUDA_SUCCESS;
+    if (bypass_make_room(result, device))
+        result = REAL(cuMemCreate, handle, size, prop, flags);
+    TRY_CUDA(result);
     framework_id id = caller_framework(CALL_SITE);
     bypass_add(&(entry){.address = ledger_key(*handle), .size = size, .device = device}, id,
                session_leaves_alone(id) ? BYPASS_FRAMEWORK : BYPASS_MAPPED);

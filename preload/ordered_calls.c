@@ -5,6 +5,7 @@
 #include "devices.h"
 #include "messages.h"
 #include "pools.h"
+#include "relays.h"
 #include "session.h"
 #include "streams.h"
 
@@ -24,7 +25,10 @@ static CUresult ask_driver(const request *wanted) {
 }
 
 static CUresult go_around(const request *wanted, int device, framework_id id, bypass_cause cause) {
-    TRY_CUDA(ask_driver(wanted));
+    CUresult result = ask_driver(wanted);
+    if (bypass_make_room(result, device))
+        result = ask_driver(wanted);
+    TRY_CUDA(result);
     bypass_add(&(entry){.address = *wanted->address, .size = wanted->size, .device = device}, id,
                cause);
     return CUDA_SUCCESS;
@@ -32,7 +36,7 @@ static CUresult go_around(const request *wanted, int device, framework_id id, by
 
 static CUresult take_through_relay(entry *block, const stream_facts *user, framework_id id) {
     CUstream relay = NULL;
-    TRY_CUDA(device_relay_stream(block->device, user->stream, &relay));
+    TRY_CUDA(relay_for(block->device, user, &relay));
     TRY_CUDA(block_take(block, relay, id));
     CUresult result = order_behind(user->stream, relay, device_context(block->device));
     if (result != CUDA_SUCCESS)
@@ -102,7 +106,7 @@ static CUresult free_served(const entry *block, CUstream stream) {
     if (stream_is_capturing(&user))
         return CUDA_ERROR_INVALID_VALUE; /* as the driver says of any memory but a graph's */
     CUstream relay = NULL;
-    TRY_CUDA(device_relay_stream(block->device, stream, &relay));
+    TRY_CUDA(relay_for(block->device, &user, &relay));
     TRY_CUDA(order_behind(relay, stream, user.context));
     return result_of(sluice_free(ptr, relay));
 }

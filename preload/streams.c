@@ -1,15 +1,15 @@
 /* While a capture is open, Sluice has to ask the driver about every stream that it is given. A free
  * must not, so frees on attached streams are put off: until the next allocation, or the moment
- * before a capture ends, when a stream that joined it is still in it. */
+ * before any stream could join or leave a capture. */
 #include "streams.h"
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "devices.h"
 #include "lookup.h"
 #include "messages.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 
 enum { PLACES = 4093, PROBES = 8, MOST_ATTACHED = 512 };
@@ -21,6 +21,7 @@ typedef struct attachment {
 
 typedef struct capture {
     CUstream stream;
+    CUcontext context;
     pthread_t thread;
     int device;
     bool is_announced, makes_its_graph;
@@ -40,13 +41,15 @@ static struct {
     attachment legacy[MAX_DEVICES];
     size_t attached;
     ARRAY(capture) captures;
+    uint64_t warned;        /* a bit for each device that was told of a capture elsewhere */
     ARRAY(CUstream) doomed; /* destroyed by the program, in a capture */
 } watch = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static struct {
     pthread_mutex_t lock; /* taken last; guards `frees` and changes to `captures` */
     late_frees frees;
-    atomic_size_t count, captures;
+    atomic_size_t count; /* put off, and not yet made */
+    atomic_size_t captures;
     atomic_size_t frees_under_way; /* that saw no capture, and must end before one begins */
 } late = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -178,24 +181,25 @@ static bool put_off(late_free due) {
     bool is_put_off = streams_may_be_capturing() && ARRAY_RESERVE(&late.frees, 1);
     if (is_put_off) {
         late.frees.items[late.frees.count++] = due;
-        atomic_store(&late.count, late.frees.count);
+        atomic_fetch_add(&late.count, 1);
     }
     pthread_mutex_unlock(&late.lock);
     return is_put_off;
 }
 
-CUresult stream_free_attached(CUstream stream, CUdeviceptr address) {
-    late_free due = {.address = address, .stream = stream};
+static CUresult free_now_or_later(late_free due) {
     atomic_fetch_add(&late.frees_under_way, 1);
-    bool is_put_off = streams_may_be_capturing() && put_off(due);
-    sluice_status status = is_put_off ? SLUICE_OK : sluice_free((void *)(uintptr_t)address, stream);
+    CUresult result = streams_may_be_capturing() && put_off(due) ? CUDA_SUCCESS : make_free(due);
     atomic_fetch_sub(&late.frees_under_way, 1);
-    return result_of(status);
+    return result;
+}
+
+CUresult stream_free_attached(CUstream stream, CUdeviceptr address) {
+    return free_now_or_later((late_free){.address = address, .stream = stream});
 }
 
 CUresult streams_free_after_all_work(int device, CUdeviceptr address) {
-    late_free due = {.address = address, .device = device};
-    return streams_may_be_capturing() && put_off(due) ? CUDA_SUCCESS : make_free(due);
+    return free_now_or_later((late_free){.address = address, .device = device});
 }
 
 /* The caller has watch.lock, so that no stream in the list is destroyed meanwhile. */
@@ -203,11 +207,11 @@ static void catch_up(void) {
     pthread_mutex_lock(&late.lock);
     late_frees due = late.frees;
     late.frees = (late_frees){0};
-    atomic_store(&late.count, 0);
     pthread_mutex_unlock(&late.lock);
     for (size_t i = 0; i < due.count; i++)
         if (due.items[i].stream || !put_off(due.items[i]))
             (void)make_free(due.items[i]);
+    atomic_fetch_sub(&late.count, due.count);
     free(due.items);
 }
 
@@ -237,6 +241,26 @@ static capture *find_capture(CUstream stream) {
     return NULL;
 }
 
+/* Any device's streams may join. There a stream of this library's own holds the announcement, until
+ * no capture is left. */
+static void warn_other_devices(CUcontext origin) {
+    for (int device = 0; device < MAX_DEVICES; device++) {
+        CUstream quiet = NULL;
+        if (device_context(device) && device_context(device) != origin &&
+            !(watch.warned & device_bit(device)) &&
+            device_quiet_stream(device, &quiet) == CUDA_SUCCESS &&
+            sluice_begin_capture(device, quiet, 0) == SLUICE_OK)
+            watch.warned |= device_bit(device);
+    }
+}
+
+static void lift_warning(int device) {
+    CUstream quiet = NULL;
+    if (watch.warned & device_bit(device) && device_quiet_stream(device, &quiet) == CUDA_SUCCESS)
+        (void)sluice_end_capture(device, quiet);
+    watch.warned &= ~device_bit(device);
+}
+
 void streams_before_capture(CUstream stream, bool makes_its_graph) {
     stream_facts facts;
     if (stream_describe(stream, &facts) != CUDA_SUCCESS || facts.is_capturing)
@@ -245,10 +269,12 @@ void streams_before_capture(CUstream stream, bool makes_its_graph) {
     catch_up();
     if (!find_capture(stream) && ARRAY_RESERVE(&watch.captures, 1)) {
         capture *added = &watch.captures.items[watch.captures.count++];
-        *added = (capture){stream, pthread_self(), facts.device, false, makes_its_graph};
+        *added =
+            (capture){stream, facts.context, pthread_self(), facts.device, false, makes_its_graph};
         count_captures();
         while (atomic_load(&late.frees_under_way) > 0)
-            sched_yield();
+            clock_sleep(10 * MICROSECOND);
+        warn_other_devices(facts.context);
         /* This is refused if an adapter has announced it already, which does as well. */
         added->is_announced = facts.context == device_context(facts.device) &&
                               sluice_begin_capture(facts.device, stream, 0) == SLUICE_OK;
@@ -273,6 +299,8 @@ static void forget_capture(capture *ended) {
     if (ended->is_announced)
         (void)sluice_end_capture(ended->device, ended->stream);
     *ended = watch.captures.items[--watch.captures.count];
+    while (watch.captures.count == 0 && watch.warned)
+        lift_warning(__builtin_ctzll(watch.warned));
     count_captures();
     catch_up();
     destroy_doomed();
@@ -322,12 +350,21 @@ bool streams_before_destroy(CUstream stream) {
     return !must_stay;
 }
 
+void streams_before_context_ends(CUcontext context) {
+    pthread_mutex_lock(&watch.lock);
+    for (size_t i = watch.captures.count; i-- > 0;)
+        if (watch.captures.items[i].context == context)
+            abandon_capture(&watch.captures.items[i]);
+    pthread_mutex_unlock(&watch.lock);
+}
+
 void streams_before_reset(int device) {
     pthread_mutex_lock(&watch.lock);
     catch_up();
     for (size_t i = watch.captures.count; i-- > 0;)
-        if (watch.captures.items[i].device == device)
+        if (device_has_primary_context(device, watch.captures.items[i].context))
             abandon_capture(&watch.captures.items[i]);
+    lift_warning(device);
     size_t cursor = 0;
     for (attachment *each; (each = next_attachment(device, &cursor));)
         detach(each);

@@ -55,6 +55,7 @@ CUresult streams_end_capture(CUstream stream, CUgraph *graph);
 /* False if the stream must outlive a capture that it is in; it is then destroyed later. */
 bool streams_before_destroy(CUstream stream);
 
+void streams_before_context_ends(CUcontext context); /* one that is not primary */
 void streams_before_reset(int device);
 
 #endif

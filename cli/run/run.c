@@ -95,11 +95,7 @@ static sluice_status offer_driver(const char *driver, failure *why) {
         TRY(find_own("sluice/sim", &found, why));
         return add_to_list("LD_LIBRARY_PATH", found.text, ':', AT_FRONT, why);
     }
-    if (!strchr(driver, '/'))
-        (void)snprintf(found.text, sizeof found.text, "%s", driver);
-    else if (!realpath(driver, found.text))
-        return FAIL(why, SLUICE_INVALID_SETTING, "driver: cannot find %s: %m",
-                    text_quote(driver).text);
+    (void)snprintf(found.text, sizeof found.text, "%s", driver);
     return preload(found, why);
 }
 
@@ -130,6 +126,14 @@ static sluice_status make_trace_absolute(settings *values, failure *why) {
     return setting_assign(setting_find(span_of("trace")), values, span_of(absolute), why);
 }
 
+static sluice_status make_driver_absolute(settings *values, failure *why) {
+    path found;
+    if (!realpath(values->driver, found.text))
+        return FAIL(why, SLUICE_INVALID_SETTING, "driver: cannot find %s: %m",
+                    text_quote(values->driver).text);
+    return setting_assign(setting_find(span_of("driver")), values, span_of(found.text), why);
+}
+
 static sluice_status check_trace_folder(const char *trace, failure *why) {
     path folder;
     (void)snprintf(folder.text, sizeof folder.text, "%.*s", (int)(strrchr(trace, '/') + 1 - trace),
@@ -141,21 +145,24 @@ static sluice_status check_trace_folder(const char *trace, failure *why) {
     return SLUICE_OK;
 }
 
-static sluice_status export_settings(const options *parsed, failure *why) {
-    settings values = parsed->values;
-    bool has_trace = values.trace[0] != '\0';
-    if (has_trace && values.trace[0] != '/')
-        TRY(make_trace_absolute(&values, why));
+static sluice_status export_settings(options *parsed, failure *why) {
+    settings *values = &parsed->values;
+    bool has_trace = values->trace[0] != '\0';
+    bool has_driver_path = strchr(values->driver, '/');
+    if (has_trace && values->trace[0] != '/')
+        TRY(make_trace_absolute(values, why));
     if (has_trace)
-        TRY(check_trace_folder(values.trace, why));
-    if (!parsed->from_flags && !has_trace)
+        TRY(check_trace_folder(values->trace, why));
+    if (has_driver_path)
+        TRY(make_driver_absolute(values, why));
+    if (!parsed->from_flags && !has_trace && !has_driver_path)
         return SLUICE_OK;
     char text[SETTINGS_MAX_TEXT + 1];
-    TRY(settings_write(&values, values.given, text, why));
+    TRY(settings_write(values, values->given, text, why));
     return set_variable("SLUICE", text, why);
 }
 
-static sluice_status prepare(const options *parsed, bool has_summary, failure *why) {
+static sluice_status prepare(options *parsed, bool has_summary, failure *why) {
     const settings *values = &parsed->values;
     path found;
     if (find_conflict(values, why) == CONFLICT_EVERYWHERE)

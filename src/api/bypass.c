@@ -10,6 +10,10 @@ sluice_status sluice_private_get_settings(settings *values) {
     return report(process_get_settings(values, &why), &why);
 }
 
+bool sluice_private_is_starting(void) {
+    return process_is_locked_by_this_thread();
+}
+
 void sluice_private_log(sluice_log_level level, const char *message) {
     log_message(level, "%s", message);
 }

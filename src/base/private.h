@@ -9,6 +9,9 @@
 /* The settings in effect. It does not start CUDA. */
 sluice_status sluice_private_get_settings(settings *values);
 
+/* Whether this thread is in the library's start, where it loads the driver and finds its calls. */
+bool sluice_private_is_starting(void);
+
 void sluice_private_log(sluice_log_level level, const char *message);
 
 /* What the driver has served on one device, around Sluice. */

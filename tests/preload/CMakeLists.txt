@@ -24,18 +24,19 @@ add_stand_in(preload_jax xla_cuda_plugin driver_user.c sluice_sim -Wl,-z,relro,-
 add_stand_in(preload_tensorflow libtensorflow_framework driver_user.c sluice_sim -Wl,-z,lazy)
 
 # Linked before the C library, the preload library acts as if it were preloaded.
-foreach(suite around captures)
+foreach(suite around captures contexts)
   add_executable(test_preload_${suite} test_${suite}.c)
   target_link_libraries(test_preload_${suite} PRIVATE sim_harness -Wl,--no-as-needed sluice_preload sluice)
 endforeach()
 
 set(simulator ${PROJECT_BINARY_DIR}/sim/13.0)
-foreach(suite late around captures)
+foreach(suite late around captures contexts)
   add_test(NAME preload.${suite} COMMAND test_preload_${suite} ${simulator}/libcuda.so.1)
   set_tests_properties(preload.${suite} PROPERTIES ENVIRONMENT
                        "LD_LIBRARY_PATH=${simulator};SLUICE=headroom=0,control=false")
 endforeach()
 
 if(NOT SLUICE_SANITIZE)
+  add_stand_in(preload_wrapper libwrapper dlsym_wrapper.c ${CMAKE_DL_LIBS})
   add_pytest(preload.launcher tests/preload)
 endif()

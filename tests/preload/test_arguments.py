@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,51 @@ def test_a_trace_stays_where_the_launcher_was_started(tmp_path):
     inner = f"cd / && {BUILD}/bin/sluice config --json"
     result = sluice("run", "sh", "-c", inner, cwd=folder, SLUICE="trace=%p.csv")
     assert json.loads(result.stdout)["trace"]["value"] == f"{tmp_path}/100%% a,b/%p.csv"
+
+
+ALLOCATE = """
+import ctypes, os
+os.chdir("/")
+cuda, context, block = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p(), ctypes.c_uint64()
+cuda.cuInit(0)
+cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+cuda.cuCtxSetCurrent(context)
+cuda.cuMemAllocAsync(ctypes.byref(block), ctypes.c_size_t(1024), None)
+"""
+
+
+def expect_to_be_served(driver, **keywords):
+    flags = ["--summary", "--control=false", "--driver", driver]
+    result = sluice("run", *flags, sys.executable, "-IS", "-c", ALLOCATE, **keywords)
+    assert "served 1 allocation," in result.stderr
+
+
+def test_a_relative_driver_is_found_after_a_change_of_folder():
+    expect_to_be_served("11.2/libcuda.so.1", cwd=BUILD / "sim")
+
+
+def test_the_users_own_dlsym_may_come_first():
+    expect_to_be_served("sim", LD_PRELOAD=str(BUILD / "tests/preload/libwrapper.so"))
+
+
+def test_no_driver_call_is_found_where_there_is_no_driver():
+    code = "import ctypes; print(hasattr(ctypes.CDLL(None), 'cuInit'))"
+    assert sluice("run", sys.executable, "-IS", "-c", code).stdout == "False\n"
+
+
+def test_dlsym_gives_every_stand_in_that_a_link_would():
+    library = BUILD / "lib/libsluice_preload.so"
+    listing = subprocess.check_output(["nm", "-D", "--defined-only", library], text=True)
+    names = [name for name in listing.split() if name.startswith("cu")]
+    code = """
+import ctypes, sys
+libraries = [ctypes.CDLL(name) for name in ("libcuda.so.1", "libsluice_preload.so")]
+addresses = lambda name: {ctypes.cast(each[name], ctypes.c_void_p).value for each in libraries}
+print([name for name in sys.argv[1:] if len(addresses(name)) != 1])
+"""
+    result = sluice("run", "--driver=sim", sys.executable, "-IS", "-c", code, *names)
+    assert len(names) > 40
+    assert (result.stdout, result.stderr) == ("[]\n", "")
 
 
 def copy_to(prefix):

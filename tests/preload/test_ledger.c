@@ -34,7 +34,7 @@ static void cross_off_classic(const entry *taken) {
 }
 
 static void reset(void) {
-    ledger_take_classic(1, cross_off_classic);
+    ledger_take_classic(1, NULL, cross_off_classic);
     for (const entry *each = model; each < model + ADDRESSES; each++)
         EXPECT("reset", !each->address || !each->is_classic || each->device != 1);
 }
