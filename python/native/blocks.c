@@ -51,19 +51,28 @@ typedef struct block_owner {
     PyObject *keeps; /* what keeps the stream alive */
 } block_owner;
 
-static PyObject *new_owner(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
+static PyObject *owner_type;
+
+PyObject *own_block(void *ptr, sluice_stream stream, PyObject *keeps) {
+    block_owner *owner = PyObject_New(block_owner, (PyTypeObject *)owner_type);
+    if (!owner) {
+        WITHOUT_GIL(sluice_free(ptr, stream));
+        return NULL;
+    }
+    owner->ptr = ptr;
+    owner->stream = stream;
+    owner->keeps = Py_NewRef(keeps);
+    return &owner->base;
+}
+
+static PyObject *new_owner(PyTypeObject *Py_UNUSED(type), PyObject *arguments,
+                           PyObject *Py_UNUSED(keywords)) {
     void *ptr = NULL;
     void *stream = NULL;
     PyObject *keeps = NULL;
     if (!PyArg_ParseTuple(arguments, "O&O&O:Owner", to_address, &ptr, to_address, &stream, &keeps))
         return NULL;
-    block_owner *owner = PyObject_New(block_owner, type);
-    if (!owner)
-        return NULL;
-    owner->ptr = ptr;
-    owner->stream = stream;
-    owner->keeps = Py_NewRef(keeps);
-    return &owner->base;
+    return own_block(ptr, stream, keeps);
 }
 
 /* An object can die while an exception is on its way up. */
@@ -100,8 +109,7 @@ static PyMethodDef methods[] = {{"allocate", allocate, METH_VARARGS, NULL},
                                 {0}};
 
 bool add_blocks(PyObject *module) {
-    PyObject *owner_type = PyType_FromSpec(&owner_spec);
-    bool added = PyModule_AddObjectRef(module, "Owner", owner_type) == 0;
-    Py_XDECREF(owner_type);
-    return added && PyModule_AddFunctions(module, methods) == 0;
+    owner_type = PyType_FromSpec(&owner_spec);
+    return PyModule_AddObjectRef(module, "Owner", owner_type) == 0 &&
+           PyModule_AddFunctions(module, methods) == 0;
 }

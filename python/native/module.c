@@ -119,8 +119,8 @@ static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "sluice._nativ
 
 PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
-    if (module && add_errors(module) && add_blocks(module) && add_out_of_memory(module) &&
-        add_setup(module) && add_traces(module) &&
+    if (module && add_errors(module) && add_blocks(module) && add_cupy(module) &&
+        add_out_of_memory(module) && add_setup(module) && add_traces(module) &&
         PyModule_AddIntConstant(module, "WAIT", SLUICE_WAIT) == 0 &&
         PyModule_AddIntConstant(module, "KEEP_RESERVED", SLUICE_KEEP_RESERVED) == 0 &&
         PyModule_AddStringConstant(module, "VERSION", SLUICE_VERSION) == 0)

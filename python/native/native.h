@@ -31,9 +31,13 @@ PyObject *text_or_none(const char *text);
 sluice_status allocate_or_collect(void **ptr, size_t size, int device, sluice_stream stream,
                                   const char *tag);
 
+/* An Owner, which frees the block when it dies and holds `keeps` until then. */
+PyObject *own_block(void *ptr, sluice_stream stream, PyObject *keeps);
+
 /* Each adds its part to the module, or fails with an exception set. */
 bool add_errors(PyObject *module);
 bool add_blocks(PyObject *module);
+bool add_cupy(PyObject *module);
 bool add_out_of_memory(PyObject *module);
 bool add_setup(PyObject *module);
 bool add_traces(PyObject *module);

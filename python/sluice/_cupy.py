@@ -47,17 +47,20 @@ def _attach_default_stream(device: int) -> None:
     _attached_devices.add(device)
 
 
-def _out_of_memory(size: int, device: int, cause: Exception) -> Exception:
+def _refuse(size: int, device: int, report: str) -> Any:
+    """Raises CuPy's error, unless collecting garbage has abandoned blocks that may make room."""
+    if _any_stream.abandoned and not get_current_stream(device).is_capturing():
+        return _allocate_on_any_stream(size, device)
     counters = _native.stats(device, None)
-    error: Exception = cupy.cuda.memory.OutOfMemoryError(
-        size, counters["in_use"], counters["limit"]
-    )
-    error.args = (f"{error} {cause}",)
-    return error
+    error = cupy.cuda.memory.OutOfMemoryError(size, counters["in_use"], counters["limit"])
+    error.args = (f"{error} {report}",)
+    try:
+        raise error from None
+    finally:
+        del error  # or its traceback, and the arrays there, would wait for a collection
 
 
-def _allocate(size: int) -> Any:
-    device = getDevice()
+def _allocate_on_any_stream(size: int, device: int) -> Any:
     stream = get_current_stream(device)
     handle = stream.ptr
     if device not in _started_devices:
@@ -67,9 +70,7 @@ def _allocate(size: int) -> Any:
     try:
         ptr = _native.allocate(size, device, handle, _TAG)
     except _native.OutOfMemoryError as cause:
-        if _any_stream.abandoned and not stream.is_capturing():  # by the garbage collection
-            return _allocate(size)
-        raise _out_of_memory(size, device, cause) from None
+        return _refuse(size, device, str(cause))
     # The default streams, 0 to 2, never die.
     if handle > 2 and isinstance(stream, ExternalStream):
         owner: object = _ExternalOwner(ptr, device, stream)
@@ -78,6 +79,19 @@ def _allocate(size: int) -> Any:
     if handle == 0 and device not in _attached_devices:
         _attach_default_stream(device)
     return MemoryPointer(UnownedMemory(ptr, size, owner, device), 0)
+
+
+_allocate = _native.cupy_allocator(
+    getDevice,
+    get_current_stream,
+    cupy.cuda.Stream.null,
+    _attached_devices,
+    _any_stream.abandoned,
+    UnownedMemory,
+    MemoryPointer,
+    _allocate_on_any_stream,
+    _refuse,
+)
 
 
 class _Pool(cupy.cuda.MemoryPool):  # type: ignore[misc]

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from os import PathLike
 from typing import Any
 
@@ -39,6 +39,23 @@ def allocate(size: int, device: int, stream: int, default_tag: str, /) -> int:
     """Before it raises OutOfMemoryError, it collects garbage."""
 
 def attach_stream(device: int, stream: int, /) -> None: ...
+def cupy_allocator(
+    get_device: Callable[[], int],
+    get_stream: Callable[[int], object],
+    default_stream: object,
+    attached: set[int],
+    abandoned: Sized,
+    memory: type,
+    pointer: type,
+    slow: Callable[[int, int], Any],
+    refuse: Callable[[int, int, str], Any],
+    /,
+) -> Callable[[int], Any]:
+    """Serves the default stream of the attached devices, while no block is abandoned.
+
+    It passes any other size and device to `slow`, and with the report to `refuse` if out of memory.
+    """
+
 def free(ptr: int, stream: int, /) -> None: ...
 def record_stream(ptr: int, stream: int, /) -> None: ...
 

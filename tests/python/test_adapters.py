@@ -166,7 +166,7 @@ def test_the_launcher_gives_the_same_adapters():
     assert "sluice" not in sys.modules
     import cupy
 
-    assert cupy.cuda.get_allocator().__module__ == "sluice._cupy"
+    assert cupy.cuda.get_allocator() is sys.modules["sluice._cupy"]._allocate
     assert use_every_framework() == ([4 * MIB] * 3, 64 * MIB)
     sys.modules["sluice"].install(limit="32MiB")
     assert sys.modules["sluice"].stats().limit == 32 * MIB

@@ -41,7 +41,8 @@ class ExternalStream(Stream):
     pass
 
 
-_state = SimpleNamespace(stream=Stream(0), allocator=None)
+Stream.null = Stream(0)
+_state = SimpleNamespace(stream=Stream.null, allocator=None)
 
 
 def get_current_stream(device):
