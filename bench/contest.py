@@ -45,7 +45,7 @@ class Job:
 
     @property
     def twin_is_dear(self) -> bool:
-        """Then it runs only if Sluice's results differ from stock's, to tell whose fault that is."""
+        """Then it runs only if Sluice's results differ, to tell whether stock's do too."""
         return self.stock_gib > 30
 
     def goes_after(self, side: str) -> tuple[str, ...]:
