@@ -85,9 +85,8 @@ bool bypass_make_room(CUresult result, int device) {
     if (result != CUDA_ERROR_OUT_OF_MEMORY)
         return false;
     streams_catch_up();
-    size_t released = 0;
     unsigned flags = SLUICE_KEEP_RESERVED | (streams_may_be_capturing() ? 0 : SLUICE_WAIT);
-    return sluice_trim(device, 0, flags, &released) == SLUICE_OK && released > 0;
+    return sluice_trim(device, 0, flags, NULL) == SLUICE_OK; /* another thread may have made it */
 }
 
 /* ---- Counting ---- */

@@ -5,7 +5,6 @@
 #include "devices.h"
 
 #include <pthread.h>
-#include <stdlib.h>
 
 enum { MOST_RELAYS = 256 }; /* of a device */
 
@@ -16,7 +15,7 @@ typedef struct relay {
 } relay;
 
 typedef struct relay_list {
-    relay *items; /* room for the most */
+    relay items[MOST_RELAYS];
     size_t count;
 } relay_list;
 
@@ -28,26 +27,22 @@ static bool stands_for(const relay *self, const stream_facts *foreign) {
            (foreign->stream != CU_STREAM_PER_THREAD || pthread_equal(self->thread, pthread_self()));
 }
 
-static relay *find_usable(const relay_list *list, const stream_facts *foreign) {
+/* Its place, which is the count if a new one is needed. */
+static size_t find_usable(const relay_list *list, const stream_facts *foreign) {
     for (size_t i = 0; i < list->count; i++)
         if (stands_for(&list->items[i], foreign))
-            return &list->items[i];
+            return i;
     for (size_t i = 0; i < list->count; i++)
         if (call_beside_captures(real_driver()->cuStreamQuery, list->items[i].own) == CUDA_SUCCESS)
-            return &list->items[i];
-    bool is_full = list->count == MOST_RELAYS;
-    return is_full ? &list->items[(uintptr_t)foreign->stream % (MOST_RELAYS - 1)] : NULL;
+            return i;
+    return list->count < MOST_RELAYS ? list->count : (uintptr_t)foreign->stream % (MOST_RELAYS - 1);
 }
 
 static CUresult choose(int device, const stream_facts *foreign, CUstream *found) {
     relay_list *list = &lists[device];
-    if (!list->items)
-        list->items = calloc(MOST_RELAYS, sizeof *list->items);
-    if (!list->items)
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    relay *chosen = find_usable(list, foreign);
-    if (!chosen) {
-        chosen = &list->items[list->count];
+    size_t place = find_usable(list, foreign);
+    relay *chosen = &list->items[place];
+    if (place == list->count) {
         TRY_CUDA(device_make_stream(device, &chosen->own));
         list->count++;
     }
