@@ -206,7 +206,7 @@ def test_cupy_streams_that_die_and_graphs():
         assert (result == 42).all()
 
 
-@isolated(needs=["numba", "cupy"], process="numba")
+@isolated(needs=["numba", "cupy"])
 def test_numba_frees_behind_every_stream():
     import cupy
     import numpy
@@ -236,7 +236,7 @@ def test_numba_frees_behind_every_stream():
         del others, target
 
 
-@isolated(needs=["numba", "cupy"], process="numba")
+@isolated(needs=["numba"])
 def test_numba_cleanup_and_reset():
     import sluice
     from numba import cuda
