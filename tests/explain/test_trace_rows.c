@@ -295,7 +295,7 @@ TEST(rows_are_in_order_on_a_coarse_clock, .card = CARD, .backends = VMM, .stream
 TEST(a_trace_of_the_first_release_is_still_read, .card = CARD, .backends = VMM,
      .streams = UNATTACHED, .bare = true) {
     replayed read = read_for_replay(SAMPLE_TRACE);
-    CHECK_LE(9 * MIB + 1000, read.peak_in_use);
-    CHECK_LE(read.peak_in_use, 9 * MIB + 1000 + 4096);
+    CHECK_EQ(read.peak_in_use, 9 * MIB + 1000); /* of device 0 */
+    CHECK_EQ(read.events, 5);
     CHECK(read.live_at_end == 1 && read.failed_allocations == 1, "rows are missing");
 }
