@@ -15,7 +15,7 @@ BATCH, LENGTH = 8, 512
 STEPS = 24
 # A step is several updates, so that dispatch runs ahead of the GPU as it does in a real loop.
 UPDATES_PER_STEP = 5
-EAGER_ROUNDS_PER_STEP = 200
+EAGER_ROUNDS_PER_STEP = 50
 
 Tree = Any
 
