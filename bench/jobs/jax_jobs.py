@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+import numpy as np  # type: ignore[import-not-found, unused-ignore]
 from player import Figures, Steps
 
 LAYERS, WIDTH, HEADS, WORDS = 6, 512, 8, 4096
