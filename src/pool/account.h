@@ -11,7 +11,8 @@
 enum { MAX_ACCOUNTS = 1024 };
 
 /* Caches use the atomic fields without the pool's lock, which guards the rest. An account is never
- * freed: when its tag is forgotten, it waits for another. */
+ * freed: when its tag is forgotten, it waits for another. With no limit, `in_use` and
+ * `allocations` lack what caches have not reported. */
 typedef struct account {
     _Atomic uint64_t generation; /* rises when the tag is forgotten */
     _Atomic uint64_t in_use, peak, allocations, largest;
@@ -27,9 +28,11 @@ typedef struct account {
     char name[SLUICE_MAX_TAG_LENGTH + 1]; /* empty in account 0, and in a waiting one */
 } account;
 
+/* `value` may be negative, while caches have not reported. */
 static inline void raise_to(_Atomic uint64_t *highest, uint64_t value) {
     uint64_t known = atomic_load_explicit(highest, memory_order_relaxed);
-    while (known < value && !atomic_compare_exchange_weak(highest, &known, value)) {
+    while ((int64_t)known < (int64_t)value &&
+           !atomic_compare_exchange_weak(highest, &known, value)) {
     }
 }
 
@@ -51,12 +54,9 @@ static inline void account_refund(account *self, uint64_t size) {
         atomic_fetch_sub(&self->in_use, size);
 }
 
-/* Once a charged request has been served. */
-static inline void account_note_allocation(account *self, uint64_t size) {
-    if (self->number == 0)
-        return;
-    atomic_fetch_add_explicit(&self->allocations, 1, memory_order_relaxed);
-    raise_to(&self->peak, atomic_load_explicit(&self->in_use, memory_order_relaxed));
+/* `unreported` is what the caller's cache knows to be in use beside `in_use`. */
+static inline void account_raise_peaks(account *self, uint64_t size, uint64_t unreported) {
+    raise_to(&self->peak, atomic_load_explicit(&self->in_use, memory_order_relaxed) + unreported);
     raise_to(&self->largest, size);
 }
 

@@ -64,6 +64,34 @@ static inline void count(cache *self, uint64_t change) {
         report(self);
 }
 
+static void report_to_account(shelf *from, account *payer) {
+    atomic_fetch_add(&payer->in_use, atomic_exchange(&from->unreported_bytes, 0));
+    atomic_fetch_add(&payer->allocations, from->unreported_allocations);
+    from->unreported_allocations = 0;
+}
+
+void cache_report_to_accounts(cache *self) {
+    for (unsigned number = 1; number < self->shelf_bound; number++) {
+        if (self->shelves[number])
+            report_to_account(self->shelves[number], self->accounts[number]);
+    }
+}
+
+/* False, with nothing changed, if it would pass the tag's limit. `change` may be negative. */
+static inline bool count_under_tag(shelf *own, account *payer, uint64_t change) {
+    if (UNLIKELY(atomic_load_explicit(&payer->limit, memory_order_relaxed))) {
+        if ((int64_t)change > 0)
+            return account_charge(payer, change);
+        account_refund(payer, -change);
+        return true;
+    }
+    uint64_t bytes = atomic_load_explicit(&own->unreported_bytes, memory_order_relaxed) + change;
+    atomic_store_explicit(&own->unreported_bytes, bytes, memory_order_relaxed);
+    if (UNLIKELY(bytes + MOST_UNREPORTED > 2 * MOST_UNREPORTED))
+        report_to_account(own, payer);
+    return true;
+}
+
 uint64_t cache_alloc(cache *self, CUstream stream, uint64_t requested, account *payer,
                      uint64_t generation) {
     uint64_t address = 0;
@@ -72,7 +100,7 @@ uint64_t cache_alloc(cache *self, CUstream stream, uint64_t requested, account *
     block_id *stack = own ? stack_for(own, requested) : NULL;
     if (LIKELY(stack && *stack && self->stream == stream &&
                atomic_load_explicit(&payer->generation, memory_order_relaxed) == generation &&
-               account_charge(payer, requested))) {
+               (!payer->number || count_under_tag(own, payer, requested)))) {
         block *item = &self->store->blocks[*stack];
         *stack = item->next_in_cache;
         self->bytes -= item->size;
@@ -82,7 +110,10 @@ uint64_t cache_alloc(cache *self, CUstream stream, uint64_t requested, account *
         address = item->start;
         remember(self, item);
         count(self, requested);
-        account_note_allocation(payer, requested);
+        if (payer->number) {
+            own->unreported_allocations++;
+            account_raise_peaks(payer, requested, cache_unreported_of(self, payer));
+        }
         tally_note_allocation(&self->tally, requested,
                               usage_known(self->usage) + tally_in_use(&self->tally));
     }
@@ -104,7 +135,8 @@ bool cache_free(cache *self, CUstream stream, uint64_t address) {
         const block *freed = place->block;
         count(self, -(uint64_t)freed->requested);
         if (freed->account)
-            account_refund(self->accounts[freed->account], freed->requested);
+            count_under_tag(self->shelves[freed->account], self->accounts[freed->account],
+                            -(uint64_t)freed->requested);
     }
     lock_release(&self->lock);
     return taken;
@@ -177,6 +209,7 @@ block_id cache_empty(cache *self, bool close) {
         if (self->shelves[number])
             empty_shelf(self, self->shelves[number], &list);
     }
+    cache_report_to_accounts(self);
     if (close && self->stream) {
         self->stream = NULL;
         report(self);

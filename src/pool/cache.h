@@ -24,6 +24,10 @@ typedef struct lent_block {
 
 /* One account's cached blocks: a stack for each exact size. */
 typedef struct shelf {
+    /* Not yet added to the account, so that threads under one tag write nothing in common. The
+     * bytes stay within MOST_UNREPORTED of zero, and are 0 under a limit. */
+    _Atomic uint64_t unreported_bytes;
+    uint64_t unreported_allocations;
     block_id newest[CACHE_SIZES];
 } shelf;
 
@@ -56,6 +60,14 @@ bool cache_free(cache *self, CUstream stream, uint64_t address);
 
 /* The rest is for holders of the pool's lock. */
 
+/* With the cache's lock held too: brings every account up to date. */
+void cache_report_to_accounts(cache *self);
+
+static inline uint64_t cache_unreported_of(const cache *self, const account *payer) {
+    const shelf *own = self ? self->shelves[payer->number] : NULL;
+    return own ? atomic_load_explicit(&own->unreported_bytes, memory_order_relaxed) : 0;
+}
+
 /* Makes a live block known to the cache, if there is the memory. Its stamp is 0 or of the cache's
  * timeline. */
 void cache_lend(cache *self, block *live);
@@ -66,8 +78,9 @@ bool cache_recall(cache *self, block *lent);
 /* Stores a block that the pool has counted as freed. False if the cache is full. */
 bool cache_keep(cache *self, block *freed);
 
-/* Takes every block out, as a list linked by `next_in_cache`. `close` also forgets the lent ones,
- * so that every call goes through the pool until that lends or gives it a block again. */
+/* Takes every block out, as a list linked by `next_in_cache`, and reports to the accounts. `close`
+ * also forgets the lent ones, so that every call goes through the pool until that lends or gives it
+ * a block again. */
 block_id cache_empty(cache *self, bool close);
 
 #endif

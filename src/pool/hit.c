@@ -49,7 +49,11 @@ void hand_out(pool *self, const request *wanted, block *taken) {
     tally_add(&self->usage.direct, wanted->requested);
     tally_note_allocation(&self->usage.direct, wanted->requested,
                           usage_known(&self->usage) + (own ? tally_in_use(&own->tally) : 0));
-    account_note_allocation(wanted->account, wanted->requested);
+    account *payer = wanted->account;
+    if (payer->number) {
+        atomic_fetch_add_explicit(&payer->allocations, 1, memory_order_relaxed);
+        account_raise_peaks(payer, wanted->requested, cache_unreported_of(own, payer));
+    }
     cache *lender = cache_for(self, wanted->timeline, wanted->arena, taken->size);
     if (lender)
         cache_lend(lender, taken);

@@ -115,7 +115,16 @@ static unsigned account_of(const pool *self, const region *home) {
     return is_shared ? home->lowest->account : owner_of(home)->account->number;
 }
 
+void update_accounts(pool *self) {
+    for (unsigned number = 1; number <= self->streams.count; number++) {
+        if (cache_of(self, number))
+            cache_report_to_accounts(cache_of(self, number));
+    }
+}
+
 void read_account_stats(pool *self, sluice_stats *by_account) {
+    lock_caches(self);
+    update_accounts(self);
     for (unsigned number = 0; number < self->account_count; number++) {
         const account *each = self->accounts[number];
         by_account[number] = (sluice_stats){.peak_in_use = atomic_load(&each->peak),
@@ -125,7 +134,6 @@ void read_account_stats(pool *self, sluice_stats *by_account) {
                                             .failures = each->failures};
     }
     by_account[0].held = self->pages.spare_bytes;
-    lock_caches(self);
     for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
         walk_region(self, each, &by_account[account_of(self, each)], by_account);
     }
@@ -159,6 +167,7 @@ void pool_reset_peaks(pool *self) {
         if (each)
             each->tally.peak = each->tally.largest = 0;
     }
+    update_accounts(self);
     for (unsigned number = 1; number < self->account_count; number++) {
         atomic_store(&self->accounts[number]->peak, atomic_load(&self->accounts[number]->in_use));
         atomic_store(&self->accounts[number]->largest, 0);

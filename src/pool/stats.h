@@ -13,4 +13,7 @@ void read_account_stats(pool *self, sluice_stats *by_account);
 void lock_caches(const pool *self);
 void unlock_caches(const pool *self);
 
+/* With the caches locked: adds to the accounts what they have not reported. */
+void update_accounts(pool *self);
+
 #endif

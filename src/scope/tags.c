@@ -148,8 +148,12 @@ sluice_status tag_set_limit(pool *self, const char *name, uint64_t limit, failur
     lock_acquire(&self->lock);
     account *opened = NULL;
     sluice_status status = open_account(self, name, &opened, why);
-    if (status == SLUICE_OK)
+    if (status == SLUICE_OK) {
+        lock_caches(self); /* under a limit, in use must be exact */
+        update_accounts(self);
         atomic_store(&opened->limit, limit);
+        unlock_caches(self);
+    }
     lock_release(&self->lock);
     return status;
 }

@@ -61,6 +61,26 @@ TEST(a_call_may_name_a_tag_for_a_thread_without_one, .card = 64 * MIB, .backends
     CHECK(!ptr, "a failed call left a pointer");
 }
 
+TEST(a_limit_counts_the_blocks_that_caches_handed_out_before_it, .card = 64 * MIB,
+     .backends = VMM | PLAIN, .streams = ATTACHED) {
+    stream s = stream_create();
+    block blocks[8];
+    for (int round = 0; round < 2; round++) {
+        for (size_t i = 0; i < COUNT_OF(blocks); i++)
+            blocks[i] = tagged_block("a", KIB, s);
+        for (size_t i = 0; round == 0 && i < COUNT_OF(blocks); i++)
+            block_free(blocks[i]);
+    }
+    CHECK_OK(sluice_set_tag_limit(0, "a", 9 * KIB));
+    CHECK_OK(sluice_set_tag("a"));
+    block_alloc(KIB, s);
+    block_does_not_fit(KIB, s, "tag");
+    block_free(blocks[0]);
+    block_alloc(KIB, s);
+    CHECK_EQ(tag_stats(0, "a").allocations, 18);
+    CHECK_EQ(tag_stats(0, "a").peak_in_use, 9 * KIB);
+}
+
 TEST(a_tag_has_its_own_counters, .card = 64 * MIB, .backends = VMM | PLAIN) {
     stream s = stream_create();
     tagged_block(NULL, 4 * MIB, s);
