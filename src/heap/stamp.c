@@ -37,6 +37,14 @@ bool stamp_set_insert(stamp_set **set, stamp point) {
     return true;
 }
 
+bool stamp_set_insert_all(stamp_set **set, const stamp_set *more) {
+    for (uint32_t i = 0; more && i < more->count; i++) {
+        if (!stamp_set_insert(set, more->stamps[i]))
+            return false;
+    }
+    return true;
+}
+
 void stamp_set_release(stamp_set *set) {
     if (set && --set->references == 0)
         free(set);

@@ -34,6 +34,9 @@ void stamp_set_add(stamp_set *set, stamp point);
 /* Both of those. False if host memory ran out. */
 bool stamp_set_insert(stamp_set **set, stamp point);
 
+/* The same for each stamp of `more`, which may be NULL. */
+bool stamp_set_insert_all(stamp_set **set, const stamp_set *more);
+
 void stamp_set_release(stamp_set *set);
 
 #endif

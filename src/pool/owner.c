@@ -69,6 +69,15 @@ bool owner_adapt_to_capacity(const pool *self, owner *home, uint64_t capacity) {
     return home->smallest_large != before;
 }
 
+const block *owner_next_block(const owner *home, const block *previous) {
+    const pool *self = home->pool;
+    const region *each = previous ? region_of(self, previous) : NULL;
+    const block *next = previous ? block_above(&self->store, previous) : NULL;
+    while (!next && (each = next_region(self, each)))
+        next = owner_of(each) == home ? each->lowest : NULL;
+    return next;
+}
+
 static bool has_regions(const owner *home) {
     return home->small.region_count || home->large.region_count;
 }
@@ -163,12 +172,9 @@ static void forget_tag(pool *self, account *empty) {
 }
 
 static bool has_needed_block(const pool *self, const owner *home) {
-    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
-        for (const block *item = owner_of(each) == home ? each->lowest : NULL; item;
-             item = block_above(&self->store, item)) {
-            if (block_is_needed(self, item))
-                return true;
-        }
+    for (const block *item = NULL; (item = owner_next_block(home, item));) {
+        if (block_is_needed(self, item))
+            return true;
     }
     return false;
 }

@@ -11,6 +11,10 @@ owner *owner_create(pool *self, account *counted_under);
  */
 bool owner_adapt_to_capacity(const pool *self, owner *home, uint64_t capacity);
 
+/* Steps through all of an owner's blocks, free or not: the first after NULL, and NULL after the
+ * last. */
+const block *owner_next_block(const owner *home, const block *previous);
+
 /* It must have no region. */
 void owner_destroy(pool *self, owner *empty);
 

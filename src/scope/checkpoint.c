@@ -14,6 +14,10 @@
 
 typedef ARRAY(sluice_saved_block) layout;
 
+static sluice_saved_block saved_form(const block *live) {
+    return (sluice_saved_block){(void *)(uintptr_t)live->start, live->requested};
+}
+
 static uint64_t start_of(const sluice_saved_block *saved) {
     return (uintptr_t)saved->ptr;
 }
@@ -32,17 +36,13 @@ static void sort(layout *blocks) {
 }
 
 /* A graph pool's blocks are never cached or lent. */
-static sluice_status list_live(const pool *self, const owner *home, layout *live, failure *why) {
-    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
-        for (const block *item = owner_of(each) == home ? each->lowest : NULL; item;
-             item = block_above(&self->store, item)) {
-            if (item->state != BLOCK_TAKEN)
-                continue;
-            if (!ARRAY_RESERVE(live, 1))
-                return FAIL_HOST_MEMORY(why);
-            live->items[live->count++] =
-                (sluice_saved_block){(void *)(uintptr_t)item->start, item->requested};
-        }
+static sluice_status list_live(const owner *home, layout *live, failure *why) {
+    for (const block *item = NULL; (item = owner_next_block(home, item));) {
+        if (item->state != BLOCK_TAKEN)
+            continue;
+        if (!ARRAY_RESERVE(live, 1))
+            return FAIL_HOST_MEMORY(why);
+        live->items[live->count++] = saved_form(item);
     }
     sort(live);
     return SLUICE_OK;
@@ -55,7 +55,7 @@ sluice_status graph_pool_save(pool *self, sluice_graph_pool handle, sluice_saved
     lock_acquire(&self->lock);
     sluice_status status = graph_pool_find(self, handle, &home, why);
     if (status == SLUICE_OK)
-        status = list_live(self, home, &live, why);
+        status = list_live(home, &live, why);
     lock_release(&self->lock);
     *count = status == SLUICE_OK ? live.count : 0;
     if (capacity && *count)
@@ -113,22 +113,20 @@ static bool gather_work_on_live(rollback *self, const block *live) {
     return added;
 }
 
+static bool stays_live(const rollback *self, const block *live) {
+    sluice_saved_block wanted = saved_form(live);
+    return has(&self->saved, &wanted);
+}
+
 static bool gather_work(rollback *self) {
-    const pool *whole = self->pool;
     bool added = true;
-    for (const region *each = next_region(whole, NULL); each; each = next_region(whole, each)) {
-        for (const block *item = owner_of(each) == self->home ? each->lowest : NULL; item && added;
-             item = block_above(&whole->store, item)) {
-            if (item->state != BLOCK_TAKEN)
-                added = add_work_on(whole, item, item->start, block_end(item), &self->work);
-            else if (!has(&self->saved,
-                          &(sluice_saved_block){(void *)(uintptr_t)item->start, item->requested}))
-                added = gather_work_on_live(self, item);
-        }
+    for (const block *item = NULL; added && (item = owner_next_block(self->home, item));) {
+        if (item->state != BLOCK_TAKEN)
+            added = add_work_on(self->pool, item, item->start, block_end(item), &self->work);
+        else if (!stays_live(self, item))
+            added = gather_work_on_live(self, item);
     }
-    const stamp_set *eager = self->home->graphs.eager_work;
-    for (uint32_t i = 0; added && eager && i < eager->count; i++)
-        added = stamp_set_insert(&self->work, eager->stamps[i]);
+    added = added && stamp_set_insert_all(&self->work, self->home->graphs.eager_work);
     for (uint32_t i = 0; added && self->work && i < self->work->count; i++) {
         stamp *point = &self->work->stamps[i];
         *point = is_lane_of(self->home, *point) ? 0 : *point;
@@ -169,7 +167,7 @@ static sluice_status roll_back(rollback *self, const driver_scope *scope, CUstre
     collect_dead_graphs(whole);
     sort(&self->saved);
     TRY(check_saved(self, why));
-    TRY(list_live(whole, self->home, &self->live, why));
+    TRY(list_live(self->home, &self->live, why));
 
     caller who;
     TRY(identify_caller(whole, scope, stream, NULL, &who, why));

@@ -102,15 +102,10 @@ static announcement *find_announcement(const pool *self, CUstream stream) {
 static sluice_status finish_eager_frees(pool *self, owner *home, failure *why) {
     stamp_set *work = NULL;
     bool has_memory = stamp_set_reserve(&work, 1);
-    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
-        for (const block *item = owner_of(each) == home ? each->lowest : NULL; item && has_memory;
-             item = block_above(&self->store, item))
-            has_memory = item->state == BLOCK_TAKEN ||
-                         add_work_on(self, item, item->start, block_end(item), &work);
-    }
-    const stamp_set *eager = home->graphs.eager_work;
-    for (uint32_t i = 0; has_memory && eager && i < eager->count; i++)
-        has_memory = stamp_set_insert(&work, eager->stamps[i]);
+    for (const block *item = NULL; has_memory && (item = owner_next_block(home, item));)
+        has_memory = item->state == BLOCK_TAKEN ||
+                     add_work_on(self, item, item->start, block_end(item), &work);
+    has_memory = has_memory && stamp_set_insert_all(&work, home->graphs.eager_work);
     home->users++;
     sluice_status status = has_memory ? SLUICE_OK : FAIL_HOST_MEMORY(why);
     if (status == SLUICE_OK)
