@@ -4,6 +4,7 @@
 #include "heap/block.h"
 #include "observe/trace.h"
 #include "process/process.h"
+#include "scope/announce.h"
 #include "scope/graph_pool.h"
 
 static sluice_status find_device_of(sluice_graph_pool handle, pool **found, failure *why) {

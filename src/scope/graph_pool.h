@@ -1,5 +1,5 @@
-/* Graph pools that the user holds, and announced captures. All but graph_pool_find take the pool's
- * lock themselves; include/sluice.h has their contracts. */
+/* Graph pools that the user holds. All but graph_pool_find take the pool's lock themselves;
+ * include/sluice.h has their contracts. */
 #ifndef SLUICE_SCOPE_GRAPH_POOL_H
 #define SLUICE_SCOPE_GRAPH_POOL_H
 
@@ -23,8 +23,5 @@ sluice_status graph_pool_save(pool *self, sluice_graph_pool handle, sluice_saved
 sluice_status graph_pool_restore(pool *self, sluice_graph_pool handle,
                                  const sluice_saved_block *blocks, size_t count, CUstream stream,
                                  failure *why);
-
-sluice_status announce_capture(pool *self, CUstream stream, sluice_graph_pool handle, failure *why);
-sluice_status end_announced_capture(pool *self, CUstream stream, failure *why);
 
 #endif

@@ -1,0 +1,11 @@
+/* Announced captures. These take the pool's lock themselves; include/sluice.h has their contracts.
+ */
+#ifndef SLUICE_SCOPE_ANNOUNCE_H
+#define SLUICE_SCOPE_ANNOUNCE_H
+
+#include "pool/pool.h"
+
+sluice_status announce_capture(pool *self, CUstream stream, sluice_graph_pool handle, failure *why);
+sluice_status end_announced_capture(pool *self, CUstream stream, failure *why);
+
+#endif
