@@ -95,3 +95,17 @@ void json_null(json_writer *json, const char *key) {
     start_member(json, key);
     (void)fputs("null", json->out);
 }
+
+void json_integer_or_null(json_writer *json, const char *key, bool known, uint64_t value) {
+    if (known)
+        json_integer(json, key, value);
+    else
+        json_null(json, key);
+}
+
+void json_string_or_null(json_writer *json, const char *key, const char *text) {
+    if (text && text[0])
+        json_string(json, key, text);
+    else
+        json_null(json, key);
+}

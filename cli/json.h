@@ -27,4 +27,8 @@ void json_number(json_writer *json, const char *key, double value);
 void json_bool(json_writer *json, const char *key, bool value);
 void json_null(json_writer *json, const char *key);
 
+void json_integer_or_null(json_writer *json, const char *key, bool known, uint64_t value);
+/* Null for NULL, and for an empty text. */
+void json_string_or_null(json_writer *json, const char *key, const char *text);
+
 #endif

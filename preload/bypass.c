@@ -120,10 +120,6 @@ void bypass_subtract(const entry *freed) {
 
 /* ---- At exit ---- */
 
-static const char *plural(uint64_t count) {
-    return count == 1 ? "" : "s";
-}
-
 static void print_summary(int device, const sluice_stats *stats) {
     const device_bypass *around = &bypasses[device];
     uint64_t count = around->allocations;

@@ -1,6 +1,7 @@
 #include "real.h"
 
 #include "base/private.h"
+#include "base/simulator.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
@@ -45,12 +46,8 @@ static void find_driver_path(char path[PATH_MAX]) {
     settings values;
     bool has_settings = sluice_private_get_settings(&values) == SLUICE_OK;
     (void)snprintf(path, PATH_MAX, "%s", has_settings ? values.driver : "libcuda.so.1");
-    Dl_info self;
-    if (strcmp(path, "sim") != 0 || !dladdr(&no_driver, &self))
-        return;
-    const char *slash = strrchr(self.dli_fname, '/');
-    (void)snprintf(path, PATH_MAX, "%.*slibsluice_sim.so",
-                   slash ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname);
+    if (strcmp(path, "sim") == 0)
+        simulator_path(&no_driver, path);
 }
 
 static void find_call(void *library, const char *name, void *field) {

@@ -1,6 +1,6 @@
 file(GLOB base_sources CONFIGURE_DEPENDS base/*.c)
 add_library(sluice_base STATIC ${base_sources})
-target_link_libraries(sluice_base PUBLIC Threads::Threads)
+target_link_libraries(sluice_base PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB sources CONFIGURE_DEPENDS */*.c)
 add_library(sluice SHARED ${sources})

@@ -1,7 +1,7 @@
 #include "doctor/probe.h"
 
+#include "base/clock.h"
 #include "replay/child.h"
-#include "replay/clock.h"
 #include "replay/measure.h"
 #include "replay/verify.h"
 
@@ -10,7 +10,7 @@
 /* Blocks are under 4 MiB, so all that can be live fit the trial's limit. */
 enum { STREAMS = 2, SLOTS = 24, LARGEST_SIZE_BITS = 22, CALLS_PER_ROUND = 256 };
 
-#define DURATION_NS (1000 * NS_PER_MS)
+#define DURATION_NS SECOND
 
 typedef struct exercise {
     gpu card;
@@ -45,12 +45,12 @@ static sluice_status toggle(exercise *self, size_t slot, failure *why) {
 
 /* The wait after each round keeps the GPU from falling seconds behind. */
 static sluice_status run_rounds(exercise *self, failure *why) {
-    const uint64_t end = clock_ns() + DURATION_NS;
+    const uint64_t end = clock_now() + DURATION_NS;
     do {
         for (size_t i = 0; i < CALLS_PER_ROUND; i++)
             TRY(toggle(self, next_random(self) % SLOTS, why));
         TRY(GPU_CALL(&self->card, why, cuCtxSynchronize, ()));
-    } while (clock_ns() < end);
+    } while (clock_now() < end);
     for (size_t slot = 0; slot < SLOTS; slot++) {
         if (self->blocks[slot])
             TRY(toggle(self, slot, why));

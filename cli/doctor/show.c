@@ -119,23 +119,16 @@ static void write_self_test(json_writer *json, const checkup *found) {
     json_end_object(json);
 }
 
-static void string_or_null(json_writer *json, const char *key, const char *text) {
-    if (text && text[0])
-        json_string(json, key, text);
-    else
-        json_null(json, key);
-}
-
 static void write_frameworks(json_writer *json, const checkup *found) {
-    string_or_null(json, "python", found->installed.python);
+    json_string_or_null(json, "python", found->installed.python);
     json_begin_array(json, "frameworks");
     for (size_t i = 0; i < found->installed.count; i++) {
         const package *each = &found->installed.packages[i];
         json_begin_object(json, NULL);
         json_string(json, "name", frameworks[each->framework].name);
         json_string(json, "package", each->name);
-        string_or_null(json, "version", each->version);
-        string_or_null(json, "route", route_of(found, each));
+        json_string_or_null(json, "version", each->version);
+        json_string_or_null(json, "route", route_of(found, each));
         json_end_object(json);
     }
     json_end_array(json);

@@ -84,7 +84,7 @@ void live_draw(span lines) {
     }
     printf("\x1b[J\x1b[%d;1H%s to quit", height, reads_keys ? "q" : "Ctrl-C");
     if (hidden > 0)
-        printf("; %zu more line%s: see sluice top | less", hidden, hidden == 1 ? "" : "s");
+        printf("; %zu more line%s: see sluice top | less", hidden, plural(hidden));
     (void)fflush(stdout);
 }
 

@@ -9,17 +9,10 @@
 
 typedef void show_function(FILE *out, const peer_list *peers);
 
-static void integer_or_null(json_writer *json, const char *key, bool known, uint64_t value) {
-    if (known)
-        json_integer(json, key, value);
-    else
-        json_null(json, key);
-}
-
 static void write_counters(json_writer *json, const wire_row *row) {
     json_integer(json, "in_use", row->in_use);
     json_integer(json, "held", row->held);
-    integer_or_null(json, "limit", row->limit > 0, row->limit);
+    json_integer_or_null(json, "limit", row->limit > 0, row->limit);
     json_integer(json, "paused", row->paused);
     json_integer(json, "allocations", row->allocations);
     json_integer(json, "failures", row->failures);
@@ -32,17 +25,15 @@ static size_t write_device(json_writer *json, const peer *owner, size_t at) {
     json_integer(json, "device", row->device);
     json_string(json, "gpu", row_uuid(row).text);
     json_integer(json, "card_total", row->card_total);
-    integer_or_null(json, "card_free", (row->flags & WIRE_ROW_HAS_CARD_FREE) != 0, row->card_free);
+    json_integer_or_null(json, "card_free", (row->flags & WIRE_ROW_HAS_CARD_FREE) != 0,
+                         row->card_free);
     write_counters(json, row);
     json_integer(json, "bypassed", row->bypassed);
     json_integer(json, "bypassed_total", row->bypassed_total);
     json_begin_array(json, "tags");
     for (at++; at < owner->row_count && row_is_tag(&owner->rows[at]); at++) {
         json_begin_object(json, NULL);
-        if (owner->rows[at].tag[0] != '\0')
-            json_string(json, "tag", owner->rows[at].tag);
-        else
-            json_null(json, "tag");
+        json_string_or_null(json, "tag", owner->rows[at].tag);
         write_counters(json, &owner->rows[at]);
         json_end_object(json);
     }

@@ -1,9 +1,9 @@
 #include "replay/gpu.h"
 
+#include "base/simulator.h"
 #include "base/text.h"
 
 #include <dlfcn.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -19,16 +19,13 @@ typedef struct driver_call {
 static const driver_call driver_calls[] = {CUDA_REQUIRED_CALLS(REQUIRED) CUDA_TOOL_CALLS(
     OPTIONAL) CUDA_VMM_CALLS(OPTIONAL) CUDA_OPTIONAL_CALLS(OPTIONAL)};
 
-static sluice_status find_simulator(char *path, size_t size, failure *why) {
+static sluice_status find_simulator(char path[PATH_MAX], failure *why) {
     /* By name, because a function's address may be that of a stub in the program. */
     void *in_libsluice = dlsym(RTLD_DEFAULT, "sluice_configure");
-    Dl_info info;
-    if (!in_libsluice || !dladdr(in_libsluice, &info))
+    if (!in_libsluice)
         return FAIL(why, SLUICE_NO_DRIVER,
                     "the simulated driver lies beside libsluice, which is not loaded");
-    const char *slash = strrchr(info.dli_fname, '/');
-    int folder_length = slash ? (int)(slash + 1 - info.dli_fname) : 0;
-    snprintf(path, size, "%.*slibsluice_sim.so", folder_length, info.dli_fname);
+    simulator_path(in_libsluice, path);
     return SLUICE_OK;
 }
 
@@ -36,7 +33,7 @@ sluice_status gpu_load(gpu *card, const char *driver, failure *why) {
     *card = (gpu){0};
     char simulator[PATH_MAX];
     if (strcmp(driver, "sim") == 0) {
-        TRY(find_simulator(simulator, sizeof simulator, why));
+        TRY(find_simulator(simulator, why));
         driver = simulator;
     }
     card->library = dlopen(driver, RTLD_NOW | RTLD_LOCAL);

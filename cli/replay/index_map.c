@@ -1,6 +1,6 @@
 #include "replay/index_map.h"
 
-#include "replay/clock.h"
+#include "base/clock.h"
 
 #include <stdlib.h>
 
@@ -39,7 +39,7 @@ index_entry *index_map_find(const index_map *map, uint64_t key) {
 static bool grow(index_map *map) {
     index_map larger = *map;
     larger.capacity = map->capacity ? 2 * map->capacity : FIRST_CAPACITY;
-    larger.seed = map->capacity ? map->seed : clock_ns();
+    larger.seed = map->capacity ? map->seed : clock_now();
     larger.entries = calloc(larger.capacity, sizeof *larger.entries);
     if (!larger.entries)
         return false;

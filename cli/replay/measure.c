@@ -1,7 +1,7 @@
 #include "replay/measure.h"
 
+#include "base/clock.h"
 #include "base/size.h"
-#include "replay/clock.h"
 #include "replay/progress.h"
 #include "replay/tagger.h"
 #include "replay/verify.h"
@@ -15,7 +15,7 @@
 enum { DEVICE = 0, MAX_WARM_PASSES = 7 };
 
 /* No further warm pass starts once they have taken this long. */
-#define WARM_BUDGET_NS (1000 * NS_PER_MS)
+#define WARM_BUDGET_NS SECOND
 
 typedef struct replayer {
     const measure_plan *plan;

@@ -1,6 +1,6 @@
 #include "replay/pass.h"
 
-#include "replay/clock.h"
+#include "base/clock.h"
 #include "replay/progress.h"
 
 #include <stdlib.h>
@@ -52,9 +52,9 @@ pass_result pass_run_to(pass *run, size_t end) {
     pass_result result = {0};
     while (run->events_done < end && result.error == 0) {
         size_t left = end - run->events_done;
-        uint64_t start = clock_ns();
+        uint64_t start = clock_now();
         result.error = run_stretch(run, left < STRETCH_EVENTS ? left : STRETCH_EVENTS);
-        result.ns += clock_ns() - start;
+        result.ns += clock_now() - start;
         progress_update(run->events_done, run->recorded->event_count);
     }
     result.events_done = run->events_done;

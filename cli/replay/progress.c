@@ -1,6 +1,6 @@
 #include "replay/progress.h"
 
-#include "replay/clock.h"
+#include "base/clock.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -8,8 +8,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define QUIET_NS (250 * NS_PER_MS)
-#define REDRAW_NS (100 * NS_PER_MS)
+#define QUIET_NS (250 * MILLISECOND)
+#define REDRAW_NS (100 * MILLISECOND)
 #define ERASE_LINE "\r\033[K"
 
 static struct {
@@ -21,7 +21,7 @@ static struct {
 
 void progress_start(void) {
     progress.enabled = isatty(STDERR_FILENO);
-    progress.next_draw_ns = clock_ns() + QUIET_NS;
+    progress.next_draw_ns = clock_now() + QUIET_NS;
 }
 
 void progress_step(const char *format, ...) {
@@ -32,14 +32,14 @@ void progress_step(const char *format, ...) {
 }
 
 void progress_update(uint64_t done, uint64_t total) {
-    if (!progress.enabled || clock_ns() < progress.next_draw_ns)
+    if (!progress.enabled || clock_now() < progress.next_draw_ns)
         return;
     if (total > 0)
         fprintf(stderr, ERASE_LINE "%s: %" PRIu64 "%%", progress.step, done * 100 / total);
     else
         fprintf(stderr, ERASE_LINE "%s: %" PRIu64, progress.step, done);
     progress.on_screen = true;
-    progress.next_draw_ns = clock_ns() + REDRAW_NS;
+    progress.next_draw_ns = clock_now() + REDRAW_NS;
 }
 
 void progress_erase(void) {

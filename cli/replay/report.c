@@ -1,15 +1,15 @@
 #include "replay/report.h"
 
+#include "base/clock.h"
 #include "base/size.h"
 #include "json.h"
-#include "replay/clock.h"
 #include "replay/least.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 
 static double in_ms(uint64_t ns) {
-    return (double)ns / (double)NS_PER_MS;
+    return (double)ns / (double)MILLISECOND;
 }
 
 static double warm_ns_per_op(const report *found) {
@@ -44,7 +44,7 @@ static void print_setup(const report *found) {
     if (measured->stats.limit > 0)
         row("Limit", "%s", size_text(measured->stats.limit).text);
     row("Events", "%zu, on %zu stream%s", found->recorded->event_count,
-        found->recorded->stream_count, found->recorded->stream_count == 1 ? "" : "s");
+        found->recorded->stream_count, plural(found->recorded->stream_count));
     row("Peak in use", "%s", size_text(found->recorded->peak_in_use).text);
     if (found->recorded->recorded_peak_held > 0)
         memory_row(found, "PyTorch held", found->recorded->recorded_peak_held);
@@ -83,20 +83,13 @@ void report_as_text(const report *found) {
             measured->shortfall.why.message);
 }
 
-static void integer_or_null(json_writer *json, const char *key, bool known, uint64_t value) {
-    if (known)
-        json_integer(json, key, value);
-    else
-        json_null(json, key);
-}
-
 static void write_setup(json_writer *json, const report *found) {
     const measurement *measured = &found->measured;
     json_bool(json, "simulated", measured->simulated);
     json_string(json, "card", measured->card_name);
     json_integer(json, "card_memory", measured->card_bytes);
     json_string(json, "backend", measured->backend);
-    integer_or_null(json, "limit", measured->stats.limit > 0, measured->stats.limit);
+    json_integer_or_null(json, "limit", measured->stats.limit > 0, measured->stats.limit);
     json_integer(json, "events", found->recorded->event_count);
     json_integer(json, "streams", found->recorded->stream_count);
     json_integer(json, "unknown_frees", found->recorded->unknown_frees);
@@ -120,8 +113,8 @@ static void write_passes(json_writer *json, const report *found) {
         json_number(json, "warm_ns_per_op", warm_ns_per_op(found));
     else
         json_null(json, "warm_ns_per_op");
-    integer_or_null(json, "warm_driver_calls", warm, measured->warm_driver_calls);
-    integer_or_null(json, "warm_peak_held", warm, measured->final_stats.peak_held);
+    json_integer_or_null(json, "warm_driver_calls", warm, measured->warm_driver_calls);
+    json_integer_or_null(json, "warm_peak_held", warm, measured->final_stats.peak_held);
 }
 
 void report_as_json(const report *found) {
@@ -136,8 +129,8 @@ void report_as_json(const report *found) {
     write_setup(&json, found);
     write_passes(&json, found);
     if (found->searched)
-        integer_or_null(&json, "least_memory", found->least_memory != LEAST_NONE,
-                        found->least_memory);
+        json_integer_or_null(&json, "least_memory", found->least_memory != LEAST_NONE,
+                             found->least_memory);
     if (found->verified) {
         json_integer(&json, "checked_words", measured->checked_words);
         json_integer(&json, "wrong_words", measured->wrong_words);

@@ -1,7 +1,6 @@
 #include "replay/session.h"
 
 #include "replay/measure.h"
-#include "replay/words.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -3,7 +3,6 @@
 #define SLUICE_REPORT_HTML_H
 
 #include "base/size.h"
-#include "replay/words.h"
 #include "report/study.h"
 
 #include <stdio.h>

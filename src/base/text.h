@@ -66,4 +66,9 @@ typedef struct escaped_name {
 
 escaped_name text_escape(const char *name);
 
+/* The ending of an English noun that is counted. */
+static inline const char *plural(uint64_t count) {
+    return count == 1 ? "" : "s";
+}
+
 #endif

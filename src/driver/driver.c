@@ -1,10 +1,10 @@
 #include "driver/driver.h"
 
 #include "base/clock.h"
+#include "base/simulator.h"
 #include "base/text.h"
 
 #include <dlfcn.h>
-#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -40,13 +40,9 @@ void driver_describe_error(CUresult result, const char *call, failure *why) {
                 result);
 }
 
-/* The simulated driver lies beside this library. */
 static void *open_simulator(void) {
-    Dl_info self;
-    const char *slash = dladdr(&driver, &self) ? strrchr(self.dli_fname, '/') : NULL;
     char path[PATH_MAX];
-    (void)snprintf(path, sizeof path, "%.*slibsluice_sim.so",
-                   slash ? (int)(slash + 1 - self.dli_fname) : 0, slash ? self.dli_fname : "");
+    simulator_path(&driver, path);
     return dlopen(path, RTLD_NOW | RTLD_LOCAL);
 }
 
