@@ -2,6 +2,7 @@
 #include "caller.h"
 #include "devices.h"
 #include "messages.h"
+#include "old_tensorflow.h"
 #include "pools.h"
 #include "session.h"
 
@@ -9,7 +10,7 @@ enum { FIRST_VERSION_WITH_POOLS = 11020 };
 
 CUresult cuInit(unsigned flags) {
     if (caller_framework(CALL_SITE) == FRAMEWORK_TENSORFLOW)
-        session_adapt_to_tensorflow();
+        old_tensorflow_adapt();
     CUresult result = real_driver()->cuInit ? REAL(cuInit, flags) : CUDA_ERROR_NO_DEVICE;
     /* Now, so that there is a summary even if nothing is allocated, and no later call takes the
      * loader's lock under Sluice's while another thread's constructor wants them the other way. */
@@ -57,7 +58,7 @@ CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
     framework_id id = caller_framework(CALL_SITE);
     bool sizes_its_pool = id == FRAMEWORK_TENSORFLOW && !session_was_admitted(id, device);
     if (sizes_its_pool)
-        session_adapt_to_tensorflow();
+        old_tensorflow_adapt();
     if (session_leaves_alone(id))
         return CUDA_SUCCESS;
     uint64_t spare = spare_bytes(device, &values, id);

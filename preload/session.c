@@ -3,15 +3,14 @@
 #include "base/settings_table.h"
 #include "bypass.h"
 #include "devices.h"
-#include "libraries.h"
 #include "messages.h"
+#include "old_tensorflow.h"
 #include "variables.h"
 
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 typedef enum phase { UNBEGUN, OPEN, EXITING, FORKED, OFF } phase;
 typedef enum verdict { UNDECIDED, SERVED, LEFT_ALONE } verdict;
@@ -22,7 +21,6 @@ typedef struct guest {
 } guest;
 
 static _Atomic phase the_phase;
-static atomic_bool has_old_tensorflow;
 static atomic_int fixed_serve = -1; /* the setting, once it can no longer change */
 static guest guests[FRAMEWORK_NONE + 1];
 
@@ -77,7 +75,7 @@ __attribute__((noinline)) static serve_choice read_serve(void) {
 }
 
 serve_choice session_serve(framework_id id) {
-    if (id == FRAMEWORK_TENSORFLOW && atomic_load(&has_old_tensorflow))
+    if (id == FRAMEWORK_TENSORFLOW && old_tensorflow_is_present())
         return SERVE_ALL;
     int fixed = atomic_load(&fixed_serve);
     return fixed >= 0 ? (serve_choice)fixed : read_serve();
@@ -177,50 +175,4 @@ uint64_t session_cap(framework_id id, const settings *values, int device) {
     failure ignored;
     (void)variables_read(id, values, &asked, &ignored);
     return asked.cap_source ? amount_bytes(asked.cap, device_total(device)) : UINT64_MAX;
-}
-
-/* ---- TensorFlow before 2.7 ---- */
-
-/* The library that calls the driver is not the one that tells the version. */
-static const char *tensorflow_version(void) {
-    const char *(*version)(void) = loaded_symbol("", "TF_Version");
-    library_list loaded;
-    (void)libraries_list(&loaded);
-    for (size_t i = 0; i < loaded.count && !version; i++)
-        if (framework_of_library(loaded.items[i].dlpi_name) == FRAMEWORK_TENSORFLOW)
-            version = loaded_symbol(loaded.items[i].dlpi_name, "TF_Version");
-    free(loaded.items);
-    return version ? version() : NULL;
-}
-
-/* TensorFlow reads the variable just after it has asked how much memory is free, and a script may
- * set it until then. A child process inherits the new value, which is why that counts as a request
- * for Sluice too. */
-void session_adapt_to_tensorflow(void) {
-    static const char variable[] = "TF_GPU_ALLOCATOR";
-    static const char growth[] = "TF_FORCE_GPU_ALLOW_GROWTH";
-    static atomic_bool has_set_growth;
-    const char *chosen = variable_text(variable);
-    obstacle ignored;
-    bool is_wanted = chosen || atomic_load(&has_old_tensorflow);
-    if (!is_wanted || settings_are_off() || launcher_said(frameworks[FRAMEWORK_TENSORFLOW].name) ||
-        framework_obstacle(FRAMEWORK_TENSORFLOW, SERVE_ALL, &ignored)) {
-        if (atomic_exchange(&has_set_growth, false)) /* the script has turned it away since */
-            (void)unsetenv(growth);
-        return;
-    }
-    const char *version = tensorflow_version();
-    if (!version || strverscmp(version, "2.7") >= 0)
-        return;
-    /* 2.6 crashes with either choice, so it keeps its own allocator, which grows by cuMemAlloc. */
-    if (strverscmp(version, "2.6") >= 0)
-        (void)unsetenv(variable);
-    else if (!chosen || strcmp(chosen, "cuda_malloc") != 0)
-        (void)setenv(variable, "cuda_malloc", 1);
-    if (!variable_text(growth))
-        has_set_growth = setenv(growth, "true", 1) == 0;
-    if (!atomic_exchange(&has_old_tensorflow, true))
-        say(SLUICE_LOG_INFO,
-            "TensorFlow %s cannot use cuda_malloc_async, so its cuMemAlloc is served",
-            text_quote(version).text);
 }

@@ -27,9 +27,6 @@ CUresult session_admit(framework_id id, int device, uint64_t pool_size);
 
 bool session_was_admitted(framework_id id, int device);
 
-/* Switches a TensorFlow whose stream-ordered allocator is broken to cuMemAlloc, and serves that. */
-void session_adapt_to_tensorflow(void);
-
 static inline const char *framework_tag(framework_id id) {
     return id == FRAMEWORK_NONE ? NULL : frameworks[id].name;
 }

@@ -9,6 +9,8 @@
 /* For people: one table for each card. */
 void show_table(FILE *out, const peer_list *peers);
 
+void show_json(FILE *out, const peer_list *peers);
+
 /* Prometheus's text format. */
 void show_metrics(FILE *out, const peer_list *peers);
 

@@ -1,5 +1,4 @@
 #include "ask.h"
-#include "json.h"
 #include "live.h"
 #include "monitor.h"
 #include "options.h"
@@ -8,69 +7,6 @@
 #include <stdlib.h>
 
 typedef void show_function(FILE *out, const peer_list *peers);
-
-static void write_counters(json_writer *json, const wire_row *row) {
-    json_integer(json, "in_use", row->in_use);
-    json_integer(json, "held", row->held);
-    json_integer_or_null(json, "limit", row->limit > 0, row->limit);
-    json_integer(json, "paused", row->paused);
-    json_integer(json, "allocations", row->allocations);
-    json_integer(json, "failures", row->failures);
-}
-
-/* Writes a device and its tags, and returns the row after them. */
-static size_t write_device(json_writer *json, const peer *owner, size_t at) {
-    const wire_row *row = &owner->rows[at];
-    json_begin_object(json, NULL);
-    json_integer(json, "device", row->device);
-    json_string(json, "gpu", row_uuid(row).text);
-    json_integer(json, "card_total", row->card_total);
-    json_integer_or_null(json, "card_free", (row->flags & WIRE_ROW_HAS_CARD_FREE) != 0,
-                         row->card_free);
-    write_counters(json, row);
-    json_integer(json, "bypassed", row->bypassed);
-    json_integer(json, "bypassed_total", row->bypassed_total);
-    json_begin_array(json, "tags");
-    for (at++; at < owner->row_count && row_is_tag(&owner->rows[at]); at++) {
-        json_begin_object(json, NULL);
-        json_string_or_null(json, "tag", owner->rows[at].tag);
-        write_counters(json, &owner->rows[at]);
-        json_end_object(json);
-    }
-    json_end_array(json);
-    json_end_object(json);
-    return at;
-}
-
-static void write_process(json_writer *json, const peer *each) {
-    json_begin_object(json, NULL);
-    json_integer(json, "pid", (uint64_t)each->pid);
-    json_string(json, "id", each->id.text);
-    if (each->state == PEER_ANSWERED) {
-        json_string(json, "command", each->header.command);
-        json_null(json, "error");
-    } else {
-        json_null(json, "command");
-        json_string(json, "error", each->error);
-    }
-    json_integer(json, "omitted_tags",
-                 each->state == PEER_ANSWERED ? each->header.omitted_tags : 0);
-    json_begin_array(json, "devices");
-    for (size_t at = 0; at < each->row_count;)
-        at = write_device(json, each, at);
-    json_end_array(json);
-    json_end_object(json);
-}
-
-static void show_json(FILE *out, const peer_list *peers) {
-    json_writer json = {.out = out};
-    json_begin_object(&json, NULL);
-    json_begin_array(&json, "processes");
-    for (size_t i = 0; i < peers->all.count; i++)
-        write_process(&json, &peers->all.items[i]);
-    json_end_array(&json);
-    json_end_object(&json);
-}
 
 static sluice_status show_once(const control_choice *control, show_function *show, FILE *out,
                                failure *why) {

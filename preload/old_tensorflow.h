@@ -1,0 +1,13 @@
+/* TensorFlow before 2.7, whose stream-ordered allocator is broken. */
+#ifndef SLUICE_PRELOAD_OLD_TENSORFLOW_H
+#define SLUICE_PRELOAD_OLD_TENSORFLOW_H
+
+#include <stdbool.h>
+
+/* If the process has one, switches it to cuMemAlloc. */
+void old_tensorflow_adapt(void);
+
+/* Whether one has been switched, so that its cuMemAlloc must be served. */
+bool old_tensorflow_is_present(void);
+
+#endif
