@@ -1,9 +1,9 @@
 #include "old_tensorflow.h"
 
 #include "base/settings_table.h"
-#include "caller.h"
 #include "libraries.h"
 #include "messages.h"
+#include "real.h"
 #include "variables.h"
 
 #include <stdatomic.h>

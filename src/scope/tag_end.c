@@ -4,6 +4,7 @@
 #include "pool/owner.h"
 #include "pool/region.h"
 #include "pool/settle.h"
+#include "pool/stats.h"
 #include "pool/trim.h"
 #include "scope/tags.h"
 
