@@ -20,7 +20,6 @@ typedef enum framework_id {
 typedef struct framework {
     const char *name; /* which is its tag too */
     const char *title;
-    const char *module;
     const char *distributions[6];
     const char *route;        /* how it reaches the preload library, in words */
     const char *libraries[5]; /* the start of a file's name or, with slashes, a part of its path */

@@ -1,6 +1,5 @@
 /* The virtual memory calls. None needs a context, waits, or disturbs a capture. */
 #include "addresses.h"
-#include "context.h"
 #include "device.h"
 #include "entry.h"
 #include "handles.h"

@@ -4,7 +4,6 @@
 #include "base/text.h"
 
 #include <dlfcn.h>
-#include <stdio.h>
 #include <string.h>
 
 typedef struct driver_call {

@@ -2,7 +2,6 @@
 #include "pool/context.h"
 #include "pool/hit.h"
 #include "pool/live.h"
-#include "pool/owner.h"
 #include "pool/trim.h"
 #include "scope/calls.h"
 #include "scope/capture.h"

@@ -2,7 +2,6 @@
 
 #include "pool/context.h"
 #include "pool/owner.h"
-#include "pool/settle.h"
 #include "scope/capture.h"
 #include "scope/tags.h"
 
