@@ -7,6 +7,15 @@ function(add_pytest name)
     "SLUICE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sluice;SLUICE_BUILD=${PROJECT_BINARY_DIR}")
 endfunction()
 
+# add_stand_in(TARGET PATH SOURCE...): a library under another's name, at PATH in this build folder.
+function(add_stand_in target path)
+  get_filename_component(folder ${CMAKE_CURRENT_BINARY_DIR}/${path} DIRECTORY)
+  get_filename_component(name ${path} NAME)
+  add_library(${target} SHARED ${ARGN})
+  set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${name} SUFFIX ""
+                        LIBRARY_OUTPUT_DIRECTORY ${folder})
+endfunction()
+
 add_subdirectory(support)
 file(GLOB parts CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
 list(TRANSFORM parts REPLACE /CMakeLists.txt "")

@@ -80,6 +80,12 @@ graph graph_with_scratch(size_t size, stream origin, sluice_graph_pool pool) {
     return capture_end(c);
 }
 
+graph graph_that_frees(buffer older, stream origin, sluice_graph_pool pool) {
+    capture c = capture_begin(origin, pool);
+    buffer_free(older, origin);
+    return capture_end(c);
+}
+
 void graph_launch(graph g, stream s) {
     CUDA(cuGraphLaunch, (g.executable, s.handle));
 }
@@ -127,6 +133,10 @@ sluice_graph_pool pool_create(void) {
     CHECK_OK(sluice_graph_pool_create(&pool, 0));
     CHECK(pool != 0, "0 is no pool");
     return pool;
+}
+
+void pool_release(sluice_graph_pool pool) {
+    CHECK_OK(sluice_graph_pool_release(pool));
 }
 
 size_t pool_live_count(sluice_graph_pool pool) {

@@ -51,6 +51,7 @@ capture capture_begin_in_mode(stream origin, sluice_graph_pool pool, int mode);
 graph capture_end(capture c);
 
 graph graph_with_scratch(size_t size, stream origin, sluice_graph_pool pool);
+graph graph_that_frees(buffer older, stream origin, sluice_graph_pool pool);
 void graph_launch(graph g, stream s);
 
 /* Launches it and waits. */
@@ -63,6 +64,7 @@ void graph_replay_in_a_crowd(graph g, stream s);
 void graph_destroy(graph g);
 
 sluice_graph_pool pool_create(void);
+void pool_release(sluice_graph_pool pool);
 size_t pool_live_count(sluice_graph_pool pool);
 
 /* A stream that the legacy stream waits for. */

@@ -138,7 +138,7 @@ TEST(an_announcement_may_be_abandoned, .card = CARD, .backends = BOTH) {
     block_free(block_alloc(KIB, s)); /* checks that an attached free makes no driver call again */
     CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
     finish_and_replay(capture_begin(s, pool));
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
 }
 
 TEST(other_streams_work_and_trim_during_a_capture, .card = CARD, .backends = BOTH) {

@@ -120,7 +120,7 @@ TEST(a_stream_that_joins_late_leaves_its_cache_behind, .card = CARD, .backends =
     for (size_t i = 0; i < COUNT_OF(all); i++)
         buffer_free(outputs[i], trunk);
     graph_destroy(g);
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
 }
 
 static void work_on_a_stream(void *item) {
@@ -211,5 +211,5 @@ TEST(the_per_thread_stream_captures_for_its_thread_alone, .card = CARD, .backend
         graph_destroy(g);
         CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
     }
-    CHECK_OK(sluice_graph_pool_release(pools[1]));
+    pool_release(pools[1]);
 }

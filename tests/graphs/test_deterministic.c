@@ -28,7 +28,7 @@ static void place_around_a_graph(void *item) {
     graph_destroy(g);
     self->addresses[4] = scratch(16 * MIB, s).ptr;
     self->addresses[5] = scratch(8 * MIB, other).ptr;
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
 }
 
 TEST(placement_around_a_capture_does_not_depend_on_timing, .card = 128 * MIB, .backends = BOTH,
@@ -71,7 +71,7 @@ TEST(announcing_a_capture_waits_for_its_pools_frees, .card = CARD, .backends = V
     graph g = capture_end(c);
     graph_replay(g, s);
     graph_destroy(g);
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
 }
 
 TEST(a_legacy_stream_that_cannot_be_fenced_is_passed_over, .card = 256 * MIB, .backends = VMM,

@@ -23,5 +23,5 @@ TEST(a_pending_loan_is_waited_for, .card = CARD, .limit = CARD, .backends = PLAI
     buffer_free(borrowed, s);
     scratch(32 * MIB, s);
     CHECK_EQ(stats_now().held, CARD);
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
 }

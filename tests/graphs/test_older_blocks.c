@@ -1,12 +1,6 @@
 /* Memory from before a capture: blocks that it frees or records, and free pages that it takes. */
 #include "capturing.h"
 
-static graph graph_that_frees(buffer older, stream s) {
-    capture c = capture_begin(s, 0);
-    buffer_free(older, s);
-    return capture_end(c);
-}
-
 TEST(an_older_block_freed_in_a_capture_lasts_for_every_replay, .card = CARD, .backends = BOTH) {
     stream s = stream_create();
     buffer large = buffer_alloc(8 * MIB, s);
@@ -65,7 +59,7 @@ TEST(one_graphs_output_freed_in_another_outlasts_both, .card = CARD, .backends =
         buffer output = buffer_alloc(8 * MIB, s);
         graph graphs[2] = {capture_end(c)};
         graph_replay(graphs[0], s);
-        graphs[1] = graph_that_frees(output, s);
+        graphs[1] = graph_that_frees(output, s, 0);
         graph_destroy(graphs[1 - survivor]);
         graph_replay_in_a_crowd(graphs[survivor], s);
         graph_destroy(graphs[survivor]);
@@ -78,7 +72,7 @@ static ticket free_behind_a_hold_in_a_dead_graph(stream s) {
     buffer older = buffer_alloc(40 * MIB, s);
     ticket held = hold(s);
     buffer_check(older, s);
-    graph_destroy(graph_that_frees(older, s));
+    graph_destroy(graph_that_frees(older, s, 0));
     return held;
 }
 
@@ -131,7 +125,7 @@ TEST(the_old_stream_does_not_vouch_for_a_recycled_handle, .card = CARD, .backend
     CHECK(heir.handle == first.handle, "the handle was not recycled");
     ticket held = hold(heir);
     buffer_check(older, heir);
-    graph_destroy(graph_that_frees(older, heir));
+    graph_destroy(graph_that_frees(older, heir, 0));
     check_that_it_returns_only_after(held);
 }
 
@@ -159,7 +153,7 @@ TEST(a_stream_recorded_before_the_capture_is_covered, .card = CARD, .backends = 
     ticket held = hold(reader);
     buffer_check(older, reader);
     CHECK_OK(sluice_record_stream(older.ptr, reader.handle));
-    graph_destroy(graph_that_frees(older, s));
+    graph_destroy(graph_that_frees(older, s, 0));
     check_that_it_returns_only_after(held);
 }
 
@@ -172,7 +166,7 @@ TEST(an_older_block_serves_its_stream_again_once_the_graph_dies, .card = CARD, .
 TEST(an_older_block_returns_unasked_after_an_announced_capture, .card = CARD, .backends = BOTH,
      .streams = ATTACHED, .settings = "idle=1s") {
     stream s = stream_create();
-    graph g = graph_that_frees(buffer_alloc(8 * MIB, s), s);
+    graph g = graph_that_frees(buffer_alloc(8 * MIB, s), s, 0);
     graph_replay(g, s);
     let_time_pass(5000);
     CHECK_LE(8 * MIB, sim()->sluice_sim_held(0));
@@ -218,7 +212,7 @@ TEST(an_older_block_of_a_stream_first_met_in_its_capture_returns_on_a_waiting_tr
     buffer older = buffer_alloc(40 * MIB, loader);
     stream_finish(loader);
     stream s = stream_create(); /* unattached, Sluice first meets it in the capture */
-    graph_destroy(graph_that_frees(older, s));
+    graph_destroy(graph_that_frees(older, s, 0));
     CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
     scratch(40 * MIB, s);
 }
@@ -226,7 +220,7 @@ TEST(an_older_block_of_a_stream_first_met_in_its_capture_returns_on_a_waiting_tr
 TEST(a_request_waits_for_an_older_block_whose_stream_is_gone, .card = CARD, .backends = VMM,
      .streams = UNATTACHED) {
     stream s = stream_create();
-    graph_destroy(graph_that_frees(buffer_alloc(40 * MIB, s), s));
+    graph_destroy(graph_that_frees(buffer_alloc(40 * MIB, s), s, 0));
     stream_destroy(s);
     scratch(40 * MIB, stream_create());
     CHECK_EQ(stats_now().host_waits, 1);
@@ -235,7 +229,7 @@ TEST(a_request_waits_for_an_older_block_whose_stream_is_gone, .card = CARD, .bac
 TEST(thousands_of_graphs_free_older_blocks_on_throwaway_streams, .card = CARD, .backends = VMM) {
     for (int i = 0; i < 2000; i++) {
         stream s = stream_create();
-        graph g = graph_that_frees(buffer_alloc(KIB, s), s);
+        graph g = graph_that_frees(buffer_alloc(KIB, s), s, 0);
         graph_replay(g, s);
         graph_destroy(g);
         stream_destroy(s);
@@ -248,7 +242,7 @@ TEST(an_ended_tag_keeps_a_graphs_older_block_through_a_pause, .card = CARD, .bac
     CHECK_OK(sluice_set_tag("input"));
     buffer older = buffer_alloc(8 * MIB, s);
     CHECK_OK(sluice_set_tag(NULL));
-    graph g = graph_that_frees(older, s);
+    graph g = graph_that_frees(older, s, 0);
     CHECK_OK(sluice_end_capture(0, s.handle));
     CHECK_OK(sluice_end_tag("input", NULL, NULL));
     CHECK_OK(sluice_pause(NULL, 0));
@@ -261,7 +255,7 @@ TEST(the_wait_for_an_older_block_leaves_an_unseen_capture_intact, .card = CARD, 
      .streams = UNATTACHED) {
     stream s = stream_create();
     hold(s);
-    graph_destroy(graph_that_frees(buffer_alloc(40 * MIB, s), s));
+    graph_destroy(graph_that_frees(buffer_alloc(40 * MIB, s), s, 0));
     stream_destroy(s);
     capture unseen = capture_begin(stream_create(), 0);
     CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
@@ -274,6 +268,6 @@ TEST(an_older_block_from_another_devices_stream_returns_too, .card = CARD, .back
     buffer older = {.size = 8 * MIB};
     CHECK_OK(sluice_alloc(&older.ptr, older.size, 0, stream_create_on(1, false).handle));
     buffer_fill(older, s);
-    graph_destroy(graph_that_frees(older, s));
+    graph_destroy(graph_that_frees(older, s, 0));
     CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
 }

@@ -65,7 +65,7 @@ static void end_root(const root *ended, stream s) {
     CHECK_EQ(stats_now().in_use, 0);
     card_finish();
     graph_destroy(ended->graph);
-    CHECK_OK(sluice_graph_pool_release(ended->pool));
+    pool_release(ended->pool);
     await_empty_pool();
 }
 
@@ -135,7 +135,7 @@ TEST(restored_blocks_are_ordinary_live_blocks, .card = CARD, .backends = BOTH) {
     CHECK_FAILS(sluice_free(extra.ptr, s.handle), SLUICE_INVALID_POINTER, "free");
 
     graph_destroy(parent.graph);
-    CHECK_OK(sluice_graph_pool_release(parent.pool));
+    pool_release(parent.pool);
     held_after_trim(SLUICE_WAIT);
     buffer_free(parent.large, s);
     buffer_free(parent.small, s);
@@ -184,9 +184,7 @@ TEST(a_restore_does_not_free_what_a_foreign_graph_reads, .card = CARD, .backends
 TEST(a_restore_is_free_of_a_foreign_graph_as_soon_as_it_dies, .card = CARD, .backends = VMM) {
     stream s = stream_create();
     root parent = record_root(s);
-    capture c = capture_begin(s, 0);
-    buffer_free(parent.large, s);
-    graph_destroy(capture_end(c));
+    graph_destroy(graph_that_frees(parent.large, s, 0));
     restore(parent.pool, &parent.saved, s);
     end_root(&parent, s);
 }
@@ -243,7 +241,7 @@ TEST(a_layout_whose_memory_has_gone_is_refused, .card = CARD, .backends = BOTH) 
     CHECK_FAILS(
         sluice_graph_pool_restore(parent.pool, parent.saved.blocks, parent.saved.count, s.handle),
         SLUICE_INVALID_ARGUMENT, "does not lie");
-    CHECK_OK(sluice_graph_pool_release(parent.pool));
+    pool_release(parent.pool);
 }
 
 TEST(a_restore_is_refused_in_a_capture, .card = CARD, .backends = BOTH) {
@@ -292,7 +290,7 @@ TEST(a_graph_that_made_no_call_keeps_its_pools_memory, .card = CARD, .backends =
 
     graph_launch(g, s);
     graph_destroy(g);
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
     await_empty_pool();
 }
 
@@ -312,7 +310,7 @@ TEST(such_a_pool_may_be_released_during_a_capture, .card = CARD, .backends = BOT
     graph_destroy(g);
 
     c = capture_begin(s, pool_create());
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
     graph_destroy(capture_end(c));
     CHECK_LE(input.size, held_after_trim(0));
     CHECK(stream_is_held_up(player), "nothing should have waited for the replay yet");

@@ -7,7 +7,7 @@ TEST(a_second_graph_reuses_the_first_ones_scratch, .card = CARD, .backends = BOT
     graph graphs[8];
     for (size_t i = 0; i < COUNT_OF(graphs); i++)
         graphs[i] = graph_with_scratch(40 * MIB, stream_create(), pool);
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
     for (size_t i = 0; i < COUNT_OF(graphs); i++) {
         graph_replay_in_a_crowd(graphs[i], s);
         graph_destroy(graphs[i]);
@@ -36,7 +36,7 @@ TEST(a_second_graph_reuses_the_scratch_of_every_branch, .card = CARD, .backends 
     graph_replay(second, trunk);
     graph_destroy(first);
     graph_destroy(second);
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
 }
 
 TEST(a_backward_graph_consumes_the_forward_graphs_activations, .card = CARD, .backends = BOTH) {
@@ -52,7 +52,7 @@ TEST(a_backward_graph_consumes_the_forward_graphs_activations, .card = CARD, .ba
     buffer_free(activations, s);
     scratch(24 * MIB, s); /* fits only where the activations were */
     graph backward = capture_end(c);
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
 
     for (int step = 0; step < 3; step++) {
         graph_launch(forward, s);
@@ -89,7 +89,7 @@ TEST(an_output_freed_between_captures_serves_the_next_once_read, .card = CARD, .
     graph_destroy(first);
     graph_destroy(second);
     graph_destroy(third);
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
 }
 
 TEST(a_pool_serves_new_graphs_after_its_old_ones_died, .card = CARD, .backends = BOTH) {
@@ -102,7 +102,7 @@ TEST(a_pool_serves_new_graphs_after_its_old_ones_died, .card = CARD, .backends =
         if (i % 100 == 0)
             CHECK_EQ(held_after_trim(0), 0);
     }
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
 }
 
 TEST(a_pool_with_no_capture_is_stream_ordered, .card = CARD, .backends = BOTH) {
@@ -120,7 +120,7 @@ TEST(a_pool_with_no_capture_is_stream_ordered, .card = CARD, .backends = BOTH) {
     scratch(KIB, s2);
     CHECK_EQ(pool_live_count(pool), 3);
 
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
     held_after_trim(0);
     buffer_free(again, s1);
     buffer_free(beside, s2);
@@ -133,7 +133,7 @@ TEST(a_pool_with_no_graph_strands_nothing, .card = CARD, .backends = BOTH) {
     buffer_free(buffer_alloc_from(pool, 48 * MIB, s), s);
     scratch(48 * MIB, s);
     buffer_free(buffer_alloc_from(pool, 48 * MIB, s), s);
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
 }
 
 TEST(a_capture_reuses_its_warm_up_only_when_that_has_finished, .card = CARD, .backends = BOTH) {
@@ -152,7 +152,7 @@ TEST(a_capture_reuses_its_warm_up_only_when_that_has_finished, .card = CARD, .ba
     buffer_free(output, player);
     graph_destroy(first);
     graph_destroy(second);
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
 }
 
 TEST(work_on_a_pool_block_outlasts_the_graph_that_freed_it, .card = CARD, .backends = BOTH) {
@@ -160,15 +160,13 @@ TEST(work_on_a_pool_block_outlasts_the_graph_that_freed_it, .card = CARD, .backe
     stream s = stream_create();
     ticket held = hold(s);
     buffer older = buffer_alloc_from(pool, 8 * MIB, s);
-    capture c = capture_begin(s, pool);
-    buffer_free(older, s);
-    graph_destroy(capture_end(c));
+    graph_destroy(graph_that_frees(older, s, pool));
     CHECK_LE(8 * MIB, held_after_trim(0));
 
     stream other = stream_create();
     buffer_free(buffer_alloc_from(pool, 8 * MIB, other), other);
     go(held);
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
     let_time_pass(1000);
     CHECK_EQ(stats_now().held, 0);
 }
@@ -180,15 +178,13 @@ TEST(a_later_graph_does_not_race_work_on_a_block_that_an_earlier_freed, .card = 
     stream other = stream_create();
     hold(s);
     buffer older = buffer_alloc_from(pool, 8 * MIB, s);
-    capture c = capture_begin(s, pool);
-    buffer_free(older, s);
-    graph_destroy(capture_end(c));
+    graph_destroy(graph_that_frees(older, s, pool));
 
     graph later = graph_with_scratch(8 * MIB, other, pool);
     graph_replay(later, other);
     go_all();
     graph_destroy(later);
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
 }
 
 typedef struct branch_work {
@@ -215,7 +211,7 @@ TEST(the_pool_serves_a_branch_in_another_thread, .card = CARD, .backends = VMM) 
     graph_replay(g, trunk);
     buffer_free(work.output, trunk);
     graph_destroy(g);
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
 }
 
 static void be_refused_on_the_branch(void *item) {
@@ -241,7 +237,7 @@ TEST(the_pool_of_a_per_thread_capture_serves_other_threads_after_its_own, .card 
     graph_replay(g, trunk);
     buffer_free(work.output, trunk);
     graph_destroy(g);
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
 }
 
 TEST(a_pool_serves_one_capture_at_a_time, .card = CARD, .backends = VMM) {
@@ -261,8 +257,8 @@ TEST(a_pool_serves_one_capture_at_a_time, .card = CARD, .backends = VMM) {
     graph g = capture_end(c);
     graph_replay(g, s);
     graph_destroy(g);
-    CHECK_OK(sluice_graph_pool_release(pool));
-    CHECK_OK(sluice_graph_pool_release(another));
+    pool_release(pool);
+    pool_release(another);
 }
 
 static void check_that_it_is_no_pool(sluice_graph_pool pool, stream s) {
@@ -281,7 +277,7 @@ static void check_that_it_is_no_pool(sluice_graph_pool pool, stream s) {
 TEST(bad_handles_are_refused, .card = CARD, .backends = VMM, .simulator = "devices=2") {
     stream s = stream_create();
     sluice_graph_pool released = pool_create();
-    CHECK_OK(sluice_graph_pool_release(released));
+    pool_release(released);
     sluice_graph_pool pool = pool_create();
     check_that_it_is_no_pool(released, s);
     check_that_it_is_no_pool(0, s);
@@ -292,7 +288,7 @@ TEST(bad_handles_are_refused, .card = CARD, .backends = VMM, .simulator = "devic
     CHECK_FAILS(sluice_begin_capture(0, NULL, pool), SLUICE_INVALID_ARGUMENT, "legacy");
     CHECK_FAILS(sluice_graph_pool_create(NULL, 0), SLUICE_INVALID_ARGUMENT, "NULL");
     CHECK_FAILS(sluice_graph_pool_create(&released, 2), SLUICE_INVALID_DEVICE, "device");
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
 }
 
 static void capture_on_an_old_driver(void) {
@@ -317,7 +313,7 @@ static void capture_on_an_old_driver(void) {
     graph_destroy(second);
     CHECK_LE(36 * MIB, held_after_trim(0));
 
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
     CHECK(!stream_is_held_up(player), "the release did not wait for the replay");
     CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
 }

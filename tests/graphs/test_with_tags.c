@@ -103,7 +103,7 @@ TEST(a_graph_replays_after_its_contents_were_discarded, .card = CARD, .backends 
     CHECK_OK(sluice_resume("a"));
     graph_replay_in_a_crowd(g, s);
     graph_destroy(g);
-    CHECK_OK(sluice_graph_pool_release(pool));
+    pool_release(pool);
 }
 
 TEST(a_graph_that_dies_while_paused_needs_no_room_to_resume, .card = CARD, .backends = VMM) {

@@ -2,11 +2,9 @@ add_executable(test_preload_ledger test_ledger.c ${PROJECT_SOURCE_DIR}/preload/l
 target_link_libraries(test_preload_ledger PRIVATE sluice_frameworks)
 add_test(NAME preload.ledger COMMAND test_preload_ledger)
 
-# add_stand_in(TARGET FILE SOURCE): a library with a framework's name.
-function(add_stand_in target file source)
-  add_library(${target} SHARED ${source})
-  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file} PREFIX ""
-                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+# add_late_library(TARGET FILE SOURCE LIBRARY...): a stand-in that the tests load by its path.
+function(add_late_library target file source)
+  add_stand_in(${target} ${file}.so ${source})
   target_link_libraries(${target} PRIVATE ${ARGN})
   add_dependencies(test_preload_late ${target})
 endfunction()
@@ -16,12 +14,12 @@ target_link_libraries(test_preload_late PRIVATE sim_harness sluice)
 target_compile_definitions(test_preload_late PRIVATE STAND_INS="${CMAKE_CURRENT_BINARY_DIR}/"
                            PRELOAD="$<TARGET_FILE:sluice_preload>")
 add_dependencies(test_preload_late sluice_preload)
-add_stand_in(preload_runtime libcudart runtime.c ${CMAKE_DL_LIBS})
-add_stand_in(preload_pytorch libc10_cuda runtime_user.c preload_runtime)
-add_stand_in(preload_dali libdali runtime_user.c preload_runtime)
-add_stand_in(preload_other libother runtime_user.c preload_runtime)
-add_stand_in(preload_jax xla_cuda_plugin driver_user.c sluice_sim -Wl,-z,relro,-z,now)
-add_stand_in(preload_tensorflow libtensorflow_framework driver_user.c sluice_sim -Wl,-z,lazy)
+add_late_library(preload_runtime libcudart runtime.c ${CMAKE_DL_LIBS})
+add_late_library(preload_pytorch libc10_cuda runtime_user.c preload_runtime)
+add_late_library(preload_dali libdali runtime_user.c preload_runtime)
+add_late_library(preload_other libother runtime_user.c preload_runtime)
+add_late_library(preload_jax xla_cuda_plugin driver_user.c sluice_sim -Wl,-z,relro,-z,now)
+add_late_library(preload_tensorflow libtensorflow_framework driver_user.c sluice_sim -Wl,-z,lazy)
 
 # Linked before the C library, the preload library acts as if it were preloaded.
 foreach(suite around captures contexts)
@@ -37,6 +35,6 @@ foreach(suite late around captures contexts)
 endforeach()
 
 if(NOT SLUICE_SANITIZE)
-  add_stand_in(preload_wrapper libwrapper dlsym_wrapper.c ${CMAKE_DL_LIBS})
+  add_late_library(preload_wrapper libwrapper dlsym_wrapper.c ${CMAKE_DL_LIBS})
   add_pytest(preload.launcher tests/preload)
 endif()
