@@ -1,9 +1,21 @@
-"""Skips: tests marked `gpu` without a GPU, and how CTest hears of any skip."""
+"""What all suites share: the build, skips without a GPU, and how CTest hears of any skip."""
 
 import ctypes
 import functools
 
 import pytest
+from built import BUILD, COMMAND
+
+
+@pytest.fixture(scope="session")
+def build():
+    return BUILD
+
+
+@pytest.fixture(scope="session")
+def sluice_bin():
+    assert COMMAND.is_file(), f"{COMMAND} is missing: run make, or set SLUICE_BUILD"
+    return COMMAND
 
 
 def pytest_addoption(parser):

@@ -1,4 +1,4 @@
-"""Runs the built `sluice` program, which $SLUICE_BIN names, and processes for it to watch."""
+"""Runs the built `sluice` program, and processes for it to watch."""
 
 import json
 import os
@@ -11,13 +11,6 @@ import pytest
 
 # What the program, the driver and the sanitizers need; nothing else of the caller's gets through.
 KEPT_VARIABLES = ("PATH", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES")
-
-
-@pytest.fixture(scope="session")
-def sluice_bin():
-    path = Path(os.environ.get("SLUICE_BIN", Path(__file__).parents[2] / "build/bin/sluice"))
-    assert path.is_file(), f"{path} is missing: run make, or set SLUICE_BIN"
-    return path.resolve()
 
 
 @pytest.fixture(scope="session")

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from built import BUILD, ROOT
 
 HERE = Path(__file__).resolve().parent
-ROOT = HERE.parents[1]
-LIBRARIES = Path(os.environ.get("SLUICE_BUILD", ROOT / "build")).resolve() / "lib"
+LIBRARIES = BUILD / "lib"
 STRICT = ["-Wall", "-Wextra", "-Wconversion", "-Werror"]
 SIMULATED = [f"-I{ROOT / 'src'}", f"-I{ROOT / 'sim'}", "-lsluice_sim"]
 BUFFER_EXAMPLE, THRUST_EXAMPLE, RMM_EXAMPLE = re.findall(

@@ -12,11 +12,10 @@ SERVED = {"mib_in_use": 64, "ran_out": True, "intact": True, "held_once_idle": 0
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
+def run(build, tmp_path_factory):
     if "SLUICE_DALI" not in os.environ:
         pytest.skip("run by make dali-test")
     dali = Path(os.environ["SLUICE_DALI"], "nvidia/dali").resolve()
-    build = Path(os.environ["SLUICE_BUILD"]).resolve()
     source = Path(__file__).with_name("allocate.cpp")
     program = tmp_path_factory.mktemp("dali") / "allocate"
     includes = [f"-I{dali}/include", f"-I{source.parents[2]}/include"]

@@ -1,14 +1,13 @@
 """Runs `make examples`, and holds its output to what examples/README.md says of it."""
 
-import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from built import COMMAND, ROOT
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 
 pytestmark = pytest.mark.gpu
 
@@ -16,7 +15,7 @@ pytestmark = pytest.mark.gpu
 @pytest.fixture(scope="module")
 def printed():
     """Each command's output."""
-    command = [sys.executable, "-B", EXAMPLES / "run_all.py", os.environ["SLUICE_BIN"]]
+    command = [sys.executable, "-B", EXAMPLES / "run_all.py", COMMAND]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     print(done.stdout)
     assert done.returncode == 0, done.stderr

@@ -9,9 +9,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from built import BUILD, ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("SLUICE_BUILD", ROOT / "build")).resolve()
 STRICT = ["-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror"]
 EXAMPLES = (ROOT / "examples/README.md").read_text()
 # The compiler and its standard, the program, and what it prints.

@@ -8,8 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-
-BUILD = Path(os.environ.get("SLUICE_BUILD", Path(__file__).parents[2] / "build")).resolve()
+from built import BUILD
 
 
 def sluice(*arguments, prefix=BUILD, cwd=None, **environment):

@@ -1,7 +1,7 @@
 import pytest
-from cli.conftest import clean_environment, control, library_environment, sluice, sluice_bin, start
+from cli.conftest import clean_environment, control, library_environment, sluice, start
 
-__all__ = ["clean_environment", "control", "library_environment", "sluice", "sluice_bin", "start"]
+__all__ = ["clean_environment", "control", "library_environment", "sluice", "start"]
 
 
 @pytest.fixture(scope="session")
@@ -17,8 +17,8 @@ def draw(sluice):
 
 
 @pytest.fixture(scope="session")
-def package_path(sluice_bin):
-    path = sluice_bin.parents[1] / "python"
+def package_path(build):
+    path = build / "python"
     if not path.is_dir():
         pytest.skip("the Python package was not built")
     return path

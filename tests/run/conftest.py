@@ -24,18 +24,6 @@ LIBRARIES = {
 
 
 @pytest.fixture(scope="session")
-def build():
-    return Path(os.environ.get("SLUICE_BUILD", Path(__file__).parents[2] / "build")).resolve()
-
-
-@pytest.fixture(scope="session")
-def command(build):
-    path = build / "bin/sluice"
-    assert path.is_file(), f"{path} is missing: run make, or set SLUICE_BUILD"
-    return path
-
-
-@pytest.fixture(scope="session")
 def execute(build):
     """execute(*arguments, driver="13.0", machine=..., env={}, ...) gives a CompletedProcess.
 
@@ -62,10 +50,10 @@ def execute(build):
 
 
 @pytest.fixture(scope="session")
-def launch(command, execute):
+def launch(sluice_bin, execute):
     """As `execute`, under `sluice run` with the given `flags`."""
     return lambda *arguments, flags="", **keywords: execute(
-        command, "run", *flags.split(), "--", *arguments, **keywords
+        sluice_bin, "run", *flags.split(), "--", *arguments, **keywords
     )
 
 

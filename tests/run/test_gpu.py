@@ -75,8 +75,8 @@ def check_route(result, route):
 
 
 @pytest.fixture(scope="module")
-def launcher(command):
-    return lambda flags="": (command, "run", "--summary", *flags.split(), "--")
+def launcher(sluice_bin):
+    return lambda flags="": (sluice_bin, "run", "--summary", *flags.split(), "--")
 
 
 @pytest.fixture(scope="class")

@@ -57,9 +57,9 @@ def test_it_loads_no_driver_and_starts_no_thread(execute, launch):
     assert outcome(launch("bash", "-c", look)) == outcome(execute("bash", "-c", look))
 
 
-def test_the_program_has_the_launchers_process_and_gets_its_signals(command):
+def test_the_program_has_the_launchers_process_and_gets_its_signals(sluice_bin):
     code = "trap 'echo caught; exit 3' USR1; echo $$; read -r"
-    arguments = [command, "run", "--", "bash", "-c", code]
+    arguments = [sluice_bin, "run", "--", "bash", "-c", code]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(arguments, text=True, **pipes) as process:
         assert int(process.stdout.readline()) == process.pid
@@ -116,8 +116,8 @@ def test_a_bad_setting_is_refused_before_the_program_starts(launch, flags, env, 
 
 
 @pytest.mark.parametrize("arguments", [[], ["--"], ["--limit", "1GiB"]])
-def test_a_program_is_required(execute, command, arguments):
-    result = execute(command, "run", *arguments)
+def test_a_program_is_required(execute, sluice_bin, arguments):
+    result = execute(sluice_bin, "run", *arguments)
     assert result.returncode == 2
     assert "program" in result.stderr.lower()
 
@@ -149,9 +149,9 @@ def test_sluice_off_changes_nothing(environment):
     }
 
 
-def test_launching_twice_is_launching_once(launch, command):
+def test_launching_twice_is_launching_once(launch, sluice_bin):
     once = launch("env", flags="--limit 1GiB")
-    twice = launch(command, "run", "--", "env", flags="--limit 1GiB")
+    twice = launch(sluice_bin, "run", "--", "env", flags="--limit 1GiB")
     assert sorted(twice.stdout.splitlines()) == sorted(once.stdout.splitlines())
     assert twice.stderr == ""
 
@@ -172,11 +172,11 @@ def test_rtld_default_searches_the_callers_own_scope(launch, build):
     assert launch(sys.executable, "-ISc", code, build / "tests/run/interposer_1.so").stdout == "1\n"
 
 
-def test_children_are_served_under_the_same_settings(launch, build, command):
+def test_children_are_served_under_the_same_settings(launch, build, sluice_bin):
     client = build / "tests/run/tensorflow_client"
     code = 'cd / && "$0" 1 && ("$0" 2) && "$1" config --json >&3'
     result = launch(
-        *["bash", "-c", f"exec 3>&1 >/dev/null; {code}", client, command],
+        *["bash", "-c", f"exec 3>&1 >/dev/null; {code}", client, sluice_bin],
         flags="--limit 100MiB --summary",
         driver="11.0",
         env={"SLUICE": "limit=1MiB,slack=0"},

@@ -69,14 +69,14 @@ def test_workspaces_taken_before_the_first_tensor_raise_no_warning(script):
 
 
 @pytest.mark.parametrize("served", [0, 1])
-def test_top_shows_what_went_around(script, command, tmp_path, served):
+def test_top_shows_what_went_around(script, sluice_bin, tmp_path, served):
     code = f"""
         import subprocess
         it = Framework("jax")
         it.do("cuMemFree_v2", it.plain_alloc(6 * MIB))
         it.plain_alloc(4 * MIB)
         it.alloc({served} * MIB)
-        top = [{str(command)!r}, "top", "--control", {str(tmp_path)!r}]
+        top = [{str(sluice_bin)!r}, "top", "--control", {str(tmp_path)!r}]
         (process,) = json.loads(subprocess.check_output([*top, "--json"]))["processes"]
         (device,) = process["devices"]
         assert process["pid"] == os.getpid()

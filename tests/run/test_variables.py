@@ -148,9 +148,9 @@ def test_a_value_that_makes_no_sense_is_named_and_fails_nothing(script):
     assert "TF_MEMORY_ALLOCATION" in script(code)
 
 
-def test_config_shows_each_source(execute, command):
+def test_config_shows_each_source(execute, sluice_bin):
     def config(*flags, **variables):
-        result = execute(command, "config", "--json", *flags, env=variables)
+        result = execute(sluice_bin, "config", "--json", *flags, env=variables)
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)
 

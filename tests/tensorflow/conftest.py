@@ -15,11 +15,6 @@ def installed():
     return Path(os.environ["SLUICE_TENSORFLOW"]).resolve()
 
 
-@pytest.fixture(scope="session")
-def build(installed):
-    return Path(os.environ["SLUICE_BUILD"]).resolve()
-
-
 @pytest.fixture(params=["2.5", "2.8", NEWEST])
 def version(request):
     """2.6 keeps its own allocator, and has tests of its own."""
@@ -27,7 +22,7 @@ def version(request):
 
 
 @pytest.fixture
-def launch(build, tmp_path):
+def launch(installed, build, tmp_path):
     """launch(command, flags=(), driver="13.0", devices=1, **variables) gives a Running.
 
     `flags` are those of `sluice run`, or None for no launcher. The simulator owns the clock.
