@@ -1,6 +1,8 @@
 /* Blocks, for the adapters that are written in Python. */
 #include "native.h"
 
+enum { PER_THREAD_STREAM = 2 };
+
 static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *arguments) {
     uint64_t size = 0;
     int device = 0;
@@ -48,10 +50,27 @@ typedef struct block_owner {
     PyObject base;
     void *ptr;
     void *stream;
+    uint64_t thread; /* whose stream it is, or 0 if that is not a per-thread one */
     PyObject *keeps; /* what keeps the stream alive */
 } block_owner;
 
 static PyObject *owner_type;
+
+/* Unlike a thread's id, it never passes to a later thread. */
+static uint64_t thread_of(sluice_stream stream) {
+    static uint64_t last; /* guarded by the GIL */
+    static _Thread_local uint64_t own;
+    if ((uintptr_t)stream != PER_THREAD_STREAM)
+        return 0;
+    if (!own)
+        own = ++last;
+    return own;
+}
+
+/* Another thread's stream has no handle here, but the legacy stream is ordered behind it. */
+static sluice_stream stream_to_free_on(const block_owner *owner) {
+    return thread_of(owner->stream) == owner->thread ? owner->stream : NULL;
+}
 
 PyObject *own_block(void *ptr, sluice_stream stream, PyObject *keeps) {
     block_owner *owner = PyObject_New(block_owner, (PyTypeObject *)owner_type);
@@ -61,6 +80,7 @@ PyObject *own_block(void *ptr, sluice_stream stream, PyObject *keeps) {
     }
     owner->ptr = ptr;
     owner->stream = stream;
+    owner->thread = thread_of(stream);
     owner->keeps = Py_NewRef(keeps);
     return &owner->base;
 }
@@ -87,9 +107,10 @@ static void report_failed_free(sluice_status status) {
 static void delete_owner(PyObject *object) {
     block_owner *owner = (block_owner *)object;
     PyTypeObject *type = Py_TYPE(object);
+    sluice_stream stream = stream_to_free_on(owner);
     sluice_status status = SLUICE_OK;
     if (Py_IsInitialized()) /* at exit, a reset of the context may have taken the stream */
-        WITHOUT_GIL(status = sluice_free(owner->ptr, owner->stream));
+        WITHOUT_GIL(status = sluice_free(owner->ptr, stream));
     if (status != SLUICE_OK)
         report_failed_free(status);
     Py_DECREF(owner->keeps);

@@ -7,6 +7,7 @@ import os
 import pickle
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from isolation import GIB, MIB, cuda_has_started, isolated, python_output, raises
@@ -216,6 +217,32 @@ def test_cupy_frees_on_the_allocating_stream_even_if_that_is_gone():
         simulator.fill(array.mem.ptr, 4 * MIB, 2, other.ptr)
         del array
     simulator.go()
+
+
+@isolated
+def test_a_cupy_array_of_a_per_thread_stream_may_die_on_another_thread():
+    import cupy
+    import simulator
+    import sluice
+
+    def allocate_and_fill(word):
+        array = cupy.allocate(4 * MIB)
+        simulator.hold(per_thread.ptr)
+        simulator.fill(array.mem.ptr, 4 * MIB, word, per_thread.ptr)
+        return array
+
+    sluice.install()
+    per_thread = cupy.cuda.Stream(2)
+    per_thread.use()
+    simulator.start()
+    with ThreadPoolExecutor(1, initializer=simulator.start) as other:
+        array = other.submit(allocate_and_fill, 1).result()
+        address = array.mem.ptr
+        other.submit(int).result()  # so that it has dropped its own reference
+        del array
+        assert sluice.stats().in_use == 0
+        assert allocate_and_fill(2).mem.ptr != address
+        simulator.go()
 
 
 @isolated(SLUICE_SIM="memory=1GiB,clock=manual")
