@@ -35,7 +35,7 @@ class _PackageFinder:
     """The last resort for `import sluice`, in a Python where it is not installed."""
 
     def find_spec(self, name, path=None, target=None):  # type: (str, object, object) -> Any
-        if name != "sluice" or not _can_load_package():
+        if name not in ("sluice", "_sluice") or not _can_load_package():
             return None
         from importlib.util import spec_from_file_location
 
@@ -44,16 +44,32 @@ class _PackageFinder:
 
 def _import_package():  # type: () -> Any
     """What `import sluice` gives, unless that is a stranger, such as the user's own sluice.py."""
-    from importlib.util import find_spec, module_from_spec, spec_from_file_location
+    from importlib.util import find_spec
 
     found = find_spec("sluice")
     if found and os.path.exists(os.path.join(os.path.dirname(found.origin or ""), "_native.pyi")):
         return __import__("sluice")
-    start = os.path.join(_own_package(), "__init__.py")
-    spec = spec_from_file_location("_sluice", start)  # type: Any
-    sys.modules[spec.name] = package = module_from_spec(spec)
-    spec.loader.exec_module(package)
-    return package
+    return __import__("_sluice")
+
+
+def _install():  # type: () -> None
+    """Finders run under a lock that all imports need, and this may wait for another thread's."""
+    import _imp
+
+    depth = 0
+    try:
+        while True:
+            _imp.release_lock()
+            depth += 1
+    except RuntimeError:  # this thread holds it no more
+        pass
+    try:
+        _import_package().install()
+    except Exception as error:
+        sys.stderr.write("sluice: install() failed in this Python: " + str(error) + "\n")
+    finally:
+        for _ in range(depth):
+            _imp.acquire_lock()
 
 
 def _use_async_allocator_in_cupy(spec):  # type: (Any) -> None
@@ -78,11 +94,8 @@ class _FrameworkWatcher:
         from importlib.util import find_spec
 
         if _can_load_package():
-            self.names = ()
-            try:
-                _import_package().install()
-            except Exception as error:
-                sys.stderr.write("sluice: install() failed in this Python: " + str(error) + "\n")
+            _install()
+            self.names = ()  # only now, so that another thread's import waits for it too
             # From the start, since install() has put a finder before this one.
             return find_spec(name)
         if name != "cupy" or "libsluice_preload" not in os.environ.get("LD_PRELOAD", ""):

@@ -66,6 +66,26 @@ def test_a_stranger_named_sluice_is_not_disturbed(tmp_path):
     assert launched(code, PYTHONPATH=f"{tmp_path}:{STAND_INS}") == "open 512\n"
 
 
+def test_another_thread_may_be_importing_what_the_package_needs():
+    """That thread has its module's lock, and needs the lock under which finders run."""
+    code = """import faulthandler, sys, threading
+faulthandler.dump_traceback_later(60, exit=True)
+is_loading, is_wanted = threading.Event(), threading.Event()
+def watch(event, arguments):
+    if event == "exec" and getattr(arguments[0], "co_filename", "").endswith("/sluice/_tags.py"):
+        is_loading.set()
+        is_wanted.wait()
+def trace(frame, event, argument):
+    if frame.f_code.co_name == "_import_package":
+        is_wanted.set()
+sys.addaudithook(watch)
+threading.Thread(target=__import__, args=["sluice"]).start()
+is_loading.wait()
+sys.settrace(trace)
+"""
+    assert launched(code + USE_CUPY, PYTHONPATH=STAND_INS) == "512\n"
+
+
 def test_two_installations_share_one_pool(tmp_path):
     if not shutil.which("cmake"):
         pytest.skip("cmake is not installed")
