@@ -58,7 +58,8 @@ class Manager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # type: 
 
     def _flush(self) -> None:
         if self._deferred and not self.deallocations.is_disabled:
-            ptrs, self._deferred = self._deferred, []
+            empty: list[int] = []  # made first, as that can run a finalizer, which flushes too
+            ptrs, self._deferred = self._deferred, empty
             _any_stream.free(self._device, ptrs)
 
     @contextlib.contextmanager
