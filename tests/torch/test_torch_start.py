@@ -103,12 +103,34 @@ def test_empty_cache_keeps_a_reservation():
     assert sluice.stats().held == 128 * MIB
 
 
+@own_process("watched")
+def test_the_history_and_observers_may_come_before_any_tensor():
+    import sluice
+    import torch
+    from proof import take
+
+    sluice.install()
+    seen = []
+    torch.cuda.memory._record_memory_history(stacks="python")
+    torch._C._cuda_attach_out_of_memory_observer(lambda *values: seen.append(values))
+    kept = take(1000)
+    with pytest.raises(torch.OutOfMemoryError):
+        take(1 << 50)
+    entries = torch.cuda.memory._snapshot()["device_traces"][0]
+    assert [(each["action"], each["size"]) for each in entries[:2]] == [
+        ("alloc", kept.numel()),
+        ("oom", 1 << 50),
+    ]
+    assert len(seen) == 1
+
+
 def use_the_fallback():
     import sluice
     import torch
     from proof import MIB, filled, take
 
     assert torch.cuda.is_available()
+    torch.ones(4).pin_memory()  # which starts the allocator that PyTorch has chosen
     tensor = take(64 * MIB).fill_(1)
     assert torch.cuda.get_allocator_backend() == "cudaMallocAsync"
     assert torch.cuda.memory_allocated() == sluice.stats(tag="pytorch").in_use == 64 * MIB

@@ -3,12 +3,25 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import sys
+import threading
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from .. import _native, _paths
 from . import _backends, _build
+
+# All that can be the first to reach the allocator. Only the first is part of torch.cuda.init().
+_FIRST_CALLS = (
+    "_cuda_init",
+    "_cuda_attach_out_of_memory_observer",
+    "_cuda_memorySnapshot",
+    "_cuda_record_memory_history",
+    "_cuda_record_memory_history_legacy",
+)
 
 
 def has_started() -> bool:
@@ -54,6 +67,24 @@ def _replace_allocator(build: _build.Build, folder: Path) -> None:
     _sharing.accept_handles()
 
 
+def _before_first_call(action: Callable[[], None]) -> None:
+    """Runs `action` once, before any of _FIRST_CALLS."""
+    calls = sys.modules["torch"]._C
+    waiting = {name: getattr(calls, name) for name in _FIRST_CALLS if hasattr(calls, name)}
+    lock = threading.Lock()  # guards `waiting`
+
+    def act_and_call(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        with lock:
+            if waiting:
+                action()
+                vars(calls).update(waiting)
+                waiting.clear()
+        return original(*args, **kwargs)
+
+    for name, original in waiting.items():
+        setattr(calls, name, functools.partial(act_and_call, original))
+
+
 def activate() -> None:
     torch = sys.modules["torch"]
     if not torch.version.cuda or _is_turned_away():
@@ -67,11 +98,4 @@ def activate() -> None:
         from . import _fallback
 
         _fallback.prepare()  # torch.cuda.is_available() would make it too late
-    start_cuda = torch._C._cuda_init
-
-    def replace_allocator_and_start_cuda() -> None:
-        _replace_allocator(build, folder)
-        torch._C._cuda_init = start_cuda
-        start_cuda()
-
-    torch._C._cuda_init = replace_allocator_and_start_cuda
+    _before_first_call(lambda: _replace_allocator(build, folder))

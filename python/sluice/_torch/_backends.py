@@ -9,7 +9,8 @@ from pathlib import Path
 _NAMESPACE = "_ZN3c104cuda20CUDACachingAllocator"
 _CURRENT = f"{_NAMESPACE}9allocatorE"
 NATIVE = f"{_NAMESPACE}6NativeL9allocatorE"
-ASYNC = f"{_NAMESPACE}15CudaMallocAsyncL16device_allocatorE"
+_ASYNC = f"{_NAMESPACE}15CudaMallocAsyncL16device_allocatorE"
+_INIT_ASYNC = f"{_NAMESPACE}15CudaMallocAsync24CudaMallocAsyncAllocator4initEi"
 
 _SECTION = struct.Struct("<4xI16xQQI20x")  # type, offset, size, link
 _SYMBOL = struct.Struct("<I4xQ8x")  # name, value
@@ -36,15 +37,21 @@ class Backends:
         self._library = ctypes.CDLL(str(self._path))
         self._current = ctypes.c_void_p.in_dll(self._library, _CURRENT)
 
-    def find(self, backend: str) -> int | None:
-        """The address of NATIVE or ASYNC, unless the library was stripped of its symbols."""
+    def find(self, symbol: str) -> int | None:
+        """Its address, unless the library was stripped of its symbols."""
         image = self._path.read_bytes()
-        known, wanted = _symbol_value(image, _CURRENT), _symbol_value(image, backend)
+        known, wanted = _symbol_value(image, _CURRENT), _symbol_value(image, symbol)
         if known is None or wanted is None:
             return None
         return ctypes.addressof(self._current) - known + wanted
 
-    def select(self, address: int) -> None:
+    def select_async(self, device_count: int) -> bool:
+        address, init = self.find(_ASYNC), self.find(_INIT_ASYNC)
+        if not address or not init:
+            return False
+        # PyTorch initializes one allocator, and pinning memory has it do so early. Twice is safe.
+        ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int)(init)(address, device_count)
         self._current.value = address
         register = self._library["_ZN3c1012SetAllocatorENS_10DeviceTypeEPNS_9AllocatorEh"]
         register(_DEVICE_TYPE_CUDA, ctypes.c_void_p(address), _HIGHEST_PRIORITY)
+        return True

@@ -38,11 +38,9 @@ def prepare() -> str | None:
 
 def start(backends: _backends.Backends, cause: str) -> None:
     obstacle = prepare()
-    if not obstacle and torch.cuda.get_allocator_backend() != "cudaMallocAsync":
-        if address := backends.find(_backends.ASYNC):
-            backends.select(address)
-        else:
-            obstacle = "it has chosen that already; start the program with `sluice run`"
+    is_async = torch.cuda.get_allocator_backend() == "cudaMallocAsync"
+    if not (obstacle or is_async or backends.select_async(torch._C._cuda_getDeviceCount())):
+        obstacle = "it has chosen that already; start the program with `sluice run`"
     outcome = (
         f"PyTorch keeps its own allocator, and is not on Sluice: {obstacle}"
         if obstacle
