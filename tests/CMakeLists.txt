@@ -4,7 +4,7 @@ function(add_pytest name)
            COMMAND ${PROJECT_SOURCE_DIR}/scripts/python -B -m pytest -q -p no:cacheprovider
                    --skip-status=77 ${ARGN})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
-    "SLUICE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sluice;SLUICE_BUILD=${PROJECT_BINARY_DIR}")
+    "SLUICE_BUILD=${PROJECT_BINARY_DIR}")
 endfunction()
 
 # add_stand_in(TARGET PATH SOURCE...): a library under another's name, at PATH in this build folder.

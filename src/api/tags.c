@@ -65,8 +65,7 @@ static void log_still_live(const char *tag, block_list *blocks) {
     for (size_t i = 0; i < blocks->count; i++)
         bytes += blocks->items[i].requested;
     log_message(SLUICE_LOG_WARN, "tag %s ended with %s still live, in %zu block%s",
-                text_quote(tag).text, size_text(bytes).text, blocks->count,
-                blocks->count == 1 ? "" : "s");
+                text_quote(tag).text, size_text(bytes).text, blocks->count, plural(blocks->count));
     qsort(blocks->items, blocks->count, sizeof *blocks->items, largest_first);
     for (size_t i = 0; i < blocks->count && i < BLOCKS_LOGGED; i++)
         log_message(SLUICE_LOG_WARN, "  %s at %p on device %d",

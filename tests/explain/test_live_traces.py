@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from built import COMMAND
 
 MIB = 2**20
 JOBS = {"pytorch": "torch_job.py", "jax": "jax_job.py"}
@@ -16,7 +17,7 @@ QUICK_XLA = {"XLA_FLAGS": "--xla_gpu_enable_triton_gemm=false"}
 
 
 def sluice(*arguments):
-    command = [os.environ["SLUICE_BIN"], *map(str, arguments)]
+    command = [COMMAND, *map(str, arguments)]
     result = subprocess.run(
         command,
         env=os.environ | QUICK_XLA,
