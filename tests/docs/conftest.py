@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from manual import BUILD, written_in
+from built import BUILD
+from manual import written_in
 
 SNAPSHOT = {
     "segments": [],

@@ -1,15 +1,14 @@
 """The pages of the manual, and their fenced blocks."""
 
-import os
 import re
 import subprocess
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+from built import BUILD, ROOT
+
 HERE = Path(__file__).resolve().parent
-ROOT = HERE.parents[1]
-BUILD = Path(os.environ.get("SLUICE_BUILD", ROOT / "build")).resolve()
 PAGES = [
     *sorted(ROOT.glob("*.md")),
     *sorted(ROOT.glob("docs/*.md")),

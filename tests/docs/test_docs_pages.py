@@ -4,7 +4,8 @@ import json
 import re
 
 import pytest
-from manual import BLOCKS, FENCED, HEADING, PAGES, ROOT, anchor_of, succeed, written_in
+from built import ROOT
+from manual import BLOCKS, FENCED, HEADING, PAGES, anchor_of, succeed, written_in
 
 
 def prose_of(page):

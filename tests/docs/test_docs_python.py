@@ -9,7 +9,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from manual import BUILD, ROOT, succeed, written_in
+from built import BUILD, ROOT
+from manual import succeed, written_in
 
 BLOCKS = written_in("python")
 (ONE_LINE_USE,) = re.findall(r"`(import sluice[^`]*)`", (ROOT / "README.md").read_text())

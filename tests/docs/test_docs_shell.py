@@ -5,7 +5,8 @@ import shutil
 import subprocess
 
 import pytest
-from manual import BUILD, HERE, ROOT, compile_c, succeed, written_in
+from built import BUILD, ROOT
+from manual import HERE, compile_c, succeed, written_in
 
 PROGRAMS = ["node", "program", "python", "server", "torchrun", "tritonserver"]
 
