@@ -18,6 +18,7 @@
 #   make install      install under PREFIX
 #   make dist         build a tarball and a wheel that need only glibc 2.17, into dist/
 #   make abi          check that the library still serves programs built for the baseline
+#   make abi-baseline  make the present library that baseline
 #   make clean        remove what was built
 
 BUILD ?= build
@@ -31,7 +32,7 @@ MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all configure product demo test-tools test gpu-test bench bench-least lint install clean
 .PHONY: tensorflow-test dali-test
-.PHONY: bench-jobs examples dist abi gpu-stress soak mutants coverage
+.PHONY: bench-jobs examples dist abi abi-baseline gpu-stress soak mutants coverage
 
 all: configure
 	cmake --build "$(BUILD)" --parallel $(JOBS)
@@ -120,9 +121,9 @@ dist:
 	@scripts/setup build dist
 	.venv/bin/python scripts/dist.py "$(BUILD)-dist" --jobs $(JOBS)
 
-abi: product
-	@scripts/setup abi
-	scripts/abi check "$(BUILD)"
+abi abi-baseline:
+	@scripts/setup build abi
+	scripts/abi $(if $(filter abi,$@),check,record) "$(BUILD)-abi" $(JOBS)
 
 clean:
 	if [ -f "$(BUILD)/CMakeCache.txt" ]; then cmake --build "$(BUILD)" --target clean; fi
