@@ -1,17 +1,17 @@
 /* Throughput of alloc/free pairs on several threads. */
 #include "measure.h"
 
+#include "base/clock.h"
 #include "base/size.h"
 #include "random.h"
-#include "replay/clock.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 
 enum { MAX_THREADS = 256, PAIRS_PER_PASS = 256, EVENTS_PER_PASS = 2 * PAIRS_PER_PASS };
 
-#define WARM_UP_NS (50 * NS_PER_MS)
-#define TIMED_NS (150 * NS_PER_MS)
+#define WARM_UP_NS (50 * MILLISECOND)
+#define TIMED_NS (150 * MILLISECOND)
 
 /* One thread's share. The main thread reads the results after joining it. */
 typedef struct lane {
@@ -29,12 +29,12 @@ typedef struct lane {
 /* Runs at least one pass. */
 static sluice_status run_until(lane *self, pass *run, uint64_t deadline) {
     uint64_t pairs = 0;
-    self->began = clock_ns();
+    self->began = clock_now();
     do {
         TRY(allocator_check(&self->bench->subject, pass_run(run).error, &self->why));
         pairs += PAIRS_PER_PASS;
-    } while (clock_ns() < deadline);
-    self->ended = clock_ns();
+    } while (clock_now() < deadline);
+    self->ended = clock_now();
     self->pairs = pairs;
     return SLUICE_OK;
 }
@@ -72,7 +72,7 @@ static void *lane_main(void *argument) {
 }
 
 static sluice_status run_lanes(const rig *bench, lane *lanes, size_t count, failure *why) {
-    uint64_t timed_from = clock_ns() + WARM_UP_NS;
+    uint64_t timed_from = clock_now() + WARM_UP_NS;
     size_t started = 0;
     for (; started < count; started++) {
         lanes[started] = (lane){.bench = bench, .index = started, .timed_from = timed_from};

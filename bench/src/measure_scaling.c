@@ -1,9 +1,9 @@
 /* How time per call and host memory depend on the number of live blocks. */
 #include "measure.h"
 
+#include "base/clock.h"
 #include "base/size.h"
 #include "random.h"
-#include "replay/clock.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -65,9 +65,9 @@ static sluice_status time_replacing(population *live, uint32_t among, const char
     TRY(replace(live, among, max_u64(among, REPLACEMENTS), why));
     uint64_t ns[ROUNDS];
     for (size_t round = 0; round < ROUNDS; round++) {
-        uint64_t began = clock_ns();
+        uint64_t began = clock_now();
         TRY(replace(live, among, REPLACEMENTS, why));
-        ns[round] = clock_ns() - began;
+        ns[round] = clock_now() - began;
     }
     print_figure(name, median_u64(ns, ROUNDS));
     return SLUICE_OK;

@@ -1,14 +1,14 @@
 /* The measurements that run a recorded trace. */
 #include "measure.h"
 
+#include "base/clock.h"
 #include "base/size.h"
-#include "replay/clock.h"
 #include "vary.h"
 
 enum { MAX_WARM_PASSES = 99, FEWEST_WARM_PASSES = 3 };
 
 /* A slow allocator stops early: long passes vary little. */
-#define ENOUGH_WARM_NS (250 * NS_PER_MS)
+#define ENOUGH_WARM_NS (250 * MILLISECOND)
 
 typedef struct replay {
     rig *bench;
@@ -135,9 +135,9 @@ static sluice_status run_replay(rig *bench, uint64_t warm_passes, bool then_vary
     replay self = {.bench = bench, .most_passes = warm_passes};
     TRY(gpu_free_memory(&bench->card, &self.free_at_start, why));
     TRY(rig_prepare(bench, why));
-    uint64_t began = clock_ns();
+    uint64_t began = clock_now();
     TRY(rig_start(bench, 0, why));
-    uint64_t start_ns = clock_ns() - began;
+    uint64_t start_ns = clock_now() - began;
     TRY(pass_init(&self.run, &bench->recorded, bench->subject.calls, bench->streams, why));
     sluice_status status = replay_recorded(&self, start_ns, why);
     if (status == SLUICE_OK && then_vary)
