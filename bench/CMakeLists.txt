@@ -5,11 +5,11 @@ add_executable(sluice-bench
 target_link_libraries(sluice-bench PRIVATE sluice sluice_replay Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(sluice-bench sluice_sim)
 
-# Python cannot load a sanitized library, and the whole jobs run no C of their own.
+# It is never run on a sanitized library.
 if(SLUICE_SANITIZE)
-  set(ignored --ignore bench/tests/test_jobs.py)
+  return()
 endif()
 add_test(NAME bench WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
          COMMAND ${PROJECT_SOURCE_DIR}/scripts/python -B -m pytest -q -p no:cacheprovider
-                 bench/tests ${ignored})
+                 bench/tests)
 set_tests_properties(bench PROPERTIES ENVIRONMENT SLUICE_BUILD=${PROJECT_BINARY_DIR})

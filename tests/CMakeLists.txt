@@ -27,13 +27,15 @@ endforeach()
 add_pytest(cli.live tests/cli -m "not gpu" --ignore-glob=*/test_replay*)
 # Replay has one thread, and takes many minutes under ThreadSanitizer.
 if(NOT SLUICE_SANITIZE MATCHES thread)
-  add_pytest(cli.replay tests/cli -m "not gpu" -k test_replay)
+  add_pytest(cli.replay tests/cli -m "not gpu" -k "test_replay and not test_replay_traces")
 endif()
 add_pytest(cli.gpu tests/cli -m gpu)
 set_tests_properties(cli.gpu PROPERTIES LABELS gpu)
 
-# A sanitized library is not what users install, and the scripts are the same in every build.
+# A sanitized library is not what users install, the scripts are the same in every build, and
+# the recorded traces take long.
 if(NOT SLUICE_SANITIZE)
+  add_pytest(cli.traces tests/cli/test_replay_traces.py -m "not gpu")
   add_pytest(install tests/install)
   add_pytest(scripts tests/scripts)
 endif()

@@ -13,7 +13,7 @@ static_assert(std::is_nothrow_move_assignable<sluice::buffer>::value, "vectors m
 
 // The simulator finds a race here unless the last block was freed behind all work on it.
 void reuse_elsewhere() {
-    sluice::buffer next(MOST, 0, make_stream());
+    const sluice::buffer next(MOST, 0, make_stream());
     fill(next.data(), MOST, next.stream());
 }
 
