@@ -23,6 +23,8 @@ target_compile_definitions(sluice_python PRIVATE Py_LIMITED_API=0x030A0000
                                                  SLUICE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sluice_python PRIVATE sluice sluice_frameworks)
 add_dependencies(sluice_python sluice_preload)
+# The launcher hands the package to every Python, and `make install` builds only the command.
+add_dependencies(sluice_cli sluice_python)
 target_link_options(sluice_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(sluice_python PROPERTIES OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so
                       C_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY ${built}/python/sluice)
