@@ -2,7 +2,7 @@
 
 #include "doctor/checkup.h"
 #include "options.h"
-#include "replay/measure.h"
+#include "replay/library.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 #include "doctor/probe.h"
 
 #include "replay/child.h"
-#include "replay/measure.h"
+#include "replay/library.h"
 
 #include <unistd.h>
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "replay/child.h"
+#include "replay/library.h"
 #include "replay/measure.h"
 #include "replay/verify.h"
 

@@ -2,6 +2,7 @@
 
 #include "base/size.h"
 #include "replay/child.h"
+#include "replay/library.h"
 #include "replay/progress.h"
 
 #include <inttypes.h>

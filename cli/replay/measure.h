@@ -55,11 +55,4 @@ extern const pass_allocator sluice_on_device_0;
 /* Once in a process. Running out of device memory is a result, not a failure. */
 sluice_status measure(const measure_plan *plan, measurement *result, failure *why);
 
-/* Turns the result of a call of Sluice into a failure. */
-sluice_status from_sluice(sluice_status status, failure *why);
-
-/* sluice_configure, for the command's own choices. */
-__attribute__((format(printf, 2, 3))) sluice_status configure(failure *why, const char *format,
-                                                              ...);
-
 #endif

@@ -1,6 +1,6 @@
 #include "replay/session.h"
 
-#include "replay/measure.h"
+#include "replay/library.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,6 +1,7 @@
 #include "report/command.h"
 
 #include "replay/least.h"
+#include "replay/library.h"
 #include "replay/session.h"
 #include "report/page.h"
 

@@ -1,5 +1,7 @@
 #include "report/placement.h"
 
+#include "replay/library.h"
+
 #include <stdlib.h>
 #include <string.h>
 
