@@ -25,6 +25,7 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
+CTEST_FLAGS ?=
 OPERATIONS ?= 10000000
 SECONDS = 120
 
@@ -55,7 +56,7 @@ test-tools:
 # Tests on a GPU measure the card's free memory, so they run one at a time.
 test: test-tools all
 	cd "$(BUILD)" && ctest --output-on-failure -L gpu
-	cd "$(BUILD)" && ctest --output-on-failure -LE gpu --parallel $(JOBS)
+	cd "$(BUILD)" && ctest --output-on-failure -LE gpu --parallel $(JOBS) $(CTEST_FLAGS)
 
 gpu-test: all
 	@scripts/setup pytest
