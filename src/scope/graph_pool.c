@@ -49,14 +49,14 @@ static sluice_status freeze_until_a_wait(pool *self, owner *home, failure *why) 
     return SLUICE_OK;
 }
 
-/* With no word from the driver, only a wait for the whole context proves the replays finished. That
- * would ruin a capture. */
+/* With no word from the driver, only a wait for all work proves the replays finished. Another
+ * thread may begin a capture at any moment, so it is the kind of wait that spares one. */
 static sluice_status outlive_unwatched_graphs(pool *self, owner *home, failure *why) {
     bool capturing = false;
     TRY(may_be_capturing(self, &capturing, why));
     home->users++;
     sluice_status status =
-        capturing ? freeze_until_a_wait(self, home, why) : wait_for_context(self, why);
+        capturing ? freeze_until_a_wait(self, home, why) : wait_for_unfenceable_work(self, why);
     home->users--;
     if (status == SLUICE_OK && home->graphs.lives_with_handle) {
         home->graphs.lives_with_handle = false;

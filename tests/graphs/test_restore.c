@@ -294,6 +294,22 @@ TEST(a_graph_that_made_no_call_keeps_its_pools_memory, .card = CARD, .backends =
     await_empty_pool();
 }
 
+TEST(releasing_such_a_pool_spares_a_capture_that_sluice_has_not_seen, .card = CARD,
+     .backends = BOTH, .streams = UNATTACHED) {
+    sluice_graph_pool pool = pool_create();
+    stream s = stream_create();
+    buffer input = buffer_alloc_from(pool, 8 * MIB, s);
+    capture c = capture_begin(s, pool);
+    buffer_fill(input, s);
+    graph_destroy(capture_end(c));
+    buffer_drop(input, s);
+
+    capture unseen = capture_begin(stream_create(), 0);
+    pool_release(pool);
+    graph_destroy(capture_end(unseen));
+    await_empty_pool();
+}
+
 TEST(such_a_pool_may_be_released_during_a_capture, .card = CARD, .backends = BOTH,
      .simulator = "") {
     sluice_graph_pool pool = pool_create();
