@@ -48,6 +48,9 @@ class Running:
         assert select.select([self.process.stdout], [], [], PATIENCE_SECONDS)[0], "it hangs"
         line = self.process.stdout.readline()
         if not line:
+            self.process.wait(
+                PATIENCE_SECONDS
+            )  # Its pipes close a moment before it is seen to end.
             raise ProgramEnded(self.log())
         answer = json.loads(line)
         if "error" in answer:
