@@ -56,16 +56,20 @@ static uint64_t share_of(uint64_t bytes, double share) {
     return (uint64_t)(share * (double)bytes);
 }
 
+static uint64_t automatic_slack(const budget *self, uint64_t peak_in_use, uint64_t page_size) {
+    if (self->churn > peak_in_use)
+        return max_u64(share_of(peak_in_use, LOOPING_SLACK), LOOPING_EXTRA_PAGES * page_size);
+    uint64_t earned = share_of(self->churn, SLACK_PER_MOVED_BYTE);
+    return min_u64(share_of(peak_in_use, GROWING_SLACK) + earned,
+                   share_of(peak_in_use, MOST_EARNED_SLACK));
+}
+
 uint64_t budget_target(budget *self, uint64_t peak_in_use, uint64_t page_size) {
     if (peak_in_use > self->churn_peak + self->churn_peak / 100) {
         self->churn_peak = peak_in_use;
         self->churn = 0;
     }
-    uint64_t slack = share_of(peak_in_use, budget_growing_slack(self));
-    if (self->slack < 0)
-        slack = self->churn > peak_in_use
-                    ? max_u64(share_of(peak_in_use, LOOPING_SLACK), LOOPING_EXTRA_PAGES * page_size)
-                    : min_u64(slack + share_of(self->churn, SLACK_PER_MOVED_BYTE),
-                              share_of(peak_in_use, MOST_EARNED_SLACK));
+    uint64_t slack = self->slack < 0 ? automatic_slack(self, peak_in_use, page_size)
+                                     : share_of(peak_in_use, self->slack);
     return max_u64(self->highest_held, peak_in_use + slack);
 }
