@@ -12,22 +12,35 @@
 #define SHOW_TO_LEAK_CHECKER(start, size) ((void)0)
 #endif
 
-enum { BLOCKS_PER_COMMIT = 1024, MOST_BLOCKS = 1 << 28 };
+enum { BLOCKS_PER_COMMIT = 8192, MOST_BLOCKS = 1 << 28, PAIRS_PER_HOST_PAGE = 32 };
+
+/* Processors fetch cache lines in pairs, so threads that use the two blocks of a pair slow each
+ * other down. One of each pair is therefore handed out before any of the others. Which one changes
+ * from page to page, or half of the processor's cache would go unused. */
+static void add_spares(block_store *store, block *first) {
+    for (size_t round = 2; round-- > 0;) {
+        for (size_t pair = BLOCKS_PER_COMMIT / 2; pair-- > 0;) {
+            block *spare = first + 2 * pair + (pair / PAIRS_PER_HOST_PAGE + round) % 2;
+            if (spare != store->blocks)
+                block_delete(store, spare);
+        }
+    }
+}
 
 static bool commit_more(block_store *store) {
+    block *first = store->blocks + store->committed;
     if (store->committed == store->capacity ||
-        mprotect(store->blocks + store->committed, BLOCKS_PER_COMMIT * sizeof(block),
-                 PROT_READ | PROT_WRITE) != 0)
+        mprotect(first, BLOCKS_PER_COMMIT * sizeof(block), PROT_READ | PROT_WRITE) != 0)
         return false;
-    for (block_id id = store->committed + BLOCKS_PER_COMMIT - 1; id && id >= store->committed; id--)
-        block_delete(store, &store->blocks[id]);
+    add_spares(store, first);
     store->committed += BLOCKS_PER_COMMIT;
     return true;
 }
 
 bool block_store_init(block_store *store, uint64_t capacity) {
     *store = (block_store){0};
-    for (capacity = min_u64(capacity, MOST_BLOCKS); capacity >= BLOCKS_PER_COMMIT; capacity /= 2) {
+    capacity = round_up(min_u64(capacity, MOST_BLOCKS), BLOCKS_PER_COMMIT);
+    for (; capacity >= BLOCKS_PER_COMMIT; capacity /= 2) {
         store->capacity = (uint32_t)round_up(capacity, BLOCKS_PER_COMMIT);
         void *blocks = mmap(NULL, store->capacity * sizeof(block), PROT_NONE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
