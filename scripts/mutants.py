@@ -71,6 +71,13 @@ MUTANTS = [
         "random",
     ),
     Mutant(
+        "the forgetting that an unmapped slot was touched",
+        "src/pages/pages.c",
+        "page_table_untouch(place.table, place.slot);",
+        "",
+        "pool",
+    ),
+    Mutant(
         "the freezing of a graph's pages",
         "src/pool/state.h",
         "self->paused || self->graphs.alive ||",

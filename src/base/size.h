@@ -29,7 +29,11 @@ static inline uint64_t round_up(uint64_t value, uint64_t power_of_two) {
     return (value + power_of_two - 1) & ~(power_of_two - 1);
 }
 
-/* `value` must not be 0. */
+/* For these two, `value` must not be 0. */
+static inline size_t lowest_set_bit(uint64_t value) {
+    return (unsigned)__builtin_ctzll(value);
+}
+
 static inline unsigned floor_log2(uint64_t value) {
     return 63U - (unsigned)__builtin_clzll(value);
 }

@@ -1,4 +1,4 @@
-/* Free blocks by size: 32 bins to a power of two, newest first, under a two-level bitmap. Sizes
+/* Free blocks by size: 32 bins to a power of two, newest first, under a bitmap. Sizes
  * in one bin differ by at most 1/32. */
 #ifndef SLUICE_HEAP_BINS_H
 #define SLUICE_HEAP_BINS_H
@@ -6,71 +6,86 @@
 #include "base/size.h"
 #include "heap/block.h"
 
+#include <string.h>
+
 #define LARGEST_BLOCK ((uint64_t)1 << 47)
 
 enum { BIN_WORDS = 18, NO_BIN = BIN_WORDS * 64 };
 
 typedef struct bins {
-    uint64_t words_in_use;
+    block_id newest[NO_BIN + 1]; /* that of NO_BIN stays 0 */
     /* Sharing looks at every block, so it is skipped if neither of these has changed. */
     bool added_since_shared;
     stamp shared_up_to;
     uint64_t bins_in_use[BIN_WORDS];
-    block_id newest[NO_BIN + 1]; /* that of NO_BIN stays 0 */
+    /* A flag for each of those words is cheaper to keep than a bit, and eight are read at once. */
+    bool word_in_use[BIN_WORDS + 8];
 } bins;
 
-static inline unsigned bin_of(uint64_t size) {
+static inline size_t bin_of(uint64_t size) {
     uint64_t units = size / BLOCK_ALIGNMENT;
-    unsigned shift = floor_log2(units | 32) - 5;
-    return (shift << 5) + (unsigned)(units >> shift);
+    size_t shift = floor_log2(units | 32) - 5;
+    return (shift << 5) + (units >> shift);
 }
 
-static inline bool bins_are_empty(const bins *self) {
-    return self->words_in_use == 0;
+static inline uint64_t bins_eight_words_from(const bins *self, size_t word) {
+    uint64_t flags;
+    memcpy(&flags, &self->word_in_use[word], sizeof flags);
+    return flags;
 }
 
 /* The first bin from `bin` on in which either set has a block, or NO_BIN. */
-static inline unsigned bins_first_of_either(const bins *one, const bins *other, unsigned bin) {
-    unsigned word = bin / 64;
+static inline size_t bins_first_of_either(const bins *one, const bins *other, size_t bin) {
+    size_t word = bin / 64;
     uint64_t here = (one->bins_in_use[word] | other->bins_in_use[word]) >> (bin % 64);
     if (here)
-        return bin + (unsigned)__builtin_ctzll(here);
-    uint64_t later = (one->words_in_use | other->words_in_use) >> (word + 1);
-    if (!later)
-        return NO_BIN;
-    word += 1 + (unsigned)__builtin_ctzll(later);
-    return word * 64 + (unsigned)__builtin_ctzll(one->bins_in_use[word] | other->bins_in_use[word]);
+        return bin + lowest_set_bit(here);
+    for (word++; word < BIN_WORDS; word += 8) {
+        uint64_t later = bins_eight_words_from(one, word) | bins_eight_words_from(other, word);
+        if (LIKELY(later)) {
+            word += lowest_set_bit(later) / 8;
+            return word * 64 + lowest_set_bit(one->bins_in_use[word] | other->bins_in_use[word]);
+        }
+    }
+    return NO_BIN;
 }
 
-static inline unsigned bins_first_from(const bins *self, unsigned bin) {
+static inline size_t bins_first_from(const bins *self, size_t bin) {
     return bins_first_of_either(self, self, bin);
 }
 
+static inline bool bins_are_empty(const bins *self) {
+    return bins_first_from(self, 0) == NO_BIN;
+}
+
 static inline void bins_insert(bins *self, block_store *store, block *item) {
-    unsigned bin = bin_of(item->size);
+    size_t bin = bin_of(item->size);
     block_id id = block_id_of(store, item);
+    block_id older = self->newest[bin];
     item->bin = (uint16_t)bin;
     item->newer = 0;
-    item->older = self->newest[bin];
-    store->blocks[item->older].newer = id;
+    item->older = older;
+    block_at(store, older)->newer = id;
     self->newest[bin] = id;
     self->added_since_shared = true;
     self->bins_in_use[bin / 64] |= (uint64_t)1 << (bin % 64);
-    self->words_in_use |= (uint64_t)1 << (bin / 64);
+    self->word_in_use[bin / 64] = true;
 }
 
 static inline void bins_remove(bins *self, block_store *store, const block *item) {
-    unsigned bin = item->bin;
-    store->blocks[item->older].newer = item->newer;
-    if (item->newer) {
-        store->blocks[item->newer].older = item->older;
+    size_t bin = item->bin;
+    block_id newer = item->newer;
+    block_id older = item->older;
+    block_at(store, older)->newer = newer;
+    if (newer) {
+        block_at(store, newer)->older = older;
         return;
     }
-    self->newest[bin] = item->older;
-    if (item->older)
+    self->newest[bin] = older;
+    if (older)
         return;
     self->bins_in_use[bin / 64] ^= (uint64_t)1 << (bin % 64);
-    self->words_in_use ^= (uint64_t)(self->bins_in_use[bin / 64] == 0) << (bin / 64);
+    self->word_in_use[bin / 64] = self->bins_in_use[bin / 64] != 0;
 }
 
 /* Iteration, from the bin of `size` upward. */

@@ -9,11 +9,15 @@
 
 enum { BLOCK_ALIGNMENT = 512 };
 
-/* Numbers instead of pointers keep a block to one cache line. Number 0 is a dummy of size 0 that is
- * always taken, so that lists and merges need no test for their ends. */
+/* Offsets instead of pointers keep a block to one cache line. They count in units that an
+ * instruction can scale by itself. At 0 lies a dummy of size 0 that is always taken, so that lists
+ * and merges need no test for their ends. */
 typedef uint32_t block_id;
 
-typedef enum block_state {
+enum { BLOCK_ID_UNIT = 8 };
+
+/* One byte, but not a char, a store to which could be to anything for all the compiler knows. */
+typedef enum __attribute__((packed)) block_state {
     BLOCK_TAKEN,  /* live, or in a stream's cache */
     BLOCK_FREE,   /* in the bins of its stamp's timeline, or with stamp 0 in the finished bins */
     BLOCK_WAITING /* freed, but in no bin: no one stream is ordered behind all of its `stamps` */
@@ -29,7 +33,12 @@ typedef struct block {
             uint64_t dirty_start, dirty_end;
         };
         struct {
-            uint64_t requested : 48, account : 16; /* taken */
+            union { /* taken */
+                struct {
+                    uint64_t requested : 48, account : 16;
+                };
+                uint64_t request; /* both, for one store */
+            };
             stamp_set *stamps; /* taken: the recorded streams, or NULL. Waiting: all its work. */
         };
     };
@@ -51,11 +60,13 @@ typedef struct block {
         uint16_t bin;    /* free */
         uint16_t lender; /* taken: the timeline whose cache knows it, or 0 */
     };
-    uint8_t state;
+    block_state state;
     bool cached : 1;   /* taken, but not live */
     bool exported : 1; /* another process may map its pages */
 } block;
 
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+               "`request` and the bins' flags assume it");
 _Static_assert(sizeof(block) == CACHE_LINE, "threads must not share a block's cache line");
 
 static inline uint64_t block_end(const block *self) {
@@ -67,8 +78,7 @@ static inline bool block_is_live(const block *self) {
 }
 
 static inline void block_set_request(block *self, uint64_t requested, unsigned account) {
-    self->requested = requested & 0xFFFFFFFFFFFF;
-    self->account = account & 0xFFFF;
+    self->request = requested | (uint64_t)account << 48;
 }
 
 /* Where a device's blocks are kept. They never move. */
@@ -89,12 +99,16 @@ static inline bool block_store_reserve(block_store *store, size_t count) {
     return LIKELY(store->spare_count >= count) || block_store_grow(store, count);
 }
 
+static inline block *block_at(const block_store *store, block_id id) {
+    return (block *)((char *)store->blocks + (size_t)id * BLOCK_ID_UNIT);
+}
+
 static inline block_id block_id_of(const block_store *store, const block *self) {
-    return (block_id)(self - store->blocks);
+    return (block_id)((size_t)((const char *)self - (char *)store->blocks) / BLOCK_ID_UNIT);
 }
 
 static inline block *block_or_null(const block_store *store, block_id id) {
-    return id ? &store->blocks[id] : NULL;
+    return id ? block_at(store, id) : NULL;
 }
 
 static inline block *block_above(const block_store *store, const block *self) {
@@ -103,7 +117,7 @@ static inline block *block_above(const block_store *store, const block *self) {
 
 static inline block *block_new(block_store *store) {
     CHECK(store->spare_count > 0);
-    block *fresh = &store->blocks[store->first_spare];
+    block *fresh = block_at(store, store->first_spare);
     store->first_spare = fresh->above;
     store->spare_count--;
     return fresh;

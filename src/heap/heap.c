@@ -49,7 +49,7 @@ static void list_waiting(heap *self, block *item) {
     item->newer = 0;
     item->older = self->newest_waiting;
     self->newest_waiting = block_id_of(self->store, item);
-    *(item->older ? &self->store->blocks[item->older].newer : &self->oldest_waiting) =
+    *(item->older ? &block_at(self->store, item->older)->newer : &self->oldest_waiting) =
         self->newest_waiting;
 }
 
@@ -58,9 +58,10 @@ static void unlist(heap *self, const block *item) {
         unlist_free(self, item);
         return;
     }
-    block *blocks = self->store->blocks;
-    *(item->older ? &blocks[item->older].newer : &self->oldest_waiting) = item->newer;
-    *(item->newer ? &blocks[item->newer].older : &self->newest_waiting) = item->older;
+    *(item->older ? &block_at(self->store, item->older)->newer : &self->oldest_waiting) =
+        item->newer;
+    *(item->newer ? &block_at(self->store, item->newer)->older : &self->newest_waiting) =
+        item->older;
 }
 
 static inline void mark_taken(block *item) {
@@ -74,15 +75,19 @@ static inline void mark_taken(block *item) {
  */
 static inline block *cut(heap *self, block *lower, uint64_t address) {
     CHECK(lower->start < address && address < block_end(lower));
-    block *upper = block_new(self->store);
+    block_store *store = self->store;
+    block_id upper_id = store->first_spare;
+    block *upper = block_new(store);
+    uint64_t lower_size = address - lower->start;
+    block_id above = lower->above;
+    upper->size = lower->size - lower_size;
     upper->start = address;
-    upper->size = block_end(lower) - address;
     upper->region = lower->region;
-    upper->below = block_id_of(self->store, lower);
-    upper->above = lower->above;
-    lower->size -= upper->size;
-    lower->above = block_id_of(self->store, upper);
-    self->store->blocks[upper->above].below = lower->above;
+    upper->below = block_id_of(store, lower);
+    upper->above = above;
+    lower->size = lower_size;
+    lower->above = upper_id;
+    block_at(store, above)->below = upper_id;
     return upper;
 }
 
@@ -110,7 +115,7 @@ static block *cut_with_history(heap *self, block *lower, uint64_t address) {
 static inline void swallow(heap *self, block *lower, block *upper) {
     lower->size += upper->size;
     lower->above = upper->above;
-    self->store->blocks[upper->above].below = upper->below;
+    block_at(self->store, upper->above)->below = upper->below;
     block_delete(self->store, upper);
 }
 
@@ -138,12 +143,12 @@ static inline void join(heap *self, block *lower, block *upper) {
 }
 
 static inline void merge_and_list(heap *self, block *item) {
-    block *above = &self->store->blocks[item->above];
+    block *above = block_at(self->store, item->above);
     if (may_join(self, item, above)) {
         unlist_free(self, above);
         join(self, item, above);
     }
-    block *below = &self->store->blocks[item->below];
+    block *below = block_at(self->store, item->below);
     if (may_join(self, item, below)) {
         unlist_free(self, below);
         join(self, below, item);
@@ -177,79 +182,77 @@ void heap_remove_region(heap *self, block *lowest) {
     }
 }
 
-static block_id first_fit(const block *blocks, block_id id, uint64_t size) {
-    for (int tries = OWN_BIN_TRIES; id && tries; id = blocks[id].older, tries--) {
-        if (blocks[id].size >= size)
+static block_id first_fit(const block_store *store, block_id id, uint64_t size) {
+    for (int tries = OWN_BIN_TRIES; id && tries; id = block_at(store, id)->older, tries--) {
+        if (block_at(store, id)->size >= size)
             return id;
     }
     return 0;
 }
 
-__attribute__((noinline)) static block_id search_own_bin(const heap *self, const bins *own,
-                                                         uint64_t size) {
-    const block *blocks = self->store->blocks;
-    block_id fit = first_fit(blocks, own->newest[bin_of(size)], size);
-    return fit ? fit : first_fit(blocks, self->finished.newest[bin_of(size)], size);
+__attribute__((noinline)) static block *search_own_bin(const heap *self, const bins *own,
+                                                       uint64_t size, block_id last_resort) {
+    block_id fit = first_fit(self->store, own->newest[bin_of(size)], size);
+    fit = fit ? fit : first_fit(self->store, self->finished.newest[bin_of(size)], size);
+    return block_or_null(self->store, fit ? fit : last_resort);
 }
 
 block *heap_find(const heap *self, unsigned timeline, uint64_t size) {
-    block *blocks = self->store->blocks;
+    const block_store *store = self->store;
     const bins *own = self->bins_of[timeline];
     const bins *finished = &self->finished;
-    unsigned bin = bin_of(size);
-    if (blocks[own->newest[bin]].size >= size)
-        return &blocks[own->newest[bin]];
-    if (blocks[finished->newest[bin]].size >= size)
-        return &blocks[finished->newest[bin]];
+    size_t bin = bin_of(size);
+    if (block_at(store, own->newest[bin])->size >= size)
+        return block_at(store, own->newest[bin]);
+    if (block_at(store, finished->newest[bin])->size >= size)
+        return block_at(store, finished->newest[bin]);
 
-    unsigned next = bins_first_of_either(own, finished, bin + 1);
+    size_t next = bins_first_of_either(own, finished, bin + 1);
     block_id larger = own->newest[next] ? own->newest[next] : finished->newest[next];
-    bool is_regions_end = !larger || !blocks[larger].above;
-    block_id fit = UNLIKELY((own->newest[bin] | finished->newest[bin]) && is_regions_end)
-                       ? search_own_bin(self, own, size)
-                       : 0;
-    return block_or_null(self->store, fit ? fit : larger);
+    bool own_bin_is_empty = !(own->newest[bin] | finished->newest[bin]);
+    if (LIKELY(larger && (own_bin_is_empty || block_at(store, larger)->above)))
+        return block_at(store, larger);
+    return search_own_bin(self, own, size, larger);
 }
 
-/* For a cut outside the dirty part, which leaves one of the two finished. */
-__attribute__((noinline)) static void list_rest(heap *self, block *taken, block *rest,
-                                                uint64_t dirty_start, uint64_t dirty_end) {
-    set_dirty(rest, taken->stamp, dirty_start, dirty_end);
-    if (dirty_start >= rest->start)
+/* Ends heap_take_low for a cut outside the dirty part, which leaves one of the two finished. */
+__attribute__((noinline)) static block *list_rest(heap *self, block *taken, block *rest) {
+    set_dirty(rest, taken->stamp, taken->dirty_start, taken->dirty_end);
+    if (taken->dirty_start >= rest->start)
         taken->stamp = 0;
+    mark_taken(taken);
     if (rest->stamp)
         list_free(self, rest);
     else
         merge_and_list(self, rest);
+    return taken;
 }
 
 __attribute__((noinline)) block *heap_take_low(heap *self, block *from, uint64_t size) {
     stamp last_work = from->stamp;
-    uint64_t dirty_start = from->dirty_start;
-    uint64_t dirty_end = from->dirty_end;
     bins *home = self->bins_of[stamp_timeline(last_work)];
     bins_remove(home, self->store, from);
-    mark_taken(from);
-    if (from->size == size)
+    if (from->size == size) {
+        mark_taken(from);
         return from;
-    block *rest = cut(self, from, from->start + size);
-    if (LIKELY(!last_work || (dirty_start < rest->start && rest->start < dirty_end))) {
-        rest->stamp = last_work;
-        rest->dirty_start = rest->start;
-        rest->dirty_end = dirty_end;
-        rest->state = BLOCK_FREE;
-        bins_insert(home, self->store, rest);
-    } else {
-        list_rest(self, from, rest, dirty_start, dirty_end);
     }
+    block *rest = cut(self, from, from->start + size);
+    if (UNLIKELY(last_work && (rest->start <= from->dirty_start || from->dirty_end <= rest->start)))
+        return list_rest(self, from, rest);
+    rest->stamp = last_work;
+    rest->dirty_start = rest->start;
+    rest->dirty_end = from->dirty_end;
+    rest->state = BLOCK_FREE;
+    mark_taken(from);
+    bins_insert(home, self->store, rest);
     return from;
 }
 
 block *heap_take_range(heap *self, block *first, uint64_t start, uint64_t end) {
     while (first->start > start)
-        first = &self->store->blocks[first->below];
+        first = block_at(self->store, first->below);
     while (block_end(first) <= start)
-        first = &self->store->blocks[first->above];
+        first = block_at(self->store, first->above);
 
     unlist(self, first);
     block *front = first->start < start ? first : NULL;
@@ -264,7 +267,7 @@ block *heap_take_range(heap *self, block *first, uint64_t start, uint64_t end) {
             swallow(self, taken, piece);
         if (block_end(taken) == end)
             break;
-        piece = &self->store->blocks[taken->above];
+        piece = block_at(self->store, taken->above);
         unlist(self, piece);
     }
     mark_taken(taken);

@@ -24,7 +24,7 @@ void index_grow(block_index *self, block_store *store) {
     self->bits++;
     for (size_t old = 0; old < old_size; old++) {
         for (block_id id = self->buckets[old], next; id; id = next) {
-            block *item = &store->blocks[id];
+            block *item = block_at(store, id);
             block_id *bucket = &buckets[hash_address(item->start, self->bits)];
             next = item->next_in_index;
             item->next_in_index = *bucket;

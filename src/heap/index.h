@@ -12,7 +12,7 @@ typedef struct block_index {
 
 /* The top `bits` of a multiplicative hash, which spreads addresses of any stride. */
 static inline size_t hash_address(uint64_t address, unsigned bits) {
-    return (size_t)((address / BLOCK_ALIGNMENT * 0x9E3779B97F4A7C15U) >> (64 - bits));
+    return (size_t)(address * (0x9E3779B97F4A7C15U / BLOCK_ALIGNMENT) >> (64 - bits));
 }
 
 bool index_init(block_index *self);
@@ -31,13 +31,13 @@ static inline void index_insert(block_index *self, block_store *store, block *ta
 static inline block_id *index_link(const block_index *self, const block_store *store,
                                    uint64_t address) {
     block_id *link = &self->buckets[hash_address(address, self->bits)];
-    while (*link && store->blocks[*link].start != address)
-        link = &store->blocks[*link].next_in_index;
+    while (*link && block_at(store, *link)->start != address)
+        link = &block_at(store, *link)->next_in_index;
     return link;
 }
 
 static inline void index_unlink(block_index *self, const block_store *store, block_id *link) {
-    *link = store->blocks[*link].next_in_index;
+    *link = block_at(store, *link)->next_in_index;
     self->count--;
 }
 

@@ -36,7 +36,8 @@ sluice_status page_table_reserve(page_table *self, uint64_t wanted, uint64_t lea
         if (result != CUDA_ERROR_OUT_OF_MEMORY || size == least)
             return driver_status(result, "cuMemAddressReserve", why);
     }
-    *self = (page_table){.start = start, .size = size, .page_shift = floor_log2(page_size)};
+    *self = (page_table){
+        .start = start, .size = size, .touched_up_to = start, .page_shift = floor_log2(page_size)};
     if (allocate_arrays(self))
         return SLUICE_OK;
     CUDA_CLEAN_UP(cuMemAddressFree, start, size);
@@ -75,4 +76,32 @@ size_t bits_end_of_last(const uint64_t *bits, size_t first, size_t end) {
             return word * 64 + floor_log2(value) + 1;
     }
     return first;
+}
+
+/* The bitmap ends with a bit that is no slot's, and so is never set. */
+static void raise_touched_mark(page_table *self) {
+    size_t word = slot_at(self, self->touched_up_to) / 64;
+    while (self->touched[word] == UINT64_MAX)
+        word++;
+    self->touched_up_to = slot_address(self, word * 64 + lowest_set_bit(~self->touched[word]));
+}
+
+bool page_table_touch_slots(page_table *self, uint64_t start, uint64_t end) {
+    size_t first = slot_at(self, start);
+    size_t last = slot_at(self, end - 1);
+    uint64_t wanted = ~(uint64_t)0 << (first % 64);
+    for (size_t word = first / 64; word <= last / 64; word++, wanted = ~(uint64_t)0) {
+        if (word == last / 64)
+            wanted &= ~(uint64_t)0 >> (63 - last % 64);
+        if (wanted & ~self->mapped[word])
+            return false;
+        self->touched[word] |= wanted;
+    }
+    raise_touched_mark(self);
+    return true;
+}
+
+void page_table_untouch(page_table *self, size_t slot) {
+    bit_assign(self->touched, slot, false);
+    self->touched_up_to = min_u64(self->touched_up_to, slot_address(self, slot));
 }

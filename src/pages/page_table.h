@@ -23,7 +23,8 @@ typedef struct page_table {
     uint64_t start, size;
     unsigned page_shift;
     uint64_t *mapped, *vacated; /* a bit for each slot */
-    uint64_t *touched;          /* set when a block is placed on it, to tell the idle ones */
+    uint64_t *touched;          /* mapped, and a block was placed on it: tells the idle ones */
+    uint64_t touched_up_to;     /* an address: every slot below it is touched */
     page **pages;               /* of the mapped slots */
 } page_table;
 
@@ -68,27 +69,24 @@ static inline void bit_assign(uint64_t *bits, size_t index, bool value) {
 size_t bits_count(const uint64_t *bits, size_t first, size_t end);
 size_t bits_end_of_last(const uint64_t *bits, size_t first, size_t end);
 
-/* Marks the slots under [start, end) as touched, and says whether all are mapped. If not, some may
- * be left unmarked. */
-static inline bool page_table_touch(const page_table *self, uint64_t start, uint64_t end) {
-    size_t first = slot_at(self, start);
-    size_t last = slot_at(self, end - 1);
-    uint64_t wanted = ~(uint64_t)0 << (first % 64);
-    for (size_t word = first / 64; word < last / 64; word++, wanted = ~(uint64_t)0) {
-        if (wanted & ~self->mapped[word])
-            return false;
-        self->touched[word] |= wanted;
-    }
-    wanted &= ~(uint64_t)0 >> (63 - last % 64);
-    self->touched[last / 64] |= wanted;
-    return !(wanted & ~self->mapped[last / 64]);
-}
-
 /* How many of the slots under [start, end) are not mapped. */
 static inline size_t page_table_missing(const page_table *self, uint64_t start, uint64_t end) {
     size_t first = slot_at(self, start);
     size_t stop = slot_from(self, end);
     return stop - first - bits_count(self->mapped, first, stop);
 }
+
+__attribute__((noinline)) bool page_table_touch_slots(page_table *self, uint64_t start,
+                                                      uint64_t end);
+
+/* Marks the slots under [start, end) as touched, and says whether all are mapped. If not, some may
+ * be left unmarked. */
+static inline bool page_table_touch(page_table *self, uint64_t start, uint64_t end) {
+    CHECK(end > self->touched_up_to || page_table_missing(self, start, end) == 0);
+    return LIKELY(end <= self->touched_up_to) || page_table_touch_slots(self, start, end);
+}
+
+/* For a slot that is unmapped, or whose idle time begins. */
+void page_table_untouch(page_table *self, size_t slot);
 
 #endif

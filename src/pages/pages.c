@@ -6,6 +6,11 @@ static uint64_t address_of(slot_ref place) {
     return slot_address(place.table, place.slot);
 }
 
+static void mark_unmapped(slot_ref place) {
+    bit_assign(place.table->mapped, place.slot, false);
+    page_table_untouch(place.table, place.slot);
+}
+
 static sluice_status create_page(pages *self, uint64_t size, page **created, failure *why) {
     page *fresh = calloc(1, sizeof *fresh);
     if (!fresh)
@@ -53,7 +58,7 @@ static sluice_status drop_mapping(pages *self, page *item, uint64_t floor, failu
 
 /* Room in the list was reserved when the fill began. */
 static void vacate(pages *self, slot_ref place, page *item, stamp last_work) {
-    bit_assign(place.table->mapped, place.slot, false);
+    mark_unmapped(place);
     bit_assign(place.table->vacated, place.slot, true);
     self->vacated.items[self->vacated.count++] = (vacated_slot){place, item, last_work};
 }
@@ -61,7 +66,7 @@ static void vacate(pages *self, slot_ref place, page *item, stamp last_work) {
 /* Unmaps an address that no work uses. If the driver fails, it is tried again on the next miss. */
 static void unmap_unused(pages *self, slot_ref place, page *item) {
     failure ignored;
-    bit_assign(place.table->mapped, place.slot, false);
+    mark_unmapped(place);
     if (CUDA(cuMemUnmap, address_of(place), item->size) == CUDA_SUCCESS)
         (void)drop_mapping(self, item, self->budget.reserved, &ignored);
     else
@@ -161,7 +166,7 @@ sluice_status pages_release(pages *self, slot_ref place, uint64_t floor, failure
     CHECK(bit_is_set(place.table->mapped, place.slot));
     page *item = place.table->pages[place.slot];
     TRY(CUDA_STATUS(why, cuMemUnmap, address_of(place), item->size));
-    bit_assign(place.table->mapped, place.slot, false);
+    mark_unmapped(place);
     return drop_mapping(self, item, floor, why);
 }
 

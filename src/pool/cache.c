@@ -59,8 +59,7 @@ static void report(cache *self) {
 }
 
 static inline void count(cache *self, uint64_t change) {
-    tally_add(&self->tally, change);
-    if (UNLIKELY(tally_in_use(&self->tally) + MOST_UNREPORTED > 2 * MOST_UNREPORTED))
+    if (UNLIKELY(tally_add(&self->tally, change) + MOST_UNREPORTED > 2 * MOST_UNREPORTED))
         report(self);
 }
 
@@ -92,27 +91,29 @@ static inline bool count_under_tag(shelf *own, account *payer, uint64_t change) 
     return true;
 }
 
-uint64_t cache_alloc(cache *self, CUstream stream, uint64_t requested, account *payer,
+uint64_t cache_alloc(cache *self, CUstream stream, uint64_t requested, account *tag,
                      uint64_t generation) {
     uint64_t address = 0;
+    unsigned number = tag ? tag->number : 0;
     lock_acquire(&self->lock);
-    shelf *own = self->shelves[payer->number];
+    shelf *own = self->shelves[number];
     block_id *stack = own ? stack_for(own, requested) : NULL;
-    if (LIKELY(stack && *stack && self->stream == stream &&
-               atomic_load_explicit(&payer->generation, memory_order_relaxed) == generation &&
-               (!payer->number || count_under_tag(own, payer, requested)))) {
-        block *item = &self->store->blocks[*stack];
+    if (LIKELY(
+            stack && *stack && self->stream == stream &&
+            (!tag || (atomic_load_explicit(&tag->generation, memory_order_relaxed) == generation &&
+                      count_under_tag(own, tag, requested))))) {
+        block *item = block_at(self->store, *stack);
         *stack = item->next_in_cache;
         self->bytes -= item->size;
         item->cached = false;
         item->allocated_on = item->lender;
-        block_set_request(item, requested, payer->number);
+        block_set_request(item, requested, number);
         address = item->start;
         remember(self, item);
         count(self, requested);
-        if (payer->number) {
+        if (tag) {
             own->unreported_allocations++;
-            account_raise_peaks(payer, requested, cache_unreported_of(self, payer));
+            account_raise_peaks(tag, requested, cache_unreported_of(self, tag));
         }
         tally_note_allocation(&self->tally, requested,
                               usage_known(self->usage) + tally_in_use(&self->tally));
@@ -129,10 +130,10 @@ bool cache_free(cache *self, CUstream stream, uint64_t address) {
     if (!holds(place, address))
         return false;
     lock_acquire(&self->lock);
-    bool taken = self->stream == stream && holds(place, address) && push(self, place->block);
+    block *freed = place->block;
+    bool taken = self->stream == stream && holds(place, address) && push(self, freed);
     if (LIKELY(taken)) {
         forget(place);
-        const block *freed = place->block;
         count(self, -(uint64_t)freed->requested);
         if (freed->account)
             count_under_tag(self->shelves[freed->account], self->accounts[freed->account],
@@ -159,7 +160,7 @@ static void become_lender(cache *self, block *item) {
         self->highest_lent = item->start;
 }
 
-void cache_lend(cache *self, block *live) {
+__attribute__((noinline)) void cache_lend(cache *self, block *live) {
     lock_acquire(&self->lock);
     if (has_shelf(self, live->account)) {
         become_lender(self, live);
@@ -181,7 +182,7 @@ bool cache_recall(cache *self, block *lent) {
     return is_live;
 }
 
-bool cache_keep(cache *self, block *freed) {
+__attribute__((noinline)) bool cache_keep(cache *self, block *freed) {
     lock_acquire(&self->lock);
     bool kept = has_shelf(self, freed->account) && push(self, freed);
     if (kept)
@@ -193,7 +194,7 @@ bool cache_keep(cache *self, block *freed) {
 static void empty_shelf(cache *self, shelf *from, block_id *list) {
     for (block_id *stack = from->newest; stack < from->newest + CACHE_SIZES; stack++) {
         while (*stack) {
-            block *item = &self->store->blocks[*stack];
+            block *item = block_at(self->store, *stack);
             *stack = item->next_in_cache;
             item->next_in_cache = *list;
             *list = block_id_of(self->store, item);

@@ -52,9 +52,9 @@ typedef struct cache {
 cache *cache_create(const timeline *line, block_store *store, usage *counts,
                     account *const *accounts);
 
-/* The fast paths, for callers that hold no lock. The first gives an address, or 0; `generation`
- * is that at which the account stood for the caller's tag. */
-uint64_t cache_alloc(cache *self, CUstream stream, uint64_t requested, account *payer,
+/* The fast paths, for callers that hold no lock. The first gives an address, or 0; `tag` is NULL,
+ * or the account that stood for the caller's tag at `generation`. */
+uint64_t cache_alloc(cache *self, CUstream stream, uint64_t requested, account *tag,
                      uint64_t generation);
 bool cache_free(cache *self, CUstream stream, uint64_t address);
 

@@ -65,7 +65,7 @@ bool pool_explain_address(pool *self, uint64_t address, failure *why) {
     if (home) {
         const block *item = home->lowest;
         while (block_end(item) <= address)
-            item = &self->store.blocks[item->above];
+            item = block_at(&self->store, item->above);
         lock_caches(self);
         explain_inside(item, address, why);
         unlock_caches(self);

@@ -41,31 +41,35 @@ block *take_hit(pool *self, const request *wanted) {
 }
 
 void hand_out(pool *self, const request *wanted, block *taken) {
-    block_set_request(taken, wanted->requested, wanted->account->number);
-    taken->allocated_on = wanted->timeline->number;
-    index_insert(&self->index, &self->store, taken);
+    account *tag = account_if_tag(self, wanted->account);
+    unsigned number = wanted->timeline->number;
+    block_set_request(taken, wanted->requested, tag ? tag->number : 0);
+    taken->allocated_on = number;
 
-    const cache *own = cache_of(self, wanted->timeline->number);
+    const cache *own = cache_of(self, number);
     tally_add(&self->usage.direct, wanted->requested);
     tally_note_allocation(&self->usage.direct, wanted->requested,
-                          usage_known(&self->usage) + (own ? tally_in_use(&own->tally) : 0));
-    account *payer = wanted->account;
-    if (payer->number) {
-        atomic_fetch_add_explicit(&payer->allocations, 1, memory_order_relaxed);
-        account_raise_peaks(payer, wanted->requested, cache_unreported_of(own, payer));
+                          usage_known(&self->usage) +
+                              (LIKELY(own) ? tally_in_use(&own->tally) : 0));
+    if (tag) {
+        atomic_fetch_add_explicit(&tag->allocations, 1, memory_order_relaxed);
+        account_raise_peaks(tag, wanted->requested, cache_unreported_of(own, tag));
     }
+    index_insert(&self->index, &self->store, taken);
     cache *lender = cache_for(self, wanted->timeline, wanted->arena, taken->size);
-    if (lender)
+    if (UNLIKELY(lender))
         cache_lend(lender, taken);
     pool_stay_awake(self);
 }
 
 uint64_t serve_hit(pool *self, const request *wanted) {
-    if (UNLIKELY(!account_charge(wanted->account, wanted->requested)))
+    account *tag = account_if_tag(self, wanted->account);
+    if (tag && UNLIKELY(!account_charge(tag, wanted->requested)))
         return 0;
     block *taken = take_hit(self, wanted);
     if (UNLIKELY(!taken)) {
-        account_refund(wanted->account, wanted->requested);
+        if (tag)
+            account_refund(tag, wanted->requested);
         return 0;
     }
     hand_out(self, wanted, taken);

@@ -53,7 +53,7 @@ static inline void count_free(pool *self, const block *freed) {
 }
 
 bool free_live(pool *self, block_id *link, timeline *line, stamp own) {
-    block *freed = &self->store.blocks[*link];
+    block *freed = block_at(&self->store, *link);
     arena *home = region_of(self, freed)->arena;
     bool other_streams =
         freed->stamps || (freed->stamp && stamp_timeline(freed->stamp) != line->number);

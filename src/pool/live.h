@@ -8,7 +8,7 @@
 /* The index's link to the live block at `address`, which is now the pool's alone; or NULL. */
 static inline block_id *find_live_link(pool *self, uint64_t address) {
     block_id *link = index_link(&self->index, &self->store, address);
-    block *found = &self->store.blocks[*link];
+    block *found = block_at(&self->store, *link);
     if (UNLIKELY(!*link) || (found->lender && !cache_recall(cache_of(self, found->lender), found)))
         return NULL;
     return link;
@@ -16,7 +16,7 @@ static inline block_id *find_live_link(pool *self, uint64_t address) {
 
 static inline block *find_live(pool *self, uint64_t address) {
     const block_id *link = find_live_link(self, address);
-    return link ? &self->store.blocks[*link] : NULL;
+    return link ? block_at(&self->store, *link) : NULL;
 }
 
 /* Adds to the work that the block's free will wait for: `point` or, if the timeline is attached,

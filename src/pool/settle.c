@@ -15,7 +15,7 @@ bool drain_cache(pool *self, unsigned timeline_number, bool close) {
     cache *drained = cache_of(self, timeline_number);
     block_id list = drained ? cache_empty(drained, close) : 0;
     for (block_id id = list; id;) {
-        block *item = &self->store.blocks[id];
+        block *item = block_at(&self->store, id);
         id = item->next_in_cache;
         index_unlink(&self->index, &self->store,
                      index_link(&self->index, &self->store, item->start));
@@ -62,7 +62,7 @@ static void return_if_ready(pool *self, heap *home, block *waiting) {
 
 static void return_waiting_blocks(pool *self, heap *blocks) {
     for (block_id id = blocks->newest_waiting; id;) {
-        block *waiting = &self->store.blocks[id];
+        block *waiting = block_at(&self->store, id);
         id = waiting->older;
         return_if_ready(self, blocks, waiting);
     }

@@ -170,6 +170,11 @@ static inline bool pool_has_vmm(const pool *self) {
     return self->pages.card.has_vmm;
 }
 
+/* NULL for the memory under no tag. Unlike a look at its number, the compiler can often tell. */
+static inline account *account_if_tag(const pool *self, account *payer) {
+    return payer == &self->untagged ? NULL : payer;
+}
+
 static inline arena *arena_for(owner *home, uint64_t size) {
     return size < home->smallest_large ? &home->small : &home->large;
 }

@@ -43,7 +43,7 @@ static void look_at_page(tick *self, const free_run *run, size_t slot) {
     page_table *table = &run->region->table;
     page *item = table->pages[slot];
     if (bit_is_set(table->touched, slot)) {
-        bit_assign(table->touched, slot, false);
+        page_table_untouch(table, slot);
         item->free_since = self->now;
         item->last_work = UNKNOWN_WORK;
     }

@@ -2,6 +2,7 @@
 #ifndef SLUICE_POOL_USAGE_H
 #define SLUICE_POOL_USAGE_H
 
+#include "base/check.h"
 #include "base/size.h"
 
 #include <stdatomic.h>
@@ -25,8 +26,11 @@ static inline uint64_t tally_in_use(const tally *self) {
     return atomic_load_explicit(&self->in_use, memory_order_relaxed);
 }
 
-static inline void tally_add(tally *self, uint64_t change) {
-    atomic_store_explicit(&self->in_use, tally_in_use(self) + change, memory_order_relaxed);
+/* Returns the sum. */
+static inline uint64_t tally_add(tally *self, uint64_t change) {
+    uint64_t in_use = tally_in_use(self) + change;
+    atomic_store_explicit(&self->in_use, in_use, memory_order_relaxed);
+    return in_use;
 }
 
 /* In use, leaving out what caches have not reported. */
@@ -38,8 +42,9 @@ static inline uint64_t usage_known(const usage *self) {
 /* `in_use` is the device's, as far as the caller can see it, so it too can be negative. */
 static inline void tally_note_allocation(tally *self, uint64_t size, uint64_t in_use) {
     self->allocations++;
-    self->largest = max_u64(self->largest, size);
-    if ((int64_t)in_use > (int64_t)self->peak)
+    if (UNLIKELY(size > self->largest))
+        self->largest = size;
+    if (UNLIKELY((int64_t)in_use > (int64_t)self->peak))
         self->peak = in_use;
 }
 

@@ -81,7 +81,7 @@ static void free_from_lanes(pool *self, owner *home, heap *blocks) {
     for (size_t i = 0; i < home->graphs.lanes.count; i++)
         heap_share(blocks, home->graphs.lanes.items[i].timeline->number, UINT64_MAX);
     for (block_id id = blocks->newest_waiting; id;) {
-        block *waiting = &self->store.blocks[id];
+        block *waiting = block_at(&self->store, id);
         id = waiting->older;
         bool only_lanes = true;
         for (uint32_t i = 0; i < waiting->stamps->count; i++) {

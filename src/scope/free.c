@@ -14,7 +14,7 @@ typedef bool block_action(pool *self, block_id *link, timeline *line, stamp queu
 static bool record_on_live(pool *self, block_id *link, timeline *line, stamp queued) {
     if (!line->attachments)
         timeline_want(line, queued); /* it may be one that could not be fenced */
-    return record_work(&self->store.blocks[*link], line, queued);
+    return record_work(block_at(&self->store, *link), line, queued);
 }
 
 static sluice_status act_in_scope(pool *self, block_action *action, uint64_t address,
@@ -26,7 +26,7 @@ static sluice_status act_in_scope(pool *self, block_action *action, uint64_t add
     stamp queued = 0;
     TRY(identify_caller(self, scope, stream, NULL, &who, why));
     TRY(stamp_caller(&who, &queued, why));
-    if (!cover_work_before_capture(self, &who, &self->store.blocks[*link]) ||
+    if (!cover_work_before_capture(self, &who, block_at(&self->store, *link)) ||
         !action(self, link, who.line, queued))
         return FAIL_HOST_MEMORY(why);
     if (self->over_limit && action == free_live)

@@ -48,8 +48,12 @@ const char *tag_get(void) {
     return chosen.name[0] ? chosen.name : NULL;
 }
 
+bool tags_are_in_use(void) {
+    return atomic_load_explicit(&tags_are_used, memory_order_relaxed);
+}
+
 static inline bool has_own_tag(void) {
-    return UNLIKELY(atomic_load_explicit(&tags_are_used, memory_order_relaxed)) && chosen.name[0];
+    return UNLIKELY(tags_are_in_use()) && chosen.name[0];
 }
 
 account *tag_guess_account(pool *self, const char *default_tag, uint64_t *generation) {

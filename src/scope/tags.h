@@ -13,6 +13,9 @@ sluice_status tag_check_name(const char *name, failure *why);
 void tag_set(const char *name);
 const char *tag_get(void);
 
+/* Whether any thread has ever set one. */
+bool tags_are_in_use(void);
+
 /* Below, `default_tag` stands in if the thread has no tag, unless it is NULL. */
 
 /* The account that the thread last used on this pool, and its generation then; or NULL. No lock. */

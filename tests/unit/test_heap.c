@@ -50,7 +50,7 @@ static void check_free_block(const world *self, const block *item) {
     REQUIRE(item->bin == bin_of(item->size));
     if (!item->stamp) {
         check_covers(self, 0, item->start, block_end(item));
-        const block *above = &self->store.blocks[item->above];
+        const block *above = block_at(&self->store, item->above);
         REQUIRE(above->state != BLOCK_FREE || above->stamp);
         return;
     }
@@ -178,8 +178,44 @@ static void check_that_bins_are_ordered_and_narrow(void) {
     }
 }
 
+static void check_that_any_bin_is_found_from_any_below(void) {
+    static bins own;
+    static const bins none;
+    block_store store;
+    REQUIRE(block_store_init(&store, 1));
+    block *item = block_new(&store);
+    for (item->size = BLOCK_ALIGNMENT; item->size <= LARGEST_BLOCK; item->size *= 2) {
+        bins_insert(&own, &store, item);
+        for (size_t from = 0; from < NO_BIN; from++) {
+            size_t expected = from <= item->bin ? item->bin : NO_BIN;
+            REQUIRE(bins_first_of_either(&own, &none, from) == expected &&
+                    bins_first_of_either(&none, &own, from) == expected);
+        }
+        bins_remove(&own, &store, item);
+        REQUIRE(bins_are_empty(&own));
+    }
+    block_store_destroy(&store);
+}
+
+static void check_that_early_blocks_share_no_pair_of_cache_lines(void) {
+    enum { EARLY = 4000, LINES = 8192 };
+    static bool is_used[LINES];
+    block_store store;
+    REQUIRE(block_store_init(&store, LINES));
+    for (size_t count = 0; count < LINES - 1; count++) {
+        size_t line = (size_t)(block_new(&store) - store.blocks);
+        REQUIRE(line > 0 && line < LINES && !is_used[line]);
+        REQUIRE(count >= EARLY || !is_used[line ^ 1]);
+        is_used[line] = true;
+    }
+    REQUIRE(!block_store_reserve(&store, 1));
+    block_store_destroy(&store);
+}
+
 int main(void) {
     check_that_bins_are_ordered_and_narrow();
+    check_that_any_bin_is_found_from_any_below();
+    check_that_early_blocks_share_no_pair_of_cache_lines();
     static world each;
     for (uint64_t seed = 1; seed <= SEEDS; seed++) {
         each = (world){.random = seed};
