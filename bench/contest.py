@@ -21,6 +21,8 @@ ON_STOCK, ON_SLUICE = ("stock", "twin"), ("sluice", "tight")
 TIMEOUT_S = 300.0
 TIGHT_LIMIT = 1.03
 FEWEST_STEPS = 6
+# A whole job is timed for up to so many times as long, until its interval is this narrow.
+PATIENCE, WANTED_WIDTH = 10, 0.02
 PINNED_CORES = 4
 LEAST_STEP_PERCENT = 2  # of the peak in use
 
@@ -112,6 +114,17 @@ def speed_ratio(stock_ns: Sequence[int], other_ns: Sequence[int]) -> Figures:
         "stock_ns": stock_ns,
         "other_ns": other_ns,
     }
+
+
+def is_timed(
+    stock_ns: Sequence[int], other_ns: Sequence[int], least_s: float, most_s: float
+) -> bool:
+    """Between the two times it goes by the interval's width, and never by where that lies."""
+    spent_s = median(stock_ns) * len(stock_ns) / 1e9
+    if len(stock_ns) < FEWEST_STEPS or spent_s < least_s:
+        return False
+    speed = speed_ratio(stock_ns, other_ns)
+    return bool(spent_s >= most_s or speed["high"] - speed["low"] <= WANTED_WIDTH)
 
 
 def difference(stock: Sequence[Figures], other: Sequence[Figures]) -> Figures:
@@ -217,13 +230,15 @@ class Contest:
         processor's caches still its own.
         """
         times: dict[str, list[int]] = {"stock": [], side: []}
+        longest = seconds * (PATIENCE if self.job.is_whole and side != "twin" else 1)
         for turn in count(1):
             for name in times:
                 times[name].append(self._ask(name, "step")["ns"])
-            enough = turn >= FEWEST_STEPS and median(times["stock"]) * turn >= seconds * 1e9
-            if enough and (turn % steps == 0 or side == "twin"):
+            pass_ends = turn % steps == 0
+            may_stop = pass_ends or side == "twin"
+            if may_stop and is_timed(times["stock"], times[side], seconds, longest):
                 break
-            if turn % steps == 0:
+            if pass_ends:
                 self._ask_all(times, "rewind")
         memory = self._ask(side, "memory")
         self._ask_all(times, "start_over")

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from contest import ON_SLUICE, Contest, Job, least_limit, speed_ratio
+from contest import ON_SLUICE, Contest, Job, is_timed, least_limit, speed_ratio
 from job_tables import job_tables
 from worker import BenchError
 
@@ -20,6 +20,17 @@ def test_one_slow_step_moves_the_total_and_not_the_median():
     # Of 17 values, the 5th and the 13th hold the median 95.1 times in 100.
     assert (speed["low"], speed["high"]) == (100 / 105, 100 / 97)
     assert speed["overall"] < 0.3
+
+
+@pytest.mark.parametrize("slowness", [0.5, 1, 2])
+def test_only_noise_makes_the_timing_longer(slowness):
+    def steps_timed(jitter):
+        stock = [10**8] * 200
+        other = [int(ns * slowness * (1 + jitter * (-1) ** i)) for i, ns in enumerate(stock)]
+        return next(n for n in range(1, 200) if is_timed(stock[:n], other[:n], 1, 10))
+
+    assert steps_timed(jitter=0.001) == 10
+    assert steps_timed(jitter=0.1) == 100
 
 
 @pytest.mark.parametrize("need", [510, 720, 1000, 1004, 1599, 1600])
