@@ -36,7 +36,7 @@ static inline CUstream canonical_stream(CUstream stream) {
 uint64_t thread_of_stream(CUstream stream);
 
 static inline size_t first_hint(CUstream stream) {
-    return (uint32_t)(uintptr_t)stream * 0x9E3779B9U >> (32 - HINT_BITS);
+    return (size_t)(((uintptr_t)stream * 0x9E3779B97F4A7C15U) >> (64 - HINT_BITS));
 }
 
 /* The number of an attached stream's timeline, or 0. Without the lock it is only a guess. */
