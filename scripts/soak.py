@@ -45,8 +45,12 @@ class Soak:
     def run(self, variant: str, seed: int, length: int) -> None:
         command = [self.program, variant, str(seed), str(length), "1", str(COUNTER_INTERVAL)]
         try:
-            output = subprocess.check_output(command, timeout=PATIENCE_SECONDS)
-        except subprocess.SubprocessError as error:
+            # Each out-of-memory that the test provokes is logged, so only a failure's log is shown.
+            output = subprocess.check_output(
+                command, stderr=subprocess.PIPE, timeout=PATIENCE_SECONDS
+            )
+        except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+            sys.stderr.write((error.stderr or b"").decode(errors="replace"))
             self.failed = True
             verb = "hung" if isinstance(error, subprocess.TimeoutExpired) else "failed"
             print(f"soak: this {verb}: {' '.join(command)}", file=sys.stderr)
