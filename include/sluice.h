@@ -191,8 +191,8 @@ typedef struct sluice_saved_block {
     size_t size;
 } sluice_saved_block;
 
-/* Lists a pool's live blocks by address: sets *count to their number, and fills up to `capacity`.
- */
+/* Lists a pool's live blocks by address: sets *count to their number, and fills up to
+ * `capacity` entries. */
 sluice_status sluice_graph_pool_save(sluice_graph_pool graph_pool, sluice_saved_block *blocks,
                                      size_t capacity, size_t *count);
 
@@ -216,8 +216,7 @@ typedef enum sluice_sharing {
     SLUICE_STABLE = 2     /* one handle that never changes, for RDMA and NCCL registration */
 } sluice_sharing;
 
-/* Allocates a block with physical memory of its own, in multiples of 2 MiB. Not during a capture.
- */
+/* Allocates a block with its own physical memory, in multiples of 2 MiB. Not during a capture. */
 sluice_status sluice_alloc_shared(void **ptr, size_t size, sluice_sharing kind, int device,
                                   sluice_stream stream);
 
@@ -352,8 +351,7 @@ typedef struct sluice_range {
 /* Runs with no lock held, and may call Sluice. */
 typedef void (*sluice_range_callback)(const sluice_range *range, void *user);
 
-/* Passes a device's ranges, as they were at one moment, in order of address. It makes no context.
- */
+/* Passes a device's ranges, as they were at one moment, by address. It makes no context. */
 sluice_status sluice_list_ranges(int device, sluice_range_callback visit, void *user);
 
 /* ---- Messages ---- */

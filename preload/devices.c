@@ -10,8 +10,7 @@ typedef struct device_state {
     _Atomic uint64_t peers; /* a bit for each device that may reach this one's memory */
     atomic_bool is_serving; /* it has been started, and so have those peers */
     _Atomic(CUstream) quiet;
-    _Atomic uint64_t
-        enabled_peers; /* those whose memory the program has asked to reach from here */
+    _Atomic uint64_t enabled_peers; /* whose memory the program has asked to reach from here */
 } device_state;
 
 static device_state devices[MAX_DEVICES];

@@ -1,6 +1,5 @@
 /* How a program comes to this library's stand-ins for the driver's calls. A direct link needs
- * nothing, as they are exported under the driver's names; dlsym and cuGetProcAddress are wrapped.
- */
+ * nothing, as they have the driver's names; dlsym and cuGetProcAddress are wrapped. */
 #ifndef SLUICE_PRELOAD_LOOKUP_H
 #define SLUICE_PRELOAD_LOOKUP_H
 

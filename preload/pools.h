@@ -1,6 +1,5 @@
 /* The program's memory pools that Sluice serves. All of a device's draw on Sluice's one pool. Where
- * the driver has pools, each keeps the driver's handle, so that any other call on it still works.
- */
+ * the driver has pools, each keeps the driver's handle, so any other call on it still works. */
 #ifndef SLUICE_PRELOAD_POOLS_H
 #define SLUICE_PRELOAD_POOLS_H
 

@@ -45,8 +45,7 @@ typedef void *dlsym_function(void *handle, const char *name);
 /* The C library's, or a later wrapper's, such as one that enforces a quota on the GPU. */
 dlsym_function *real_dlsym(void);
 
-/* A symbol of a library that is loaded already, or with "" of the program. NULL if there is none.
- */
+/* A symbol of a library already loaded, or with "" of the program. NULL if there is none. */
 void *loaded_symbol(const char *path, const char *name);
 
 #endif

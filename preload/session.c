@@ -39,8 +39,7 @@ __attribute__((cold, noinline)) static bool begin(void) {
     if (REAL(cuDeviceGetCount, &count) != CUDA_SUCCESS)
         return false;
     phase next = settings_are_off() ? OFF : OPEN;
-    /* libsluice registers its exit handler now, so that the one here runs while it still answers.
-     */
+    /* libsluice registers its exit handler now, so the one here runs while it still answers. */
     if (next == OPEN)
         (void)device_quick_stats(0);
     phase unbegun = UNBEGUN;

@@ -27,8 +27,7 @@ static bool is_form_of(const char *symbol, const char *name, Form *form) {
     return form->per_thread || !*rest;
 }
 
-/* The newest form that both the driver and the caller know. Returns a CU_GET_PROC_ADDRESS_ status.
- */
+/* The newest form that both driver and caller know. Returns a CU_GET_PROC_ADDRESS_ status. */
 static int choose(const char *name, int version, bool per_thread, Call *chosen) {
     int status = CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND;
     int best = 0;

@@ -3,8 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Each has a family for devices and one for tags, so that a sum over either counts nothing twice.
- */
+/* Each has a family for devices and one for tags, so a sum over either counts nothing twice. */
 typedef struct metric {
     const char *name, *type, *help;
     size_t offset; /* in a wire_row */

@@ -55,8 +55,7 @@ typedef struct uuid_text {
 
 uuid_text row_uuid(const wire_row *row);
 
-/* A device's row for the next card in order of UUID: the first after NULL, and NULL after the last.
- */
+/* A device's row for the next card by UUID: the first after NULL, and NULL after the last. */
 const wire_row *peers_next_card(const peer_list *peers, const wire_row *previous);
 
 #endif

@@ -18,8 +18,7 @@ typedef struct verifier {
     failure why; /* of its own last failure; the status is SLUICE_OK if there was none */
 } verifier;
 
-/* Also does what makes the driver take memory for kernels. Call verifier_destroy even if it fails.
- */
+/* Also makes the driver take its memory for kernels. Call verifier_destroy even if it fails. */
 sluice_status verifier_init(verifier *checker, const gpu *card, pass_allocator inner, failure *why);
 void verifier_destroy(verifier *checker);
 

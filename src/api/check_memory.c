@@ -6,8 +6,7 @@
 
 #include <string.h>
 
-/* As words, each is a large negative integer, an address that faults, and far from a usual float.
- */
+/* As words, each is a large negative integer, a faulting address, and far from a usual float. */
 enum { NEW_BYTE = 0xCD, FREED_BYTE = 0xDD, GUARD_BYTE = 0xFD };
 
 /* One call on a block, while it holds the lock and has a driver scope. */

@@ -4,8 +4,7 @@
 
 #include "scope/calls.h"
 
-/* Ends an allocation that has failed with `status` and `why`, as `report` does. It may yet succeed.
- */
+/* Ends an allocation that failed with `status` and `why`, as `report` does. It may yet succeed. */
 __attribute__((cold, noinline)) sluice_status
 end_failed_allocation(void **ptr, order wish, int device, sluice_status status, failure *why);
 

@@ -5,8 +5,7 @@
 #include "base/log.h"
 #include "observe/trace.h"
 
-/* As pool_list_ranges, with each block as the caller knows it: under `check`, without its guards.
- */
+/* As pool_list_ranges, with blocks as the caller knows them: under `check`, without guards. */
 static sluice_status list_callers_ranges(pool *home, range_list *list, failure *why) {
     TRY(pool_list_ranges(home, list, why));
     for (size_t i = 0; check_is_on() && i < list->ranges.count; i++) {

@@ -8,8 +8,7 @@
 
 enum { FAILURE_MESSAGE_SIZE = 768 };
 
-/* Meaningful only after a function that was handed it has returned a status other than SLUICE_OK.
- */
+/* Meaningful only after a function that was handed it has returned anything but SLUICE_OK. */
 typedef struct failure {
     sluice_status status;
     /* Of a request that did not fit: its pool's state then, which src/api takes over; or NULL. */

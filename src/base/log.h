@@ -15,8 +15,7 @@ __attribute__((cold, format(printf, 2, 3))) void log_message(sluice_log_level le
 /* The same for a text of any length. */
 void log_text(sluice_log_level level, const char *text);
 
-/* For the end of the process, when a callback's own code may be gone: with one set, it is dropped.
- */
+/* For the process's end, when a callback's own code may be gone: with one set, it is dropped. */
 void log_text_at_exit(sluice_log_level level, const char *text);
 
 /* Around fork, so that the child's copy is whole and unlocked. */

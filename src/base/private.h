@@ -21,8 +21,7 @@ typedef struct bypass_figures {
     _Atomic uint64_t live, total; /* bytes */
 } bypass_figures;
 
-/* Has `sluice top` show them, even if no device is in use. They must last as long as the process.
- */
+/* Has `sluice top` show them, even if no device is in use. They must live until the exit. */
 void sluice_private_show_bypass(int device, const bypass_figures *figures);
 
 #endif

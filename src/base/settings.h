@@ -59,8 +59,7 @@ sluice_status settings_from_environment(settings *values, failure *why);
 /* Applies "key=value,key=value". On failure `values` is unchanged. */
 sluice_status settings_apply(settings *values, const char *text, failure *why);
 
-/* Fails, naming the key, if `next` differs from `now` in one that is fixed once a device is in use.
- */
+/* Fails, naming the key, if `next` changes one of `now` that is fixed once a device is in use. */
 sluice_status settings_check_change(const settings *now, const settings *next, failure *why);
 
 #endif

@@ -1,5 +1,5 @@
-/* Free blocks by size: 32 bins to a power of two, newest first, under a bitmap. Sizes
- * in one bin differ by at most 1/32. */
+/* Free blocks by size: 32 bins to a power of two, newest first, under a bitmap. Sizes in one bin
+ * differ by at most 1/32. */
 #ifndef SLUICE_HEAP_BINS_H
 #define SLUICE_HEAP_BINS_H
 

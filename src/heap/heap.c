@@ -71,8 +71,7 @@ static inline void mark_taken(block *item) {
     item->cached = item->exported = false;
 }
 
-/* Cuts an unlisted block at `address`. The upper part, which is returned, has only its place set.
- */
+/* Cuts an unlisted block at `address`. Returns the upper part, with only its place set. */
 static inline block *cut(heap *self, block *lower, uint64_t address) {
     CHECK(lower->start < address && address < block_end(lower));
     block_store *store = self->store;

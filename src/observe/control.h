@@ -1,5 +1,4 @@
-/* The control socket, through which `sluice top`, `sluice trim` and `sluice limit` reach a process.
- */
+/* The control socket, by which `sluice top`, `sluice trim` and `sluice limit` reach a process. */
 #ifndef SLUICE_OBSERVE_CONTROL_H
 #define SLUICE_OBSERVE_CONTROL_H
 

@@ -97,8 +97,7 @@ static bool is_admitted(const listener *self, int client) {
     socklen_t length = sizeof peer;
     if (getsockopt(client, SOL_SOCKET, SO_PEERCRED, &peer, &length) != 0)
         return false;
-    /* Some sandboxes answer with the asker's own credentials. Only a file's mode guards it there.
-     */
+    /* Some sandboxes give the asker's own credentials. Only a file's mode guards it there. */
     if (peer.pid == self->owner && self->path[0] == '\0')
         return false;
     return endpoint_admits(geteuid(), peer.uid);

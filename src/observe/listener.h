@@ -18,8 +18,7 @@ typedef struct listener {
 /* `directory` is empty for an abstract socket. */
 sluice_status listener_open(listener *self, const char *directory, failure *why);
 
-/* False once the program has closed the descriptor, as daemons do: the number may now be its own.
- */
+/* False once the program closes the descriptor, as daemons do: the number may now be its own. */
 bool listener_is_open(listener *self);
 
 /* An admitted client's descriptor, or -1 with errno set: EACCES if one was turned away. */

@@ -53,8 +53,7 @@ void trace_wake_writer(void) {
 
 /* Their threads are gone, and may have been anywhere. */
 void trace_forget_queues_in_child(void) {
-    static _Atomic(trace_queue *)
-        inherited; /* so that a leak checker does not take them for lost */
+    static _Atomic(trace_queue *) inherited; /* or a leak checker takes them for lost */
     own_queue = NULL;
     if (has_queue_key)
         (void)pthread_setspecific(queue_key, NULL);

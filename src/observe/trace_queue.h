@@ -20,9 +20,7 @@ typedef struct trace_event {
     uint8_t kind;
 } trace_event;
 
-/* A ring with one thread at each end. It is never freed: when its thread ends, it waits for
- * another.
- */
+/* A ring with one thread at each end. Never freed: when its thread ends, it waits for another. */
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps cache lines apart */
 typedef struct trace_queue {
     struct trace_queue *next;

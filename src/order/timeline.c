@@ -89,8 +89,7 @@ sluice_status timeline_lane_event(timeline *lane, CUevent *event, failure *why) 
 static sluice_status record(timeline *self, fence *into, failure *why) {
     if (!into->event)
         TRY(CUDA_STATUS(why, cuEventCreate, &into->event, CU_EVENT_DISABLE_TIMING));
-    /* The epoch ends first, so that a free that still saw it had queued its work before the event.
-     */
+    /* The epoch ends first, so a free that still saw it had queued its work before the event. */
     stamp closing = timeline_end_epoch(self);
     TRY(CUDA_STATUS(why, cuEventRecord, into->event, self->stream));
     into->closes = self->fenced = closing;

@@ -1,5 +1,4 @@
-/* Segments: physical memory that comes with its addresses, and never moves. Needs a driver scope.
- */
+/* Segments: physical memory that comes with addresses and never moves. Needs a driver scope. */
 #ifndef SLUICE_PAGES_SEGMENT_H
 #define SLUICE_PAGES_SEGMENT_H
 

@@ -15,8 +15,7 @@ static stamp latest_in(const pool *self, const bins *theirs) {
     return latest;
 }
 
-/* Of the other timelines that have free blocks here, the latest stamp of the least recently used.
- */
+/* Of the other timelines with free blocks here, the latest stamp of the least recently used. */
 static stamp oldest_other(const pool *self, const request *wanted) {
     const heap *home = &wanted->arena->heap;
     stamp oldest = 0;

@@ -1,5 +1,4 @@
-/* Live blocks: finding them, recording streams on them, and freeing them. No driver call is made.
- */
+/* Live blocks: finding them, recording streams on them, and freeing them. No driver calls. */
 #ifndef SLUICE_POOL_LIVE_H
 #define SLUICE_POOL_LIVE_H
 

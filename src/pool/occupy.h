@@ -1,5 +1,4 @@
-/* Making a spot into a block: bringing its pages, and ordering the requester behind earlier work.
- */
+/* Making a spot a block: bringing its pages, and ordering the requester behind earlier work. */
 #ifndef SLUICE_POOL_OCCUPY_H
 #define SLUICE_POOL_OCCUPY_H
 

@@ -7,8 +7,7 @@
 /* NULL if host memory ran out. */
 owner *owner_create(pool *self, account *counted_under);
 
-/* Reconsiders which arena large blocks go in; `capacity` may be 0, for unknown. True if it changed.
- */
+/* Reconsiders which arena large blocks go in; `capacity` is 0 if unknown. True if it changed. */
 bool owner_adapt_to_capacity(const pool *self, owner *home, uint64_t capacity);
 
 /* Steps through all of an owner's blocks, free or not: the first after NULL, and NULL after the
@@ -27,8 +26,7 @@ void account_end_pause(pool *self, account *paused);
 /* Takes note of the graphs that have died. It makes no driver call. */
 void collect_dead_graphs(pool *self);
 
-/* Removes the ended owners that have no region left, and forgets the ended tags that have nothing.
- */
+/* Removes the ended owners with no region left, and forgets the ended tags that have nothing. */
 void collect_ended_owners(pool *self);
 
 /* Whether a capture may be under way that a wait for the whole context would ruin. */

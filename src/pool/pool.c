@@ -18,8 +18,7 @@ static void choose_page_sizes(pool *self) {
     uint64_t largest = means->reserved ? LARGEST_RESERVED_PAGE : LARGEST_PAGE;
     uint64_t page = (uint64_t)1 << floor_log2(min_u64(share, largest) | 1);
     self->large_page = max_u64(page, gpu->granularity);
-    /* Exchanging pages of two sizes passes through the driver, where a neighbour could take them.
-     */
+    /* Exchanging pages of two sizes goes via the driver, where a neighbour could take them. */
     self->small_page = means->reserved ? self->large_page : gpu->granularity;
     self->one_arena = means->reserved && !gpu->has_vmm;
     self->largest_region = ADDRESSES_PER_BYTE * min_u64(means->limit, gpu->total);

@@ -42,8 +42,7 @@ typedef struct lane {
     CUstream stream;
     uint64_t thread; /* see thread_of_stream */
     timeline *timeline;
-    bool is_retired; /* what it freed still has `eager_work` on it, so later captures leave it alone
-                      */
+    bool is_retired; /* what it freed still has `eager_work` on it, so later captures avoid it */
     bool has_event;  /* its event marks its last free in this capture */
 } lane;
 

@@ -56,8 +56,7 @@ static uint64_t pending_bytes(const pool *self, const page_table *table, const b
                                      : mapped_bytes(table, item->start, block_end(item));
 }
 
-/* Adds what lies in a region to `place`, and its live blocks to their accounts' entries, if given.
- */
+/* Adds a region's contents to `place`, and its live blocks to their accounts' entries, if given. */
 static void walk_region(const pool *self, const region *home, sluice_stats *place,
                         sluice_stats *by_account) {
     const page_table *table = &home->table;

@@ -13,8 +13,8 @@ pool_directory process_pools;
 typedef enum process_phase { PROCESS_OPEN, PROCESS_FORKED, PROCESS_EXITING } process_phase;
 
 static struct {
-    lock lock; /* RANK_PROCESS; guards this struct but `phase`, loading the driver, and adding pools
-                */
+    /* RANK_PROCESS; guards loading the driver, adding pools, and this struct but `phase`. */
+    lock lock;
     _Atomic process_phase phase;
     bool has_settings;
     settings settings;
@@ -24,8 +24,7 @@ static struct {
     size_t pool_count;
 } process = {.lock.rank = RANK_PROCESS};
 
-/* The driver may fork as it starts, to load its kernel module, and this thread has the lock then.
- */
+/* The driver may fork as it starts, to load its kernel module, while this thread has the lock. */
 static _Thread_local bool has_process_lock;
 
 static void lock_process(void) {
@@ -76,8 +75,7 @@ static void on_exit_begun(void) {
         return;
     close_process(PROCESS_EXITING, closed_pools);
     background_stop();
-    /* Lets other threads' last driver calls return; not for ever, as the lock may be this thread's.
-     */
+    /* Lets other threads' last driver calls return; not for ever: this one may hold the lock. */
     uint64_t deadline = clock_now() + 100 * MILLISECOND;
     for (size_t i = 0; i < MAX_DEVICES && closed_pools[i]; i++) {
         while (pool_is_busy(closed_pools[i]) && clock_now() < deadline)

@@ -1,5 +1,4 @@
-/* What there is one of in a process: the settings, the driver, and a pool for each device in use.
- */
+/* What a process has one of: the settings, the driver, and a pool for each device in use. */
 #ifndef SLUICE_PROCESS_PROCESS_H
 #define SLUICE_PROCESS_PROCESS_H
 

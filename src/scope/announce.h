@@ -1,5 +1,4 @@
-/* Announced captures. These take the pool's lock themselves; include/sluice.h has their contracts.
- */
+/* Announced captures. These take the pool's lock themselves; sluice.h has their contracts. */
 #ifndef SLUICE_SCOPE_ANNOUNCE_H
 #define SLUICE_SCOPE_ANNOUNCE_H
 

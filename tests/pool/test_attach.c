@@ -107,8 +107,7 @@ TEST(many_streams_can_be_attached_at_once, .card = GIB, .backends = VMM, .stream
 }
 
 /* Is it capturing, and which stream is it, for each call; a fence for the free; now and then a
- * poll.
- */
+ * poll. */
 TEST(a_known_unattached_stream_costs_few_driver_calls, .card = 64 * MIB, .backends = VMM | PLAIN,
      .streams = UNATTACHED) {
     enum { PAIRS = 320 };

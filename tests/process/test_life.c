@@ -52,8 +52,7 @@ static void expect_closed(const char *words) {
 static void expect_forked(int socket) {
     (void)socket;
     expect_closed("spawn");
-    if (is_sanitized()) /* a leak check would miss the stacks of the threads that fork left behind
-                         */
+    if (is_sanitized()) /* a leak check would miss the stacks of threads that fork left behind */
         _exit(EXIT_SUCCESS);
 }
 

@@ -71,8 +71,7 @@ void allocate_shared(worker *self) {
     request(self, size, (block_origin){.sharing = is_stable ? SLUICE_STABLE : SLUICE_SHAREABLE});
 }
 
-/* The hardest request that must succeed. It is freed at once, so that the card does not stay full.
- */
+/* The hardest request that must succeed. It is freed at once, so the card does not stay full. */
 void allocate_all_that_fits(worker *self) {
     if (threads_are_running() || running()->backend != VMM)
         return;

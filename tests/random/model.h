@@ -80,8 +80,8 @@ typedef struct model {
     tag_model tags[TAG_COUNT];                      /* changed by the worker that may pause it */
 
     /* While threads race, pages cannot be counted. So in some rounds they ask only for what must
-     * fit however the blocks lie: `claimed` bounds the pages under all blocks, live or requested.
-     */
+     * fit however the blocks lie: `claimed` bounds the pages under all blocks, live or
+     * requested. */
     bool asks_only_for_what_fits;
     _Atomic uint64_t claimed[DEVICES];
 

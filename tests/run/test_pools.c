@@ -1,5 +1,4 @@
-/* The pool calls under the launcher, on any driver: Sluice answers them, and the answers are true.
- */
+/* The pool calls under the launcher, on any driver: Sluice answers them, and truly. */
 #include "served.h"
 
 static void pools_are_supported(void) {

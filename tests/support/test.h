@@ -52,8 +52,7 @@ typedef struct test_variant {
 /* The variant that this process runs. */
 const test_variant *running(void);
 
-/* The command line's words after the variant's name: the one at `index` as a number, or `absent`.
- */
+/* The argument at `index` after the variant's name, as a number, or `absent`. */
 uint64_t test_argument(int index, uint64_t absent);
 const char *test_program(void);
 

@@ -48,9 +48,8 @@ class Running:
         assert select.select([self.process.stdout], [], [], PATIENCE_SECONDS)[0], "it hangs"
         line = self.process.stdout.readline()
         if not line:
-            self.process.wait(
-                PATIENCE_SECONDS
-            )  # Its pipes close a moment before it is seen to end.
+            # Its pipes close a moment before it is seen to end.
+            self.process.wait(PATIENCE_SECONDS)
             raise ProgramEnded(self.log())
         answer = json.loads(line)
         if "error" in answer:

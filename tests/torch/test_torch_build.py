@@ -3,14 +3,13 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from built import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 sys.path.insert(0, str(ROOT / "python/sluice/_torch"))
 
-import _build  # noqa: E402 (the package around it needs the built library)
+import _build  # by itself: the package around it needs the built library
 
 # It writes in two steps, and the second only when every rank has come as far as the lock.
 COMPILER = """#!/bin/sh

@@ -48,8 +48,7 @@ void watch_host_allocations(uint64_t nth_to_fail) {
     calls_until_failure = nth_to_fail;
 }
 
-/* Moves the allocations that `range` points into to the front, behind the `reached` already there.
- */
+/* Moves the allocations `range` points into to the front, behind the `reached` already there. */
 static size_t reach_from(extent range, size_t reached) {
     for (size_t index = 0; index < range.size / sizeof(uintptr_t); index++) {
         uintptr_t word = word_at(range, index);
