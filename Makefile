@@ -32,7 +32,7 @@ SECONDS = 120
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all configure product demo test-tools test gpu-test bench bench-least lint install clean
-.PHONY: tensorflow-test dali-test
+.PHONY: python-headers tensorflow-test dali-test
 .PHONY: bench-jobs examples dist abi abi-baseline gpu-stress soak mutants coverage
 
 all: configure
@@ -50,7 +50,10 @@ demo: product
 	@python3 scripts/demo.py "$(BUILD)/bin/sluice" bench/traces/video_superres.csv.gz
 
 # Before configuring, which looks for them.
-test-tools:
+python-headers:
+	@scripts/setup python-headers
+
+test-tools: python-headers
 	@scripts/setup pytest consumers
 
 # Tests on a GPU measure the card's free memory, so they run one at a time.
@@ -58,7 +61,7 @@ test: test-tools all
 	cd "$(BUILD)" && ctest --output-on-failure -L gpu
 	cd "$(BUILD)" && ctest --output-on-failure -LE gpu --parallel $(JOBS) $(CTEST_FLAGS)
 
-gpu-test: all
+gpu-test: python-headers all
 	@scripts/setup pytest
 	scripts/gpu-test "$(BUILD)"
 
@@ -68,7 +71,7 @@ gpu-stress: configure
 
 PYTEST = SLUICE_BUILD="$(BUILD)" scripts/python -B -m pytest -p no:cacheprovider --skip-status=1
 
-tensorflow-test: all
+tensorflow-test: python-headers all
 	@scripts/setup pytest
 	cmake --build "$(BUILD)" --parallel $(JOBS) --target tensorflow_stand_ins
 	scripts/python -B tests/tensorflow/environments.py build-tensorflow
@@ -78,7 +81,7 @@ build-dali:
 	@scripts/setup pytest
 	scripts/python -m pip install --quiet --no-deps --target $@ nvidia-dali-cuda130==2.4.0
 
-dali-test: all build-dali
+dali-test: python-headers all build-dali
 	SLUICE_DALI=build-dali $(PYTEST) tests/dali
 
 soak: configure
@@ -103,12 +106,10 @@ bench-least: all
 	@scripts/setup python
 	python3 bench/run.py --build "$(BUILD)" --least --json "$(BUILD)/bench-least.json"
 
-bench-jobs: all
-	@scripts/setup python
+bench-jobs: python-headers all
 	python3 bench/run_jobs.py --build "$(BUILD)" --json "$(BUILD)/bench-jobs.json"
 
-examples: all
-	@scripts/setup python
+examples: python-headers all
 	python3 examples/run_all.py "$(BUILD)/bin/sluice"
 
 lint:

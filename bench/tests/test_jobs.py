@@ -129,6 +129,8 @@ int cudaFree(void *block) { return cuMemFree_v2(block); }
 
 def test_the_malloc_loop_from_end_to_end(tmp_path):
     build = Path(os.environ["SLUICE_BUILD"])
+    if not (build / "python/sluice").exists():
+        pytest.skip("the Python package was not built")
     driver = build / "sim/13.0/libcuda.so.1"
     for folder in ("include", "lib"):
         (tmp_path / folder).mkdir()

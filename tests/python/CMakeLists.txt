@@ -1,5 +1,13 @@
 # Python cannot load a sanitized library by itself, and that is not what users install.
-if(NOT TARGET sluice_python OR SLUICE_SANITIZE)
+if(SLUICE_SANITIZE)
+  return()
+endif()
+
+# Several folders leave suites out without the package. This shows it, and fails `make gpu-test`.
+if(NOT TARGET sluice_python)
+  add_test(NAME python.not_built
+           COMMAND sh -c "echo 'The package needs the headers of Python 3.10 or later' && exit 77")
+  set_tests_properties(python.not_built PROPERTIES SKIP_RETURN_CODE 77 LABELS gpu)
   return()
 endif()
 

@@ -11,7 +11,7 @@ CMAKE = '[ -e "$PATH/zlib" ] || { echo Could NOT find ZLIB; exit 1; }'
 MANAGER = 'echo "${0##*/} $*" >>"$PATH/calls"; case $* in *zlib*) : >"$PATH/zlib" ;; esac'
 
 
-def set_up(folder, user=0, **programs):
+def set_up(folder, user=0, need="build", **programs):
     for tool in ("cat", "dirname", "env", "grep", "mktemp", "rm"):
         (folder / tool).symlink_to(shutil.which(tool))
     for name, body in {"cc": "", "cmake": CMAKE, "id": f"echo {user}", **programs}.items():
@@ -20,7 +20,7 @@ def set_up(folder, user=0, **programs):
         path.chmod(0o755)
     (folder / "calls").touch()
     result = subprocess.run(
-        [SCRIPT, "build"], env={"PATH": str(folder)}, capture_output=True, text=True, check=False
+        [SCRIPT, need], env={"PATH": str(folder)}, capture_output=True, text=True, check=False
     )
     return result, (folder / "calls").read_text().splitlines()
 
@@ -54,3 +54,28 @@ def test_a_broken_toolchain_is_not_taken_for_a_missing_library(tmp_path):
     result, calls = set_up(tmp_path, dnf=MANAGER, cmake="echo the compiler is broken; exit 1")
     assert (result.returncode, calls) == (1, [])
     assert "the compiler is broken" in result.stderr
+
+
+PYTHON = 'echo "$PATH"'  # where its headers would be
+
+
+@pytest.mark.parametrize(
+    ("manager", "package"), [("apt_get", "python3-dev"), ("dnf", "python3-devel")]
+)
+def test_a_python_without_headers_gets_them(tmp_path, manager, package):
+    installs = {manager: f'{MANAGER}; : >"$PATH/Python.h"'}
+    result, calls = set_up(tmp_path, need="python-headers", python3=PYTHON, **installs)
+    assert (result.returncode, calls[-1].split()[-1]) == (0, package)
+    assert "skipped" not in result.stderr
+
+
+def test_a_python_with_headers_is_left_alone(tmp_path):
+    (tmp_path / "Python.h").touch()
+    result, calls = set_up(tmp_path, need="python-headers", python3=PYTHON, dnf=MANAGER)
+    assert (result.returncode, result.stderr, calls) == (0, "", [])
+
+
+def test_headers_that_cannot_be_had_do_not_stop_the_other_tests(tmp_path):
+    result, _ = set_up(tmp_path, user=1000, need="python-headers", python3=PYTHON, dnf=MANAGER)
+    assert result.returncode == 0
+    assert "Python.h is missing, so tests that use it are skipped" in result.stderr
