@@ -178,6 +178,14 @@ void *lookup_stand_in(const char *name) {
     return call ? call->function : NULL;
 }
 
+void *lookup_stand_in_at(const void *address) {
+    const real_calls *driver = real_driver_if_loaded();
+    for (const stand_in *each = stand_ins; address && each->name; each++)
+        if (address == real_address(driver, each))
+            return each->function;
+    return NULL;
+}
+
 bool lookup_is_preloaded(void) {
     return loaded_symbol("", "sluice_preload_route") &&
            loaded_symbol("", "dlsym") != (void *)real_dlsym();

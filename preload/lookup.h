@@ -8,6 +8,9 @@
 /* The stand-in for a driver's symbol or for dlsym, or NULL. */
 void *lookup_stand_in(const char *name);
 
+/* The stand-in for the function of the driver that lies at `address`, or NULL. */
+void *lookup_stand_in_at(const void *address);
+
 /* Whether this library comes before the C library, and so stands in for the whole process. */
 bool lookup_is_preloaded(void);
 

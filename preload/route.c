@@ -4,6 +4,7 @@
 #include "frameworks.h"
 #include "libraries.h"
 #include "lookup.h"
+#include "real.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -21,6 +22,7 @@ typedef struct image {
     const Elf64_Dyn *dynamic;
     uintptr_t page_size;
     uintptr_t sealed_start, sealed_end; /* the pages that the loader has made read-only */
+    uintptr_t data_start, data_end;     /* its last writable segment, which has its variables */
 } image;
 
 static image image_of(const struct dl_phdr_info *library) {
@@ -30,6 +32,10 @@ static image image_of(const struct dl_phdr_info *library) {
         uintptr_t start = self.base + segment->p_vaddr;
         if (segment->p_type == PT_DYNAMIC)
             self.dynamic = (const Elf64_Dyn *)start;
+        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W)) {
+            self.data_start = round_up(start, sizeof(void *));
+            self.data_end = start + segment->p_memsz;
+        }
         if (segment->p_type == PT_GNU_RELRO) {
             self.sealed_start = start & ~(self.page_size - 1);
             self.sealed_end = (start + segment->p_memsz) & ~(self.page_size - 1);
@@ -79,6 +85,30 @@ static bool rewrite(const image *self, Elf64_Sxword table_tag, Elf64_Sxword size
     return true;
 }
 
+/* A sanitizer keeps gaps between a library's variables. */
+__attribute__((no_sanitize("address", "thread"))) static void *word_at(uintptr_t address) {
+    return *(void **)address;
+}
+
+/* A runtime fetches all the driver's calls as it starts, and keeps them among its variables. */
+static bool rewrite_fetched(const image *self) {
+    if (!real_driver_if_loaded()->cuInit)
+        return true;
+    for (uintptr_t at = self->data_start; at + sizeof at <= self->data_end; at += sizeof at) {
+        void *function = lookup_stand_in_at(word_at(at));
+        if (function && !write_slot(self, at, function))
+            return false;
+    }
+    return true;
+}
+
+static bool holds(const image *self, const void *function) {
+    for (uintptr_t at = self->data_start; at + sizeof at <= self->data_end; at += sizeof at)
+        if (word_at(at) == function)
+            return true;
+    return false;
+}
+
 static bool belongs_to(framework_id id, const char *path) {
     bool calls_the_driver_itself = id == FRAMEWORK_JAX || id == FRAMEWORK_TENSORFLOW;
     return framework_of_library(path) == id ||
@@ -98,11 +128,25 @@ int sluice_preload_route(const char *framework_name) {
             continue;
         image library = image_of(&loaded.items[i]);
         bool is_done =
-            rewrite(&library, DT_JMPREL, DT_PLTRELSZ) && rewrite(&library, DT_RELA, DT_RELASZ);
+            rewrite(&library, DT_JMPREL, DT_PLTRELSZ) && rewrite(&library, DT_RELA, DT_RELASZ) &&
+            (!library_is_cuda_runtime(loaded.items[i].dlpi_name) || rewrite_fetched(&library));
         routed = is_done ? routed + 1 : -1;
     }
     int error = errno;
     free(loaded.items);
     errno = error;
     return routed;
+}
+
+int sluice_preload_reaches_runtime(void) {
+    library_list loaded;
+    bool is_reached = false;
+    bool is_listed = libraries_list(&loaded);
+    for (size_t i = 0; is_listed && i < loaded.count && !is_reached; i++) {
+        image library = image_of(&loaded.items[i]);
+        is_reached = library_is_cuda_runtime(loaded.items[i].dlpi_name) &&
+                     holds(&library, lookup_stand_in("cuMemAllocAsync"));
+    }
+    free(loaded.items);
+    return is_reached;
 }

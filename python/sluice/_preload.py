@@ -33,6 +33,11 @@ def route(framework: str) -> None:
         raise _native.Error(f"cannot route {framework}: {os.strerror(ctypes.get_errno())}")
 
 
+def reaches_runtime() -> bool:
+    """Whether the shared CUDA runtime has started, and allocates through Sluice."""
+    return bool(_library().sluice_preload_reaches_runtime())
+
+
 def serve(framework: str) -> None:
     if switch(framework):
         route(framework)

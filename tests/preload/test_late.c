@@ -58,6 +58,17 @@ static void users_of_one_runtime_have_their_own_tags(void) {
     EQUAL(in_use(NULL), wanted[0] + wanted[1] + wanted[2]);
 }
 
+static void a_runtime_that_has_started_is_routed_too(void) {
+    int (*reaches_runtime)(void) =
+        dlsym(dlopen(PRELOAD, RTLD_NOW), "sluice_preload_reaches_runtime");
+    CUstream stream = new_stream();
+    allocate_function *allocate = load(STAND_INS "libc10_cuda.so");
+    CHECK(allocate(20, stream) && !reaches_runtime());
+    EQUAL(route("pytorch"), 2);
+    CHECK(reaches_runtime() && allocate(1000, stream));
+    EQUAL(in_use("pytorch"), 1000);
+}
+
 /* The test's own calls are not routed, so Sluice cannot know of this stream's end. */
 static void a_stream_that_may_die_unseen_is_not_attached(void) {
     CUstream stream = new_stream();
@@ -71,5 +82,6 @@ static void a_stream_that_may_die_unseen_is_not_attached(void) {
 static const Test tests[] = {{TEST(only_the_routed_framework_is_served)},
                              {TEST(a_framework_that_is_absent_or_unknown_is_told_apart)},
                              {TEST(users_of_one_runtime_have_their_own_tags)},
+                             {TEST(a_runtime_that_has_started_is_routed_too)},
                              {TEST(a_stream_that_may_die_unseen_is_not_attached)}};
 TEST_MAIN(tests)

@@ -90,14 +90,12 @@ def test_eight_ranks_share_one_failure(scratch):
 
 def test_a_failure_keeps_its_log_and_the_next_run_tries_again(scratch, monkeypatch):
     build = build_for(scratch)
-    assert build.is_likely()
     monkeypatch.setenv("BROKEN", "1")
     with pytest.raises(_build.BuildError) as raised:
         build.library()
     (log,) = scratch.glob("cache/sluice/*.log")
     assert str(log) in str(raised.value)
     assert "no such member" in log.read_text()
-    assert not build.is_likely()
     monkeypatch.delenv("BROKEN")
     assert build.library().read_text() == "half whole"
     assert not log.exists()
@@ -107,7 +105,8 @@ def test_a_built_adapter_needs_no_compiler_until_something_changes(scratch, monk
     built = build_for(scratch).library()
     monkeypatch.setenv("CXX", "no-such-compiler")
     assert build_for(scratch).library() == built
-    assert not build_for(scratch, "2.11.0+cu128").is_likely()
+    with pytest.raises(_build.BuildError, match="no-such-compiler, was not found"):
+        build_for(scratch, "2.11.0+cu128").library()
     (scratch / "sluice.h").write_text("/* another release */")
     with pytest.raises(_build.BuildError, match="no-such-compiler, was not found"):
         build_for(scratch).library()

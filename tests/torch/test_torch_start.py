@@ -136,9 +136,14 @@ def use_the_fallback():
     assert torch.cuda.memory_allocated() == sluice.stats(tag="pytorch").in_use == 64 * MIB
     with pytest.raises(torch.OutOfMemoryError):
         take(1 << 40)
+    sluice.install(limit="256MiB")
+    with pytest.raises(torch.OutOfMemoryError):
+        take(512 * MIB)
     filled(tensor, 1)
+    torch.cuda._sleep(400_000_000)
     del tensor
     torch.cuda.empty_cache()
+    assert torch.cuda.current_stream().query()
     assert sluice.stats().held == 0
 
 
@@ -152,6 +157,37 @@ def test_without_a_compiler_install_falls_back():
 
     sluice.install()
     use_the_fallback()
+
+
+@pytest.mark.parametrize(
+    "compiler",
+    [
+        pytest.param(
+            name, marks=own_process(f"after {name}", env={**NO_CACHE, "CXX": name}, says=FELL_BACK)
+        )
+        for name in ("no-such-compiler", "false")
+    ],
+)
+def test_install_falls_back_after_the_driver_has_started(compiler):
+    import sluice
+    import torch
+
+    assert torch.cuda.is_available()
+    sluice.install()
+    use_the_fallback()
+
+
+@own_process("no way", env={**NO_CACHE, "CXX": "false"})
+def test_with_no_way_onto_sluice_no_tensor_is_made(monkeypatch):
+    import sluice
+    import torch
+    from sluice._torch import _backends
+
+    monkeypatch.setattr(_backends.Backends, "find", lambda *_: None)  # as in a stripped PyTorch
+    sluice.install(limit="1GiB")
+    for _ in range(2):
+        with pytest.raises(sluice.Error, match="PyTorch cannot be put on Sluice"):
+            torch.empty(1, device="cuda")
 
 
 @own_process(

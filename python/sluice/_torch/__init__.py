@@ -94,8 +94,4 @@ def activate() -> None:
     folder = Path(torch.__path__[0])
     installed = _build.Torch(folder, str(torch.__version__), torch.version.git_version)
     build = _build.Build(installed, _paths.INCLUDE_DIR, _paths.LIB_DIR)
-    if not build.is_likely():
-        from . import _fallback
-
-        _fallback.prepare()  # torch.cuda.is_available() would make it too late
     _before_first_call(lambda: _replace_allocator(build, folder))

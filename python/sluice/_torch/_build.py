@@ -132,16 +132,6 @@ class Build:
             *(f"-L{self._libraries}", "-l:libsluice.so.0", "-ldl"),
         ]
 
-    def is_likely(self) -> bool:
-        """Whether library() should succeed, as far as is known without compiling."""
-        try:
-            if self._file(".so").exists():
-                return True
-            self._command()
-            return not self._file(".log").exists()
-        except BuildError:
-            return False
-
     def library(self) -> Path:
         """Builds it if need be. Of processes that start together, one does, and the rest wait."""
         built = self._file(".so")

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
-import functools
 import os
 
 import torch
 
-from .. import _preload
+from .. import _native, _preload
 from . import _backends
 from ._build import say
 
@@ -19,31 +17,26 @@ _LOST = (
 )
 
 
-def _driver_has_started() -> bool:
-    try:
-        driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
-    except OSError:
-        return False
-    return bool(driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int())) == 0)
-
-
-@functools.cache
-def prepare() -> str | None:
-    """Routes the CUDA runtime's calls to Sluice, or says why it cannot."""
-    if _driver_has_started() and "libsluice_preload" not in os.environ.get("LD_PRELOAD", ""):
-        return "CUDA had already started; start the program with `sluice run`"
+def _obstacle(backends: _backends.Backends) -> str | None:
     _preload.route("pytorch")
+    device_count = torch._C._cuda_getDeviceCount()  # which starts the runtime
+    if not device_count:
+        return None  # PyTorch is about to say so itself
+    is_preloaded = "libsluice_preload" in os.environ.get("LD_PRELOAD", "")
+    if not is_preloaded and not _preload.reaches_runtime():
+        return "its CUDA runtime cannot be routed"
+    is_async = torch.cuda.get_allocator_backend() == "cudaMallocAsync"
+    if not is_async and not backends.select_async(device_count):
+        return "it has chosen its own allocator already"
     return None
 
 
 def start(backends: _backends.Backends, cause: str) -> None:
-    obstacle = prepare()
-    is_async = torch.cuda.get_allocator_backend() == "cudaMallocAsync"
-    if not (obstacle or is_async or backends.select_async(torch._C._cuda_getDeviceCount())):
-        obstacle = "it has chosen that already; start the program with `sluice run`"
-    outcome = (
-        f"PyTorch keeps its own allocator, and is not on Sluice: {obstacle}"
-        if obstacle
-        else f"Sluice serves PyTorch's cudaMallocAsync backend instead, which lacks {_LOST}"
-    )
-    say(f"there is no adapter for PyTorch {torch.__version__}, as {cause}. {outcome}.")
+    """Raises rather than let a program run without the limit, tags or pauses that it asked for."""
+    lack = f"there is no adapter for PyTorch {torch.__version__}, as {cause}"
+    if obstacle := _obstacle(backends):
+        raise _native.Error(
+            f"PyTorch cannot be put on Sluice: {lack}, and {obstacle}. Start the program with "
+            "`sluice run`, or set SLUICE=off to do without Sluice."
+        )
+    say(f"{lack}. Sluice serves PyTorch's cudaMallocAsync backend instead, which lacks {_LOST}.")
