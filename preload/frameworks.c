@@ -136,6 +136,15 @@ static bool blame_torch_backend(obstacle *found) {
                                              "remove its backend to use Sluice", found);
 }
 
+/* It can pause only what PyTorch's own allocator has taken with cudaMalloc, which it hooks. */
+static bool blame_memory_saver(obstacle *found) {
+    const char *variable = "LD_PRELOAD";
+    const char *value = variable_text(variable);
+    return value && strstr(value, "torch_memory_saver") &&
+           blame(FRAMEWORK_PYTORCH, variable, "loads torch_memory_saver",
+                 "that can pause only the memory of PyTorch's own allocator", found);
+}
+
 static bool blame_dali(serve_choice serve, obstacle *found) {
     const char *async = "DALI_USE_CUDA_MALLOC_ASYNC";
     return blame_if_true(FRAMEWORK_DALI, "DALI_USE_VMM", chooses_another, found) ||
@@ -155,7 +164,7 @@ bool framework_obstacle(framework_id id, serve_choice serve, obstacle *found) {
         return blame_allocator(id, &tensorflow_allocator, serve, found) ||
                blame_if_true(id, "TF_FORCE_UNIFIED_MEMORY", asks_for_unified, found);
     case FRAMEWORK_PYTORCH:
-        return blame_torch_backend(found) ||
+        return blame_memory_saver(found) || blame_torch_backend(found) ||
                (serve != SERVE_ALL &&
                 blame_if_true(id, "PYTORCH_NO_CUDA_MEMORY_CACHING", chooses_another, found));
     case FRAMEWORK_CUPY:

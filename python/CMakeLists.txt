@@ -1,8 +1,10 @@
 # The package lies in lib/sluice/python, in the build tree and under a prefix; BUILD/python leads
 # there. A wheel is the other way round: the package is the prefix.
 set(built ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/sluice)
-configure_file(startup/sitecustomize.py ${built}/startup/sitecustomize.py COPYONLY)
-install(FILES startup/sitecustomize.py DESTINATION ${CMAKE_INSTALL_LIBDIR}/sluice/startup)
+foreach(part startup/sitecustomize.py startup/_sluice_cupy.py)
+  configure_file(${part} ${built}/${part} COPYONLY)
+  install(FILES ${part} DESTINATION ${CMAKE_INSTALL_LIBDIR}/sluice/startup)
+endforeach()
 
 find_program(Python3_EXECUTABLE python3 DOC "The Python whose headers the package is built with")
 execute_process(COMMAND ${Python3_EXECUTABLE} -c "import sys, sysconfig

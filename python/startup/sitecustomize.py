@@ -73,13 +73,18 @@ def _install():  # type: () -> None
 
 
 def _use_async_allocator_in_cupy(spec):  # type: (Any) -> None
-    """Without the package: no variable sends CuPy to the calls that `sluice run` serves."""
     run = spec.loader.exec_module
 
     def run_and_switch(cupy):  # type: (Any) -> None
         run(cupy)
         if hasattr(cupy.cuda, "malloc_async"):  # from CuPy 9
-            cupy.cuda.set_allocator(cupy.cuda.malloc_async)
+            from importlib.util import module_from_spec, spec_from_file_location
+
+            path = os.path.join(_HERE, "_sluice_cupy.py")
+            found = spec_from_file_location("_sluice_cupy", path)  # type: Any
+            adapter = module_from_spec(found)
+            found.loader.exec_module(adapter)
+            adapter.activate()
 
     spec.loader.exec_module = run_and_switch
 
@@ -108,6 +113,16 @@ class _FrameworkWatcher:
         return spec
 
 
+def _give_pytorch_its_own_allocator():  # type: () -> None
+    """Undoes the launcher's switch, in a child that was started with torch_memory_saver."""
+    name, switch = "PYTORCH_CUDA_ALLOC_CONF", "backend:cudaMallocAsync"
+    options = os.environ.get(name, "").split(",")
+    if options == [switch]:
+        del os.environ[name]
+    elif switch in options:
+        os.environ[name] = ",".join(option for option in options if option != switch)
+
+
 def _run_the_users_own():  # type: () -> None
     """Imports the sitecustomize that this one hides, and leaves that in sys.modules."""
     sys.path[:] = [folder for folder in sys.path if os.path.abspath(folder) != _HERE]
@@ -125,4 +140,6 @@ def _run_the_users_own():  # type: () -> None
 if sys.version_info >= (3, 4):  # noqa: UP036
     sys.meta_path.insert(0, _FrameworkWatcher())
     sys.meta_path.append(_PackageFinder())
+if "torch_memory_saver" in os.environ.get("LD_PRELOAD", ""):
+    _give_pytorch_its_own_allocator()
 _run_the_users_own()

@@ -45,10 +45,25 @@ def test_cupy_is_served_where_the_package_is_not_installed(python):
 if sys.version_info >= (3, 10):
     exec(%r)
 elif sys.version_info >= (3, 4):
-    import cupy; print(cupy.cuda.get_allocator() is cupy.cuda.malloc_async and 512)
+    import cupy; cupy.cuda.malloc_async = lambda size: size
+    print(cupy.get_default_memory_pool().malloc == cupy.cuda.get_allocator() and cupy.allocate(512))
 else:
     print(512)"""
     assert launched(code % USE_CUPY, python, PYTHONPATH=STAND_INS) == "512\n"
+
+
+@pytest.mark.parametrize("own", [None, "max_split_size_mb:64"])
+def test_a_child_with_torch_memory_saver_gets_pytorchs_own_allocator(own, tmp_path):
+    hook = tmp_path / "torch_memory_saver_hook.so"
+    hook.symlink_to(BUILD / "lib/libsluice.so.0")  # any library will do
+    show = "import os; print(os.environ.get('PYTORCH_CUDA_ALLOC_CONF'))"
+    child = ["env", f"LD_PRELOAD={hook}", sys.executable, "-c", show]
+    variables = {"PYTORCH_CUDA_ALLOC_CONF": own} if own else {}
+    assert "cudaMallocAsync" in launched(show, **variables)
+    assert output_of(COMMAND, "run", "--", *child, **variables) == f"{own}\n"
+    result = run(COMMAND, "run", "--", sys.executable, "-Ic", show, LD_PRELOAD=hook, **variables)
+    assert result.stdout == f"{own}\n"
+    assert "PyTorch is left alone" in result.stderr
 
 
 def test_a_fault_in_the_users_own_is_reported_as_usual(tmp_path):
