@@ -7,6 +7,8 @@
 #   make gpu-stress   run eight threads with real kernels for SECONDS, on a GPU
 #   make tensorflow-test  run four real TensorFlows on a simulated card; it downloads 6 GB
 #   make dali-test    run the allocator of real DALI, on a GPU
+#   make upstream-test  run PyTorch's and CuPy's own tests on stock and on Sluice, on a GPU
+#   make upstream-fetch  only fetch those, for a machine with no network
 #   make soak         run OPERATIONS random calls on a simulated card, in JOBS processes
 #   make mutants      take safeguards out of a copy of the library, and see a test fail for each
 #   make coverage     measure the line coverage of src/
@@ -26,6 +28,8 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
+UPSTREAM ?= build-upstream
+UPSTREAM_FLAGS ?=
 OPERATIONS ?= 10000000
 SECONDS = 120
 
@@ -33,6 +37,7 @@ MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all configure product demo test-tools test gpu-test bench bench-least lint install clean
 .PHONY: python-headers tensorflow-test dali-test
+.PHONY: upstream-fetch upstream-test
 .PHONY: bench-jobs examples dist abi abi-baseline gpu-stress soak mutants coverage
 
 all: configure
@@ -83,6 +88,15 @@ build-dali:
 
 dali-test: python-headers all build-dali
 	SLUICE_DALI=build-dali $(PYTEST) tests/dali
+
+upstream-fetch:
+	@scripts/setup pytest
+	scripts/python -B tests/upstream/fetch.py "$(UPSTREAM)"
+
+upstream-test: python-headers product upstream-fetch
+	SLUICE_UPSTREAM="$(UPSTREAM)" $(PYTEST) tests/upstream -m gpu
+	scripts/python -B tests/upstream/compare.py "$(UPSTREAM)" --sluice "$(BUILD)/bin/sluice" \
+		--jobs $(JOBS) $(UPSTREAM_FLAGS)
 
 soak: configure
 	@scripts/setup python
