@@ -101,7 +101,7 @@ class Side:
         self.log = None
 
     def run(self, suites, jobs, path):
-        """Gives each test's result, and writes them to `path`, which a run cut short never makes."""
+        """Gives the results by test. They reach `path` only if the run is not cut short."""
         slots = [suite for suite in suites for _ in range(max(1, round(suite.share * jobs)))]
         partial = path.with_suffix(".partial")
         with partial.open("w") as self.log:
