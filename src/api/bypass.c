@@ -11,7 +11,7 @@ sluice_status sluice_private_get_settings(settings *values) {
 }
 
 bool sluice_private_is_starting(void) {
-    return process_is_locked_by_this_thread();
+    return process_is_starting_on_this_thread();
 }
 
 void sluice_private_log(sluice_log_level level, const char *message) {

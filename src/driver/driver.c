@@ -29,14 +29,16 @@ uint64_t driver_call_count(void) {
     return atomic_load_explicit(&call_count, memory_order_relaxed);
 }
 
-static const char *error_name(CUresult result) {
+static const char *error_name(const driver_calls *calls, CUresult result) {
     const char *name = NULL;
-    return CUDA(cuGetErrorName, result, &name) == CUDA_SUCCESS && name ? name : "an unknown error";
+    bool is_known = calls->cuGetErrorName && driver_admit_call() &&
+                    calls->cuGetErrorName(result, &name) == CUDA_SUCCESS;
+    return is_known && name ? name : "an unknown error";
 }
 
 void driver_describe_error(CUresult result, const char *call, failure *why) {
-    failure_set(why, SLUICE_DRIVER_ERROR, "%s failed with %s (%d)", call, error_name(result),
-                result);
+    failure_set(why, SLUICE_DRIVER_ERROR, "%s failed with %s (%d)", call,
+                error_name(&driver, result), result);
 }
 
 static void *open_simulator(void) {
@@ -53,11 +55,11 @@ static bool find_symbol(void *library, const char *name, void *function_pointer)
 }
 
 /* Returns the name of a required call that is missing, or NULL. */
-static const char *find_calls(void *library) {
+static const char *find_calls(void *library, driver_calls *calls) {
     const char *missing = NULL;
-#define FIND(name, parameters) find_symbol(library, #name, &driver.name);
+#define FIND(name, parameters) find_symbol(library, #name, &calls->name);
 #define REQUIRE(name, parameters)                                                                  \
-    missing = find_symbol(library, #name, &driver.name) ? missing : #name;
+    missing = find_symbol(library, #name, &calls->name) ? missing : #name;
     CUDA_REQUIRED_CALLS(REQUIRE)
     CUDA_VMM_CALLS(FIND)
     CUDA_OPTIONAL_CALLS(FIND)
@@ -67,7 +69,7 @@ static const char *find_calls(void *library) {
 }
 
 /* Only the simulated driver has these. */
-static void find_clock(void *library) {
+static clock_hooks find_clock(void *library) {
     clock_hooks hooks = {0};
     bool (*owns_clock)(void) = NULL;
     find_symbol(library, "sluice_sim_on_host_wait", &hooks.on_host_wait);
@@ -75,30 +77,37 @@ static void find_clock(void *library) {
         find_symbol(library, "sluice_sim_now", &hooks.now);
         find_symbol(library, "sluice_sim_on_clock_change", &hooks.set_listener);
     }
-    clock_set_hooks(hooks);
+    return hooks;
 }
 
-sluice_status driver_load(const char *name, int *device_count, failure *why) {
+sluice_status driver_start(const char *name, started_driver *started, failure *why) {
     void *library =
         strcmp(name, "sim") == 0 ? open_simulator() : dlopen(name, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return FAIL(why, SLUICE_NO_DRIVER, "cannot load the CUDA driver: %s",
                     text_quote(dlerror()).text);
-    const char *missing = find_calls(library);
+    const char *missing = find_calls(library, &started->calls);
     if (missing)
         return FAIL(why, SLUICE_NO_DRIVER, "%s is not a CUDA driver, or too old: it has no %s",
                     text_quote(name).text, missing);
 
-    CUresult result = CUDA(cuInit, 0);
+    const driver_calls *calls = &started->calls;
+    CUresult result = driver_admit_call() ? calls->cuInit(0) : CUDA_ERROR_DEINITIALIZED;
     if (result == CUDA_SUCCESS)
-        result = CUDA(cuDeviceGetCount, device_count);
-    if (result == CUDA_SUCCESS && *device_count == 0)
+        result = driver_admit_call() ? calls->cuDeviceGetCount(&started->device_count)
+                                     : CUDA_ERROR_DEINITIALIZED;
+    if (result == CUDA_SUCCESS && started->device_count == 0)
         result = CUDA_ERROR_NO_DEVICE;
     if (result != CUDA_SUCCESS)
         return FAIL(why, SLUICE_NO_DRIVER, "the CUDA driver found no usable GPU: %s (%d)",
-                    error_name(result), result);
-    find_clock(library);
+                    error_name(calls, result), result);
+    started->clock = find_clock(library);
     return SLUICE_OK;
+}
+
+void driver_adopt(const started_driver *started) {
+    driver = started->calls;
+    clock_set_hooks(started->clock);
 }
 
 static void restore_context(const driver_scope *scope) {

@@ -2,6 +2,7 @@
 #ifndef SLUICE_DRIVER_DRIVER_H
 #define SLUICE_DRIVER_DRIVER_H
 
+#include "base/clock.h"
 #include "base/failure.h"
 #include "driver/cuda_abi.h"
 
@@ -18,8 +19,18 @@ typedef struct driver_calls {
 
 extern driver_calls driver;
 
-/* Loads and starts the driver that the `driver` setting names. Only while no device is in use. */
-sluice_status driver_load(const char *name, int *device_count, failure *why);
+typedef struct started_driver {
+    driver_calls calls;
+    clock_hooks clock;
+    int device_count;
+} started_driver;
+
+/* Loads and starts the driver that the `driver` setting names. That takes the loader's lock, so the
+ * caller holds none of Sluice's. Threads may do it side by side. */
+sluice_status driver_start(const char *name, started_driver *started, failure *why);
+
+/* Makes it the one that is called. Only while no device is in use. */
+void driver_adopt(const started_driver *started);
 
 /* From now on no call reaches the driver: at exit and in a forked child, one could crash. */
 void driver_close(void);

@@ -5,7 +5,6 @@
 
 #include <dlfcn.h>
 #include <limits.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,11 +21,11 @@ typedef struct nvml_process {
 
 typedef int nvml_list(void *device, unsigned *count, nvml_process *processes);
 
-/* Set once. `find_device` stays NULL unless NVML works. All calls return 0 for success. */
-static struct {
+/* `find_device` is NULL unless NVML works. All calls return 0 for success. */
+typedef struct nvml_calls {
     int (*find_device)(const char *uuid, void **device);
     nvml_list *list_computing, *list_drawing;
-} nvml;
+} nvml_calls;
 
 /* Asking takes milliseconds, and a prober fails many times in a row. */
 static struct {
@@ -42,19 +41,33 @@ static bool load_call(void *library, const char *name, void *slot) {
     return function != NULL;
 }
 
-static void load_nvml(void) {
+static void load_nvml(nvml_calls *nvml) {
     void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
     int (*init)(void) = NULL;
     if (library && load_call(library, "nvmlInit_v2", (void *)&init) &&
         load_call(library, "nvmlDeviceGetComputeRunningProcesses_v2",
-                  (void *)&nvml.list_computing) &&
+                  (void *)&nvml->list_computing) &&
         load_call(library, "nvmlDeviceGetGraphicsRunningProcesses_v2",
-                  (void *)&nvml.list_drawing) &&
+                  (void *)&nvml->list_drawing) &&
         init() == 0)
-        load_call(library, "nvmlDeviceGetHandleByUUID", (void *)&nvml.find_device);
+        load_call(library, "nvmlDeviceGetHandleByUUID", (void *)&nvml->find_device);
 }
 
-static void *find_device(const card *gpu) {
+/* No thread waits for another's loading: it may be in a constructor, and hold the loader's lock.
+ * NULL if host memory ran out. */
+static const nvml_calls *nvml_once(void) {
+    static _Atomic(const nvml_calls *) kept;
+    nvml_calls *loaded = atomic_load(&kept) ? NULL : calloc(1, sizeof *loaded);
+    if (loaded) {
+        load_nvml(loaded);
+        const nvml_calls *none = NULL;
+        if (!atomic_compare_exchange_strong(&kept, &none, loaded))
+            free(loaded);
+    }
+    return atomic_load(&kept);
+}
+
+static void *find_device(const nvml_calls *nvml, const card *gpu) {
     char text[UUID_TEXT_SIZE] = "GPU";
     size_t length = strlen(text);
     for (size_t i = 0; i < sizeof gpu->uuid.bytes; i++) {
@@ -63,7 +76,7 @@ static void *find_device(const card *gpu) {
                                    starts_group ? "-" : "", (unsigned char)gpu->uuid.bytes[i]);
     }
     void *device = NULL;
-    return nvml.find_device(text, &device) == 0 ? device : NULL;
+    return nvml->find_device(text, &device) == 0 ? device : NULL;
 }
 
 static uint64_t known_bytes(const nvml_process *process) {
@@ -89,14 +102,14 @@ static bool is_listed(const neighbours *found, uint64_t process_id) {
     return false;
 }
 
-static void ask_nvml(const card *gpu, neighbours *found) {
+static void ask_nvml(const nvml_calls *nvml, const card *gpu, neighbours *found) {
     *found = (neighbours){.may_include_this_one = true};
-    void *device = find_device(gpu);
+    void *device = find_device(nvml, gpu);
     nvml_process *all = device ? calloc((size_t)2 * MOST_PROCESSES_LISTED, sizeof *all) : NULL;
     if (!all)
         return;
-    size_t count = list_processes(nvml.list_computing, device, all);
-    count += list_processes(nvml.list_drawing, device, all + count);
+    size_t count = list_processes(nvml->list_computing, device, all);
+    count += list_processes(nvml->list_drawing, device, all + count);
     qsort(all, count, sizeof *all, largest_first);
     for (size_t i = 0; i < count; i++) {
         if (all[i].id == (unsigned)getpid())
@@ -109,11 +122,10 @@ static void ask_nvml(const card *gpu, neighbours *found) {
 }
 
 void neighbours_find(const card *gpu, neighbours *found) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     lock_check_none_held();
-    pthread_once(&once, load_nvml);
+    const nvml_calls *nvml = nvml_once();
     found->count = 0;
-    if (!nvml.find_device)
+    if (!nvml || !nvml->find_device)
         return;
     uint64_t now = clock_policy_now();
     lock_acquire(&latest.lock);
@@ -122,7 +134,7 @@ void neighbours_find(const card *gpu, neighbours *found) {
     lock_release(&latest.lock);
     if (is_recent)
         return;
-    ask_nvml(gpu, found);
+    ask_nvml(nvml, gpu, found);
     lock_acquire(&latest.lock);
     latest.gpu = gpu;
     latest.asked_at = now;

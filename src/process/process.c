@@ -13,23 +13,27 @@ pool_directory process_pools;
 typedef enum process_phase { PROCESS_OPEN, PROCESS_FORKED, PROCESS_EXITING } process_phase;
 
 static struct {
-    /* RANK_PROCESS; guards loading the driver, adding pools, and this struct but `phase`. */
+    /* RANK_PROCESS; guards adopting the driver, adding pools, and this struct but `phase`. A
+     * library's constructor may want it while it holds the loader's lock, so whatever loads a
+     * library is done without it. */
     lock lock;
     _Atomic process_phase phase;
     bool has_settings;
     settings settings;
     bool has_started_cuda;
+    unsigned starters; /* threads that are starting the driver */
     bool has_background;
     int device_count; /* 0 until the driver is loaded */
     size_t pool_count;
 } process = {.lock.rank = RANK_PROCESS};
 
-/* The driver may fork as it starts, to load its kernel module, while this thread has the lock. */
+/* The driver may fork, to load a kernel module, in a call that this thread makes with the lock. */
 static _Thread_local bool has_process_lock;
+static _Thread_local bool is_starting_driver;
 
 static void lock_process(void) {
+    has_process_lock = true; /* first: some C libraries take the loader's lock for its first use */
     lock_acquire(&process.lock);
-    has_process_lock = true;
 }
 
 static void unlock_process(void) {
@@ -37,8 +41,8 @@ static void unlock_process(void) {
     lock_release(&process.lock);
 }
 
-bool process_is_locked_by_this_thread(void) {
-    return has_process_lock;
+bool process_is_starting_on_this_thread(void) {
+    return is_starting_driver || has_process_lock;
 }
 
 bool process_is_closed(void) {
@@ -97,7 +101,8 @@ static void after_fork(void) {
 
 static void after_fork_in_child(void) {
     after_fork();
-    if (process.has_started_cuda && atomic_load(&process.phase) == PROCESS_OPEN) {
+    bool has_used_cuda = process.has_started_cuda || process.starters > 0;
+    if (has_used_cuda && atomic_load(&process.phase) == PROCESS_OPEN) {
         close_process(PROCESS_FORKED, closed_pools);
         background_forget_in_child();
     }
@@ -117,16 +122,35 @@ static sluice_status read_settings_once(failure *why) {
     return SLUICE_OK;
 }
 
+/* It lets go of the lock. If another thread was faster, or chose another driver, it adopts none. */
+static sluice_status start_driver(failure *why) {
+    char name[sizeof process.settings.driver];
+    memcpy(name, process.settings.driver, sizeof name);
+    started_driver started;
+    process.starters++;
+    unlock_process();
+    is_starting_driver = true;
+    sluice_status status = driver_start(name, &started, why);
+    is_starting_driver = false;
+    lock_process();
+    process.starters--;
+    process.has_started_cuda |= status == SLUICE_OK;
+    TRY(process_check_open(why));
+    if (process.device_count || strcmp(name, process.settings.driver) != 0)
+        return SLUICE_OK;
+    TRY(status);
+    driver_adopt(&started);
+    if (atexit(on_exit_begun) != 0)
+        return FAIL_HOST_MEMORY(why);
+    process.device_count = started.device_count < MAX_DEVICES ? started.device_count : MAX_DEVICES;
+    return SLUICE_OK;
+}
+
+/* It may let go of the lock. */
 static sluice_status check_device(int device, failure *why) {
     TRY(read_settings_once(why));
-    if (!process.device_count) {
-        int count = 0;
-        TRY(driver_load(process.settings.driver, &count, why));
-        process.has_started_cuda = true;
-        if (atexit(on_exit_begun) != 0)
-            return FAIL_HOST_MEMORY(why);
-        process.device_count = count < MAX_DEVICES ? count : MAX_DEVICES;
-    }
+    while (!process.device_count)
+        TRY(start_driver(why));
     if (device < 0 || device >= process.device_count)
         return FAIL(why, SLUICE_INVALID_DEVICE,
                     "there is no device %d: the driver shows %d, from 0", device,
@@ -154,7 +178,6 @@ static sluice_status introduce_to_peers(pool *added, failure *why) {
 }
 
 static sluice_status add_pool(int device, pool **added, failure *why) {
-    TRY(check_device(device, why));
     TRY(pool_create(added, device, &process.settings, background_wake, why));
     sluice_status status = introduce_to_peers(*added, why);
     if (status != SLUICE_OK) {
@@ -192,15 +215,26 @@ sluice_status process_start_service(const background_service *service, failure *
     return is_first ? background_start(service, &values, why) : status;
 }
 
+/* The driver loads libraries of its own as it makes a context, so that is done before the lock. */
+static sluice_status make_context(int device, failure *why) {
+    CUdevice handle = 0;
+    CUcontext context = NULL;
+    TRY(CUDA_STATUS(why, cuDeviceGet, &handle, device));
+    return CUDA_STATUS(why, cuDevicePrimaryCtxRetain, &context, handle);
+}
+
 sluice_status process_start_pool(int device, const background_service *service, pool **started,
                                  failure *why) {
-    *started = process_known_pool(device);
+    TRY(process_find_pool(device, started, why));
     if (*started)
         return SLUICE_OK;
+    TRY(make_context(device, why));
     lock_process();
+    sluice_status status = check_device(device, why);
     *started = process_known_pool(device);
-    bool is_new = !*started;
-    sluice_status status = is_new ? add_pool(device, started, why) : SLUICE_OK;
+    bool is_new = status == SLUICE_OK && !*started;
+    if (is_new)
+        status = add_pool(device, started, why);
     settings values = process.settings;
     unlock_process();
     if (!is_new || status != SLUICE_OK)

@@ -45,7 +45,7 @@ sluice_status process_configure(const char *options, failure *why);
 sluice_status process_check_open(failure *why);
 bool process_is_closed(void);
 
-/* As it is while the driver is loaded. */
-bool process_is_locked_by_this_thread(void);
+/* Whether this thread is starting the driver or a pool, or is otherwise busy with the settings. */
+bool process_is_starting_on_this_thread(void);
 
 #endif
