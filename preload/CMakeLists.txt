@@ -4,7 +4,8 @@ target_include_directories(sluice_frameworks INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(sluice_frameworks PUBLIC sluice_base)
 
 add_library(sluice_preload SHARED
-  blocks.c bypass.c caller.c classic_calls.c device_calls.c devices.c ledger.c libraries.c lookup.c
+  bindings.c blocks.c bypass.c caller.c classic_calls.c device_calls.c devices.c
+  image.c ledger.c libraries.c lookup.c
   mapping_calls.c messages.c old_tensorflow.c ordered_calls.c pool_calls.c pools.c real.c relays.c
   route.c session.c stream_calls.c streams.c tensorflow_stream.c)
 target_link_libraries(sluice_preload PRIVATE sluice sluice_frameworks Threads::Threads ${CMAKE_DL_LIBS})

@@ -5,6 +5,7 @@
 #include "caller.h"
 #include "devices.h"
 #include "messages.h"
+#include "pools.h"
 #include "relays.h"
 #include "session.h"
 #include "streams.h"
@@ -114,7 +115,8 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
         return REAL(cuMemFree_v2, address);
     if (!block.is_served)
         return block_settle(&block, REAL(cuMemFree_v2, address));
-    return block_settle(&block, session_is_exiting() ? CUDA_SUCCESS : free_served(&block));
+    return block_settle(&block,
+                        session_is_exiting() || block.is_lost ? CUDA_SUCCESS : free_served(&block));
 }
 
 /* ---- A context's end takes cuMemAlloc's memory with it ---- */
@@ -146,23 +148,64 @@ CUresult cuCtxDestroy_v2(CUcontext context) {
     return REAL(cuCtxDestroy_v2, context);
 }
 
-static void before_reset(int device) {
-    if (!session_has_begun() || !device_is_in_range(device))
+typedef struct reset_survey {
+    int device;
+    size_t survivors;
+} reset_survey;
+
+static bool is_pools_block(const entry *block, int device) {
+    return block->device == device && block->is_served && !block->is_classic && !block->is_lost;
+}
+
+static void count_survivor(entry *block, void *data) {
+    reset_survey *survey = data;
+    survey->survivors += is_pools_block(block, survey->device) && block->must_outlive_reset;
+}
+
+static void mark_as_lost(entry *block, void *device) {
+    if (!is_pools_block(block, *(const int *)device))
         return;
+    atomic_fetch_sub(&block->usage->used, block->size);
+    block->usage = NULL;
+    block->is_lost = true;
+}
+
+/* The driver's pools outlive a reset, and the plain back end's memory cannot. After a fault only a
+ * reset helps, so then it goes ahead. */
+static CUresult give_up_plain_blocks(int device) {
+    reset_survey survey = {.device = device};
+    ledger_visit(count_survivor, &survey);
+    if (survey.survivors > 0 && device_synchronize(device) == CUDA_SUCCESS) {
+        say(SLUICE_LOG_ERROR,
+            "device %d is not reset: on the plain back end that would end %zu live block%s from "
+            "cuMemAllocAsync; free them first, or use backend=vmm",
+            device, survey.survivors, plural(survey.survivors));
+        return CUDA_ERROR_NOT_SUPPORTED;
+    }
+    ledger_visit(mark_as_lost, &device);
+    return CUDA_SUCCESS;
+}
+
+static CUresult before_reset(int device) {
+    if (!session_has_begun() || !device_is_in_range(device))
+        return CUDA_SUCCESS;
+    if (!session_is_exiting() && device_context(device) && device_is_plain(device))
+        TRY_CUDA(give_up_plain_blocks(device));
     streams_before_reset(device);
     if (!session_is_exiting())
         ledger_take_classic(device, NULL, lose_with_context);
     relays_before_reset(device);
     device_forget_context(device);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxReset(CUdevice device) {
-    before_reset(device);
+    TRY_CUDA(before_reset(device));
     return REAL(cuDevicePrimaryCtxReset, device);
 }
 
 CUresult cuDevicePrimaryCtxReset_v2(CUdevice device) {
-    before_reset(device);
+    TRY_CUDA(before_reset(device));
     return REAL(cuDevicePrimaryCtxReset_v2, device);
 }
 

@@ -8,7 +8,7 @@ enum { SHARDS = 64, FIRST_CAPACITY = 16 };
 
 /* Open addressing, at most half full. An address of 0 is an empty place. */
 typedef struct shard {
-    _Alignas(64) lock lock; /* guards the shard; nothing else is taken or called under it */
+    _Alignas(64) lock lock; /* guards the shard; nothing else is taken under it */
     entry *places;
     size_t capacity, count;
 } shard;
@@ -108,5 +108,15 @@ void ledger_take_classic(int device, CUcontext context, void (*each)(const entry
         entry taken;
         for (size_t place = 0; take_next_classic(&shards[i], device, context, &place, &taken);)
             each(&taken);
+    }
+}
+
+void ledger_visit(void (*visit)(entry *each, void *data), void *data) {
+    for (shard *self = shards; self < shards + SHARDS; self++) {
+        lock_acquire(&self->lock);
+        for (size_t place = 0; place < self->capacity; place++)
+            if (self->places[place].address)
+                visit(&self->places[place], data);
+        lock_release(&self->lock);
     }
 }

@@ -1,9 +1,15 @@
 #include "lookup.h"
 
 #include "base/private.h"
+#include "base/text.h"
+#include "bindings.h"
+#include "jump.h"
+#include "messages.h"
 #include "real.h"
+#include "streams.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -40,6 +46,12 @@ static const stand_in stand_ins[] = {
     {WRAPPED(cuStreamBeginCapture_v2_ptsz)},
     {WRAPPED(cuStreamBeginCaptureToGraph)},
     {WRAPPED(cuStreamBeginCaptureToGraph_ptsz)},
+    {WRAPPED(cuStreamBeginRecaptureToGraph)},
+    {WRAPPED(cuStreamBeginRecaptureToGraph_ptsz)},
+    {WRAPPED(cuStreamBeginCaptureToCig)},
+    {WRAPPED(cuStreamBeginCaptureToCig_ptsz)},
+    {WRAPPED(cuStreamEndCaptureToCig)},
+    {WRAPPED(cuStreamEndCaptureToCig_ptsz)},
     {WRAPPED(cuStreamEndCapture)},
     {WRAPPED(cuStreamEndCapture_ptsz)},
     {WRAPPED(cuDevicePrimaryCtxReset)},
@@ -85,6 +97,38 @@ static void *real_address(const real_calls *driver, const stand_in *call) {
     return address;
 }
 
+/* ---- The calls that must be watched ---- */
+
+static bool starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+static bool is_form_of(const char *symbol, const char *name) {
+    return starts_with(symbol, name) &&
+           (symbol[strlen(name)] == '\0' || symbol[strlen(name)] == '_');
+}
+
+bool lookup_must_watch(const char *name) {
+    if (name[0] != 'c' || name[1] != 'u')
+        return false;
+    if (starts_with(name, "cuStreamBegin") || starts_with(name, "cuStreamEnd"))
+        return strstr(name, "apture") != NULL; /* a Capture, or a Recapture */
+    return is_form_of(name, "cuStreamDestroy") || is_form_of(name, "cuDevicePrimaryCtxReset") ||
+           is_form_of(name, "cuGetProcAddress");
+}
+
+void lookup_note_missed_call(const char *cause) {
+    if (atomic_exchange(&has_missed_a_call, true))
+        return;
+    streams_stop_trusting();
+    say(SLUICE_LOG_INFO, "streams are not attached, as %s cannot be watched",
+        text_escape(cause).text);
+}
+
+bool lookup_missed_a_call(void) {
+    return atomic_load(&has_missed_a_call);
+}
+
 /* ---- dlsym ---- */
 
 static bool is_backed(const stand_in *call) {
@@ -95,7 +139,8 @@ static bool is_backed(const stand_in *call) {
 /* A program that asks whether CUDA is there must not find a stand-in with nothing behind it. */
 static void *dlsym_of_absent_call(void *handle, const char *name) {
     (void)handle;
-    return real_dlsym()(RTLD_NEXT, name);
+    void *volatile found = real_dlsym()(RTLD_NEXT, name); /* a jump would ask for the caller */
+    return found;
 }
 
 /* What is not the driver's own, such as another library's wrapper, stays as it is. */
@@ -112,64 +157,62 @@ static void *dlsym_in_library(void *handle, const char *name) {
     return found && found == its_own ? call->function : found;
 }
 
-/* libsluice needs the driver's own calls, and may be asking through other wrappers. */
-__attribute__((noinline)) static dlsym_function *choose_for_cuda(void *handle, const char *name) {
-    const stand_in *call = find_stand_in(name);
-    if (!call || handle == RTLD_NEXT || sluice_private_is_starting())
+static void *dlsym_of_hidden_variable(void *handle, const char *name) {
+    (void)handle;
+    return bindings_hidden_variable(name);
+}
+
+static dlsym_function *choose_for_whole_program(const stand_in *call) {
+    if (!lookup_is_preloaded() || loaded_symbol("", call->name) != call->function)
         return real_dlsym();
-    if (handle != RTLD_DEFAULT)
-        return dlsym_in_library;
-    return is_backed(call) || !lookup_is_preloaded() ? real_dlsym() : dlsym_of_absent_call;
+    if (bindings_hidden_variable(call->name))
+        return dlsym_of_hidden_variable;
+    if (!is_backed(call))
+        return dlsym_of_absent_call;
+    /* For a caller that is bound deeply, the loader would look in the driver first. */
+    return bindings_may_be_deep() ? dlsym_in_library : real_dlsym();
 }
 
-__attribute__((used, visibility("hidden"), no_sanitize("address", "thread", "undefined")))
-dlsym_function *
-lookup_choose_dlsym(void *handle, const char *name) {
+static bool comes_before_this_library(const void *code) {
+    Dl_info ignored;
+    const struct link_map *own = NULL;
+    const struct link_map *other = NULL;
+    if (!dladdr1(stand_ins, &ignored, (void **)&own, RTLD_DL_LINKMAP) ||
+        !dladdr1(code, &ignored, (void **)&other, RTLD_DL_LINKMAP))
+        return false;
+    while (own && own->l_prev != other)
+        own = own->l_prev;
+    return own != NULL;
+}
+
+static bool driver_has(const char *name) {
+    void *library = real_driver_if_loaded()->library;
+    return library && real_dlsym()(library, name);
+}
+
+/* libsluice needs the driver's own calls, and may be asking through other wrappers. */
+__attribute__((noinline)) static dlsym_function *choose_for_cuda(void *handle, const char *name,
+                                                                 const void *caller) {
+    if (sluice_private_is_starting())
+        return real_dlsym();
+    const stand_in *call = find_stand_in(name);
+    if (call && handle != RTLD_NEXT)
+        return handle == RTLD_DEFAULT ? choose_for_whole_program(call) : dlsym_in_library;
+    if (lookup_must_watch(name) && !(call && comes_before_this_library(caller)) && driver_has(name))
+        lookup_note_missed_call(name);
+    return real_dlsym();
+}
+
+JUMP_CHOOSER dlsym_function *lookup_choose_dlsym(void *handle, const char *name, void *unused,
+                                                 const void *caller) {
+    (void)unused;
+    if (handle != RTLD_DEFAULT && handle != RTLD_NEXT)
+        bindings_catch_up();
     bool may_be_cuda = name && name[0] == 'c' && name[1] == 'u';
-    return may_be_cuda ? choose_for_cuda(handle, name) : real_dlsym();
+    return may_be_cuda ? choose_for_cuda(handle, name, caller) : real_dlsym();
 }
 
-/* glibc answers RTLD_NEXT and RTLD_DEFAULT for whoever its return address lies in, so dlsym must
- * jump to it, and C cannot promise a jump. The first instruction marks a branch target. */
-#if defined(__x86_64__)
-#define DLSYM_BODY                                                                                 \
-    ".byte 0xf3, 0x0f, 0x1e, 0xfa\n"                                                               \
-    "sub $24, %rsp\n"                                                                              \
-    ".cfi_adjust_cfa_offset 24\n"                                                                  \
-    "mov %rdi, (%rsp)\n"                                                                           \
-    "mov %rsi, 8(%rsp)\n"                                                                          \
-    "call lookup_choose_dlsym\n"                                                                   \
-    "mov (%rsp), %rdi\n"                                                                           \
-    "mov 8(%rsp), %rsi\n"                                                                          \
-    "add $24, %rsp\n"                                                                              \
-    ".cfi_adjust_cfa_offset -24\n"                                                                 \
-    "jmp *%rax\n"
-#elif defined(__aarch64__)
-#define DLSYM_BODY                                                                                 \
-    "hint 34\n"                                                                                    \
-    "stp x29, x30, [sp, -32]!\n"                                                                   \
-    ".cfi_adjust_cfa_offset 32\n"                                                                  \
-    ".cfi_offset 30, -24\n"                                                                        \
-    "stp x0, x1, [sp, 16]\n"                                                                       \
-    "bl lookup_choose_dlsym\n"                                                                     \
-    "mov x16, x0\n"                                                                                \
-    "ldp x0, x1, [sp, 16]\n"                                                                       \
-    "ldp x29, x30, [sp], 32\n"                                                                     \
-    ".cfi_adjust_cfa_offset -32\n"                                                                 \
-    ".cfi_restore 30\n"                                                                            \
-    "br x16\n"
-#else
-#error "the preload library needs x86-64 or aarch64"
-#endif
-
-__asm__(".pushsection .text\n"
-        ".globl dlsym\n"
-        ".type dlsym, %function\n"
-        ".p2align 4\n"
-        "dlsym:\n"
-        ".cfi_startproc\n" DLSYM_BODY ".cfi_endproc\n"
-        ".size dlsym, . - dlsym\n"
-        ".popsection");
+JUMP_THROUGH(dlsym, lookup_choose_dlsym);
 
 void *lookup_stand_in(const char *name) {
     if (strcmp(name, "dlsym") == 0)
@@ -191,16 +234,27 @@ bool lookup_is_preloaded(void) {
            loaded_symbol("", "dlsym") != (void *)real_dlsym();
 }
 
+bool lookup_comes_first(void) {
+    for (const stand_in *each = stand_ins; each->name; each++)
+        if (lookup_must_watch(each->name) && loaded_symbol("", each->name) != each->function)
+            return false;
+    return loaded_symbol("", "dlsym") == (void *)dlsym;
+}
+
 /* ---- cuGetProcAddress ---- */
 
-static bool must_be_watched(const char *name) {
-    static const char *const names[] = {"cuStreamDestroy", "cuStreamBeginCapture",
-                                        "cuStreamEndCapture", "cuStreamBeginCaptureToGraph",
-                                        "cuDevicePrimaryCtxReset"};
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
-        if (strcmp(name, names[i]) == 0)
-            return true;
-    return false;
+/* A forwarding layer may answer with the addresses of the driver behind it. The name that a
+ * function is exported by then tells its form, and the stand-in calls the layer's of that name. */
+static const stand_in *find_by_exported_name(const char *name, void *function) {
+    const stand_in *call = stand_ins;
+    while (call->name && !is_form_of(call->name, name))
+        call++;
+    Dl_info exported;
+    if (!call->name || !dladdr(function, &exported) || exported.dli_saddr != function ||
+        !is_form_of(exported.dli_sname, name))
+        return NULL;
+    call = find_stand_in(exported.dli_sname);
+    return call && real_address(real_driver(), call) ? call : NULL;
 }
 
 /* The address that the driver chose tells which version and which default stream are meant. */
@@ -214,8 +268,11 @@ static CUresult substitute(CUresult result, const char *name, void **function) {
             return result;
         }
     }
-    if (must_be_watched(name))
-        atomic_store(&has_missed_a_call, true);
+    const stand_in *call = find_by_exported_name(name, *function);
+    if (call)
+        *function = call->function;
+    else if (lookup_must_watch(name))
+        lookup_note_missed_call(name);
     return result;
 }
 
@@ -227,8 +284,4 @@ CUresult cuGetProcAddress_v2(const char *name, void **function, int version, uin
                              int *status) {
     return substitute(REAL(cuGetProcAddress_v2, name, function, version, flags, status), name,
                       function);
-}
-
-bool lookup_missed_a_call(void) {
-    return atomic_load(&has_missed_a_call);
 }

@@ -14,7 +14,15 @@ void *lookup_stand_in_at(const void *address);
 /* Whether this library comes before the C library, and so stands in for the whole process. */
 bool lookup_is_preloaded(void);
 
-/* Whether cuGetProcAddress gave out a call that must be watched, in a form with no stand-in. */
+/* Whether no other library's wrapper comes before it either, for dlsym or for a watched call. */
+bool lookup_comes_first(void);
+
+/* Whether the name is any form, known or not, of a call that tells of streams' ends or captures. */
+bool lookup_must_watch(const char *name);
+
+/* Notes, for good, that the program has a way to such a call that does not lead through here. The
+ * caller holds none of Sluice's locks. */
+void lookup_note_missed_call(const char *cause);
 bool lookup_missed_a_call(void);
 
 #endif

@@ -50,6 +50,9 @@ static CUresult serve(const request *wanted, memory_pool *pool, const stream_fac
         return CUDA_ERROR_OUT_OF_MEMORY;
     streams_catch_up();
     entry block = {.size = wanted->size, .usage = &pool->usage[id], .device = pool->device};
+    /* The other frameworks make these calls only because Sluice has switched them from cuMemAlloc.
+     */
+    block.must_outlive_reset = !pool->is_supplied && (id == FRAMEWORK_NONE || id == FRAMEWORK_RMM);
     if (user->context == device_context(pool->device)) {
         if (!user->is_attached)
             stream_try_to_attach(user, id);
@@ -119,7 +122,8 @@ static CUresult free_on_stream(CUdeviceptr address, CUstream stream) {
         return REAL_ON_POOL(cuMemFreeAsync, address, stream);
     if (!block.is_served)
         return block_settle(&block, REAL(cuMemFreeAsync, address, stream));
-    return block_settle(&block, session_is_exiting() ? CUDA_SUCCESS : free_served(&block, stream));
+    return block_settle(
+        &block, session_is_exiting() || block.is_lost ? CUDA_SUCCESS : free_served(&block, stream));
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {

@@ -4,6 +4,8 @@
 #include "pools.h"
 #include "session.h"
 
+#include <string.h>
+
 static memory_pool *find_served(CUmemoryPool handle) {
     return session_has_begun() ? pool_find(handle) : NULL;
 }
@@ -77,9 +79,12 @@ CUresult cuMemSetMemPool(CUmemLocation *location, int type, CUmemoryPool pool) {
 
 /* ---- Making and destroying ---- */
 
+/* Newer drivers give meanings to the reserved bytes, such as fitness for RDMA. */
 static bool can_serve(const CUmemPoolProps *properties) {
+    static const CUmemPoolProps plain;
     return properties && device_at(&properties->location, properties->allocType) >= 0 &&
-           properties->handleTypes == CU_MEM_HANDLE_TYPE_NONE && properties->usage == 0;
+           properties->handleTypes == CU_MEM_HANDLE_TYPE_NONE && properties->usage == 0 &&
+           memcmp(properties->reserved, plain.reserved, sizeof plain.reserved) == 0;
 }
 
 CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *properties) {

@@ -21,15 +21,24 @@ static const real_calls no_driver;
 static _Atomic(const real_calls *) the_driver;
 
 /* A sanitizer's runtime calls dlsym before it can check anything. */
-__attribute__((no_sanitize("address", "thread", "undefined"))) dlsym_function *real_dlsym(void) {
-    static dlsym_function *found;
-    dlsym_function *function = __atomic_load_n(&found, __ATOMIC_RELAXED);
+#define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
+
+UNCHECKED dlsym_function *libc_dlsym(void) {
+    return (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC);
+}
+
+UNCHECKED void *next_function(void **known, const char *name) {
+    void *function = __atomic_load_n(known, __ATOMIC_RELAXED);
     if (!function) {
-        dlsym_function *of_libc = (dlsym_function *)dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC);
-        function = (dlsym_function *)of_libc(RTLD_NEXT, "dlsym");
-        __atomic_store_n(&found, function, __ATOMIC_RELAXED);
+        function = libc_dlsym()(RTLD_NEXT, name);
+        __atomic_store_n(known, function, __ATOMIC_RELAXED);
     }
     return function;
+}
+
+UNCHECKED dlsym_function *real_dlsym(void) {
+    static void *known;
+    return (dlsym_function *)next_function(&known, "dlsym");
 }
 
 void *loaded_symbol(const char *path, const char *name) {
@@ -63,7 +72,9 @@ __attribute__((cold, noinline)) static const real_calls *load(int flags) {
     if (calls) {
 #define FIND(name, parameters) find_call(library, #name, &calls->name);
         CUDA_ALL_CALLS(FIND)
+        CUDA_NEWER_CALLS(FIND)
 #undef FIND
+        calls->library = library;
         const real_calls *none = NULL;
         if (!atomic_compare_exchange_strong(&the_driver, &none, calls))
             free(calls);

@@ -2,7 +2,7 @@
 #ifndef SLUICE_PRELOAD_REAL_H
 #define SLUICE_PRELOAD_REAL_H
 
-#include "driver/cuda_abi.h"
+#include "newer_calls.h"
 
 #include <stdbool.h>
 
@@ -13,11 +13,14 @@
 
 /* A call that the driver lacks is NULL. */
 typedef struct real_calls {
+    void *library;
     CUDA_ALL_CALLS(REAL_DECLARE_FIELD)
+    CUDA_NEWER_CALLS(REAL_DECLARE_FIELD)
 } real_calls;
 
 /* So that the compiler checks each of this library's stand-ins. */
 CUDA_ALL_CALLS(REAL_DECLARE_CALL)
+CUDA_NEWER_CALLS(REAL_DECLARE_CALL)
 
 /* Loads the library that the `driver` setting names, if need be. All is NULL if there is none. */
 const real_calls *real_driver(void);
@@ -44,6 +47,11 @@ typedef void *dlsym_function(void *handle, const char *name);
 
 /* The C library's, or a later wrapper's, such as one that enforces a quota on the GPU. */
 dlsym_function *real_dlsym(void);
+dlsym_function *libc_dlsym(void);
+
+/* The function that would answer without this library. It is looked up once, and kept in `known`.
+ */
+void *next_function(void **known, const char *name);
 
 /* A symbol of a library already loaded, or with "" of the program. NULL if there is none. */
 void *loaded_symbol(const char *path, const char *name);

@@ -2,84 +2,20 @@
 #include "route.h"
 
 #include "frameworks.h"
+#include "image.h"
 #include "libraries.h"
 #include "lookup.h"
 #include "real.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-#if defined(__x86_64__)
-enum { CALL_SLOT = R_X86_64_JUMP_SLOT, ADDRESS_SLOT = R_X86_64_GLOB_DAT };
-#else
-enum { CALL_SLOT = R_AARCH64_JUMP_SLOT, ADDRESS_SLOT = R_AARCH64_GLOB_DAT };
-#endif
-
-typedef struct image {
-    uintptr_t base;
-    const Elf64_Dyn *dynamic;
-    uintptr_t page_size;
-    uintptr_t sealed_start, sealed_end; /* the pages that the loader has made read-only */
-    uintptr_t data_start, data_end;     /* its last writable segment, which has its variables */
-} image;
-
-static image image_of(const struct dl_phdr_info *library) {
-    image self = {.base = library->dlpi_addr, .page_size = (uintptr_t)sysconf(_SC_PAGESIZE)};
-    for (size_t i = 0; i < library->dlpi_phnum; i++) {
-        const Elf64_Phdr *segment = &library->dlpi_phdr[i];
-        uintptr_t start = self.base + segment->p_vaddr;
-        if (segment->p_type == PT_DYNAMIC)
-            self.dynamic = (const Elf64_Dyn *)start;
-        if (segment->p_type == PT_LOAD && (segment->p_flags & PF_W)) {
-            self.data_start = round_up(start, sizeof(void *));
-            self.data_end = start + segment->p_memsz;
-        }
-        if (segment->p_type == PT_GNU_RELRO) {
-            self.sealed_start = start & ~(self.page_size - 1);
-            self.sealed_end = (start + segment->p_memsz) & ~(self.page_size - 1);
-        }
-    }
-    return self;
-}
-
-static uintptr_t dynamic_value(const image *self, Elf64_Sxword tag) {
-    for (const Elf64_Dyn *entry = self->dynamic; entry && entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag == tag)
-            return entry->d_un.d_val;
-    return 0;
-}
-
-/* The loader has added the base already, unless the section is read-only. */
-static const void *dynamic_table(const image *self, Elf64_Sxword tag) {
-    uintptr_t address = dynamic_value(self, tag);
-    return (const void *)(address < self->base ? self->base + address : address);
-}
-
-static bool write_slot(const image *self, uintptr_t address, void *function) {
-    void **slot = (void **)address;
-    if (*slot == function)
-        return true;
-    bool is_sealed = address >= self->sealed_start && address < self->sealed_end;
-    void *page = (void *)(address & ~(self->page_size - 1));
-    if (is_sealed && mprotect(page, self->page_size, PROT_READ | PROT_WRITE) != 0)
-        return false;
-    __atomic_store_n(slot, function, __ATOMIC_RELEASE);
-    return !is_sealed || mprotect(page, self->page_size, PROT_READ) == 0;
-}
-
-static bool rewrite(const image *self, Elf64_Sxword table_tag, Elf64_Sxword size_tag) {
-    const Elf64_Sym *symbols = dynamic_table(self, DT_SYMTAB);
-    const char *names = dynamic_table(self, DT_STRTAB);
-    const Elf64_Rela *slots = dynamic_table(self, table_tag);
-    size_t count = dynamic_value(self, size_tag) / sizeof *slots;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t type = ELF64_R_TYPE(slots[i].r_info);
-        if (type != CALL_SLOT && type != ADDRESS_SLOT)
-            continue;
-        void *function = lookup_stand_in(names + symbols[ELF64_R_SYM(slots[i].r_info)].st_name);
-        if (function && !write_slot(self, self->base + slots[i].r_offset, function))
+static bool rewrite(const image *library) {
+    slot each;
+    for (size_t cursor = 0; image_next_slot(library, &cursor, &each);) {
+        bool is_call = each.kind <= SLOT_ADDRESS && !symbol_is_variable(each.symbol);
+        void *function = is_call ? lookup_stand_in(each.name) : NULL;
+        if (function && !image_write(library, each.place, (const void *)&function, sizeof function))
             return false;
     }
     return true;
@@ -96,7 +32,7 @@ static bool rewrite_fetched(const image *self) {
         return true;
     for (uintptr_t at = self->data_start; at + sizeof at <= self->data_end; at += sizeof at) {
         void *function = lookup_stand_in_at(word_at(at));
-        if (function && !write_slot(self, at, function))
+        if (function && !image_write(self, (void *)at, (const void *)&function, sizeof function))
             return false;
     }
     return true;
@@ -127,9 +63,8 @@ int sluice_preload_route(const char *framework_name) {
         if (!belongs_to(id, loaded.items[i].dlpi_name))
             continue;
         image library = image_of(&loaded.items[i]);
-        bool is_done =
-            rewrite(&library, DT_JMPREL, DT_PLTRELSZ) && rewrite(&library, DT_RELA, DT_RELASZ) &&
-            (!library_is_cuda_runtime(loaded.items[i].dlpi_name) || rewrite_fetched(&library));
+        bool is_done = rewrite(&library) && (!library_is_cuda_runtime(loaded.items[i].dlpi_name) ||
+                                             rewrite_fetched(&library));
         routed = is_done ? routed + 1 : -1;
     }
     int error = errno;

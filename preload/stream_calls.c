@@ -30,33 +30,39 @@ CUresult cuStreamWaitEvent_ptsz(CUstream stream, CUevent event, unsigned flags) 
     return REAL(cuStreamWaitEvent_ptsz, stream, event, flags);
 }
 
-static void before_capture(CUstream stream, bool makes_its_graph) {
-    if (session_is_open())
-        streams_before_capture(stream, makes_its_graph);
-}
-
-static CUresult after_beginning(CUstream stream, CUresult result) {
-    if (result != CUDA_SUCCESS && session_has_begun())
-        streams_after_capture(stream);
-    return result;
-}
-
 static CUresult begin_global_capture(CUstream stream) {
-    before_capture(stream, true);
-    return after_beginning(stream, REAL(cuStreamBeginCapture, stream));
+    capture_start start = streams_before_capture(stream, INTO_NEW_GRAPH);
+    return streams_after_beginning(&start, REAL(cuStreamBeginCapture, stream));
 }
 
 static CUresult begin_capture(CUstream stream, int mode) {
-    before_capture(stream, true);
-    return after_beginning(stream, REAL(cuStreamBeginCapture_v2, stream, mode));
+    capture_start start = streams_before_capture(stream, INTO_NEW_GRAPH);
+    return streams_after_beginning(&start, REAL(cuStreamBeginCapture_v2, stream, mode));
 }
 
 static CUresult begin_capture_to_graph(CUstream stream, CUgraph graph,
                                        const CUgraphNode *dependencies,
                                        const CUgraphEdgeData *edges, size_t count, int mode) {
-    before_capture(stream, false);
-    return after_beginning(
-        stream, REAL(cuStreamBeginCaptureToGraph, stream, graph, dependencies, edges, count, mode));
+    capture_start start = streams_before_capture(stream, INTO_GIVEN_GRAPH);
+    return streams_after_beginning(
+        &start, REAL(cuStreamBeginCaptureToGraph, stream, graph, dependencies, edges, count, mode));
+}
+
+static CUresult begin_recapture(CUstream stream, int mode, CUgraph graph,
+                                recapture_callback callback, void *data) {
+    capture_start start = streams_before_capture(stream, INTO_GIVEN_GRAPH);
+    return streams_after_beginning(
+        &start, REAL(cuStreamBeginRecaptureToGraph, stream, mode, graph, callback, data));
+}
+
+static CUresult begin_graphics_capture(CUstream stream, CUstreamCigCaptureParams *parameters) {
+    capture_start start = streams_before_capture(stream, INTO_GRAPHICS);
+    return streams_after_beginning(&start, REAL(cuStreamBeginCaptureToCig, stream, parameters));
+}
+
+static CUresult end_graphics_capture(CUstream stream) {
+    return session_has_begun() ? streams_end_graphics_capture(stream)
+                               : REAL(cuStreamEndCaptureToCig, stream);
 }
 
 static CUresult end_capture(CUstream stream, CUgraph *graph) {
@@ -90,6 +96,32 @@ CUresult cuStreamBeginCaptureToGraph_ptsz(CUstream stream, CUgraph graph,
                                           const CUgraphNode *dependencies,
                                           const CUgraphEdgeData *edges, size_t count, int mode) {
     return begin_capture_to_graph(or_per_thread(stream), graph, dependencies, edges, count, mode);
+}
+
+CUresult cuStreamBeginRecaptureToGraph(CUstream stream, int mode, CUgraph graph,
+                                       recapture_callback callback, void *data) {
+    return begin_recapture(or_legacy(stream), mode, graph, callback, data);
+}
+
+CUresult cuStreamBeginRecaptureToGraph_ptsz(CUstream stream, int mode, CUgraph graph,
+                                            recapture_callback callback, void *data) {
+    return begin_recapture(or_per_thread(stream), mode, graph, callback, data);
+}
+
+CUresult cuStreamBeginCaptureToCig(CUstream stream, CUstreamCigCaptureParams *parameters) {
+    return begin_graphics_capture(or_legacy(stream), parameters);
+}
+
+CUresult cuStreamBeginCaptureToCig_ptsz(CUstream stream, CUstreamCigCaptureParams *parameters) {
+    return begin_graphics_capture(or_per_thread(stream), parameters);
+}
+
+CUresult cuStreamEndCaptureToCig(CUstream stream) {
+    return end_graphics_capture(or_legacy(stream));
+}
+
+CUresult cuStreamEndCaptureToCig_ptsz(CUstream stream) {
+    return end_graphics_capture(or_per_thread(stream));
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {

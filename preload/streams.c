@@ -8,6 +8,7 @@
 #include "devices.h"
 #include "lookup.h"
 #include "messages.h"
+#include "session.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -24,7 +25,8 @@ typedef struct capture {
     CUcontext context;
     pthread_t thread;
     int device;
-    bool is_announced, makes_its_graph;
+    capture_target target;
+    bool is_announced;
 } capture;
 
 typedef struct late_free {
@@ -130,6 +132,7 @@ void stream_try_to_attach(const stream_facts *facts, framework_id caller) {
     pthread_mutex_lock(&watch.lock);
     attachment *place = find_empty_place(facts);
     if (place && watch.attached < MOST_ATTACHED && !streams_may_be_capturing() &&
+        !lookup_missed_a_call() &&
         sluice_attach_stream(facts->device, facts->stream) == SLUICE_OK) {
         watch.attached++;
         atomic_store(&place->device, facts->device);
@@ -153,6 +156,12 @@ static attachment *next_attachment(int device, size_t *cursor) {
             return place;
     }
     return NULL;
+}
+
+static void detach_all(int device) {
+    size_t cursor = 0;
+    for (attachment *each; watch.attached > 0 && (each = next_attachment(device, &cursor));)
+        detach(each);
 }
 
 bool streams_are_idle(int device) {
@@ -231,11 +240,16 @@ static void count_captures(void) {
     pthread_mutex_unlock(&late.lock);
 }
 
+/* A thread has a stream of its own in each context. */
 static capture *find_capture(CUstream stream) {
+    CUcontext context = NULL;
+    if (stream == CU_STREAM_PER_THREAD)
+        (void)REAL(cuCtxGetCurrent, &context);
     for (size_t i = 0; i < watch.captures.count; i++) {
         capture *each = &watch.captures.items[i];
         if (each->stream == stream &&
-            (stream != CU_STREAM_PER_THREAD || pthread_equal(each->thread, pthread_self())))
+            (stream != CU_STREAM_PER_THREAD ||
+             (pthread_equal(each->thread, pthread_self()) && each->context == context)))
             return each;
     }
     return NULL;
@@ -261,25 +275,19 @@ static void lift_warning(int device) {
     watch.warned &= ~device_bit(device);
 }
 
-void streams_before_capture(CUstream stream, bool makes_its_graph) {
-    stream_facts facts;
-    if (stream_describe(stream, &facts) != CUDA_SUCCESS || facts.is_capturing)
-        return;
-    pthread_mutex_lock(&watch.lock);
-    catch_up();
-    if (!find_capture(stream) && ARRAY_RESERVE(&watch.captures, 1)) {
-        capture *added = &watch.captures.items[watch.captures.count++];
-        *added =
-            (capture){stream, facts.context, pthread_self(), facts.device, false, makes_its_graph};
-        count_captures();
-        while (atomic_load(&late.frees_under_way) > 0)
-            clock_sleep(10 * MICROSECOND);
-        warn_other_devices(facts.context);
-        /* This is refused if an adapter has announced it already, which does as well. */
-        added->is_announced = facts.context == device_context(facts.device) &&
-                              sluice_begin_capture(facts.device, stream, 0) == SLUICE_OK;
-    }
-    pthread_mutex_unlock(&watch.lock);
+static bool add_capture(const stream_facts *facts, capture_target target) {
+    if (!ARRAY_RESERVE(&watch.captures, 1))
+        return false;
+    capture *added = &watch.captures.items[watch.captures.count++];
+    *added = (capture){facts->stream, facts->context, pthread_self(), facts->device, target, false};
+    count_captures();
+    while (atomic_load(&late.frees_under_way) > 0)
+        clock_sleep(10 * MICROSECOND);
+    warn_other_devices(facts->context);
+    /* This is refused if an adapter has announced it already, which does as well. */
+    added->is_announced = facts->context == device_context(facts->device) &&
+                          sluice_begin_capture(facts->device, facts->stream, 0) == SLUICE_OK;
+    return true;
 }
 
 static void destroy_doomed(void) {
@@ -295,6 +303,22 @@ static void destroy_doomed(void) {
     }
 }
 
+/* A stream cannot be detached in a capture, so that waits for the last one's end. */
+static void review_promises(void) {
+    for (int device = 0;
+         lookup_missed_a_call() && !streams_may_be_capturing() && device < MAX_DEVICES; device++)
+        detach_all(device);
+}
+
+void streams_stop_trusting(void) {
+    if (!session_has_begun() || session_is_exiting())
+        return;
+    pthread_mutex_lock(&watch.lock);
+    catch_up();
+    review_promises();
+    pthread_mutex_unlock(&watch.lock);
+}
+
 static void forget_capture(capture *ended) {
     if (ended->is_announced)
         (void)sluice_end_capture(ended->device, ended->stream);
@@ -304,27 +328,66 @@ static void forget_capture(capture *ended) {
     count_captures();
     catch_up();
     destroy_doomed();
+    review_promises();
 }
 
-void streams_after_capture(CUstream stream) {
+capture_start streams_before_capture(CUstream stream, capture_target target) {
+    capture_start start = {.stream = stream, .is_watched = session_is_open()};
+    if (!start.is_watched)
+        return start;
+    stream_facts facts;
+    bool is_described = stream_describe(stream, &facts) == CUDA_SUCCESS && !facts.is_capturing;
     pthread_mutex_lock(&watch.lock);
-    capture *ended = find_capture(stream);
-    if (ended && !driver_says_capturing(stream))
-        forget_capture(ended);
+    catch_up();
+    start.is_new = is_described && !find_capture(stream) && add_capture(&facts, target);
     pthread_mutex_unlock(&watch.lock);
+    return start;
+}
+
+CUresult streams_after_beginning(const capture_start *start, CUresult result) {
+    if (!start->is_watched)
+        return result;
+    pthread_mutex_lock(&watch.lock);
+    capture *open = find_capture(start->stream);
+    bool is_lost = result == CUDA_SUCCESS && !open;
+    if (result != CUDA_SUCCESS && open && start->is_new)
+        forget_capture(open);
+    pthread_mutex_unlock(&watch.lock);
+    if (is_lost)
+        lookup_note_missed_call("a capture");
+    return result;
 }
 
 CUresult streams_end_capture(CUstream stream, CUgraph *graph) {
     streams_catch_up();
     CUresult result = REAL(cuStreamEndCapture, stream, graph);
-    streams_after_capture(stream);
+    pthread_mutex_lock(&watch.lock);
+    capture *ended = find_capture(stream);
+    if (ended && ended->target != INTO_GRAPHICS && !driver_says_capturing(stream))
+        forget_capture(ended);
+    pthread_mutex_unlock(&watch.lock);
     return result;
+}
+
+/* The driver does not say that cuStreamIsCapturing knows of these. */
+CUresult streams_end_graphics_capture(CUstream stream) {
+    streams_catch_up();
+    TRY_CUDA(REAL(cuStreamEndCaptureToCig, stream));
+    pthread_mutex_lock(&watch.lock);
+    capture *ended = find_capture(stream);
+    if (ended)
+        forget_capture(ended);
+    pthread_mutex_unlock(&watch.lock);
+    return CUDA_SUCCESS;
 }
 
 /* A capture dies with its stream, but Sluice must hear of its end while the stream lives. */
 static void abandon_capture(capture *open) {
     CUgraph graph = NULL;
-    if (REAL(cuStreamEndCapture, open->stream, &graph) == CUDA_SUCCESS && open->makes_its_graph)
+    if (open->target == INTO_GRAPHICS)
+        (void)REAL(cuStreamEndCaptureToCig, open->stream);
+    else if (REAL(cuStreamEndCapture, open->stream, &graph) == CUDA_SUCCESS &&
+             open->target == INTO_NEW_GRAPH)
         (void)REAL(cuGraphDestroy, graph);
     forget_capture(open);
 }
@@ -365,8 +428,6 @@ void streams_before_reset(int device) {
         if (device_has_primary_context(device, watch.captures.items[i].context))
             abandon_capture(&watch.captures.items[i]);
     lift_warning(device);
-    size_t cursor = 0;
-    for (attachment *each; (each = next_attachment(device, &cursor));)
-        detach(each);
+    detach_all(device);
     pthread_mutex_unlock(&watch.lock);
 }

@@ -46,11 +46,24 @@ bool streams_may_be_capturing(void);
 /* Whether there are attached streams, and the device's have finished their work. */
 bool streams_are_idle(int device);
 
-/* Before the driver begins a capture, and after it has failed to. */
-void streams_before_capture(CUstream stream, bool makes_its_graph);
-void streams_after_capture(CUstream stream);
+/* Once a stream may end or a capture begin unseen: the promises made to Sluice are taken back. */
+void streams_stop_trusting(void);
+
+typedef enum capture_target { INTO_NEW_GRAPH, INTO_GIVEN_GRAPH, INTO_GRAPHICS } capture_target;
+
+/* A capture that the driver is being asked to begin. */
+typedef struct capture_start {
+    CUstream stream;
+    bool is_watched;
+    bool is_new; /* no capture was known to be open there */
+} capture_start;
+
+/* Around the driver's call. The second returns `result`. */
+capture_start streams_before_capture(CUstream stream, capture_target target);
+CUresult streams_after_beginning(const capture_start *start, CUresult result);
 
 CUresult streams_end_capture(CUstream stream, CUgraph *graph);
+CUresult streams_end_graphics_capture(CUstream stream);
 
 /* False if the stream must outlive a capture that it is in; it is then destroyed later. */
 bool streams_before_destroy(CUstream stream);

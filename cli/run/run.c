@@ -170,6 +170,8 @@ static sluice_status prepare(options *parsed, bool has_summary, failure *why) {
     TRY(export_settings(parsed, why));
     TRY(find_own(PRELOAD_LIBRARY, &found, why));
     TRY(preload(found, why));
+    /* AddressSanitizer refuses to come second, in case its malloc is replaced. Here it is not. */
+    TRY(add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0", ':', AT_FRONT, why));
     TRY(offer_driver(values->driver, why));
     if (find_own("sluice/startup", &found, why) == SLUICE_OK) /* built with the Python package */
         TRY(add_to_list("PYTHONPATH", found.text, ':', AT_FRONT, why));

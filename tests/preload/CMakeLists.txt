@@ -22,7 +22,7 @@ add_late_library(preload_jax xla_cuda_plugin driver_user.c sluice_sim -Wl,-z,rel
 add_late_library(preload_tensorflow libtensorflow_framework driver_user.c sluice_sim -Wl,-z,lazy)
 
 # Linked before the C library, the preload library acts as if it were preloaded.
-foreach(suite around captures contexts)
+foreach(suite around captures contexts sight)
   add_executable(test_preload_${suite} test_${suite}.c)
   target_link_libraries(test_preload_${suite} PRIVATE sim_harness -Wl,--no-as-needed sluice_preload sluice)
 endforeach()
@@ -34,7 +34,30 @@ foreach(suite late around captures contexts)
                        "LD_LIBRARY_PATH=${simulator};SLUICE=headroom=0,control=false")
 endforeach()
 
+# The calls that it does not define are found in the simulator, so that must stay linked.
+add_stand_in(preload_future future/libcuda.so.1 future_driver.c)
+target_compile_definitions(preload_future PRIVATE SIMULATOR_PATH="$<TARGET_FILE:sluice_sim>")
+target_link_libraries(preload_future PRIVATE -Wl,--no-as-needed,-Bsymbolic sluice_sim ${CMAKE_DL_LIBS})
+
+function(add_plug_in target)
+  add_stand_in(preload_${target} lib${target}.so plug_in.c)
+  target_link_libraries(preload_${target} PRIVATE preload_future ${CMAKE_DL_LIBS} ${ARGN})
+  add_dependencies(test_preload_sight preload_${target})
+endfunction()
+
+add_plug_in(plug_in -Wl,-z,lazy)
+add_plug_in(future_user)
+target_compile_definitions(preload_future_user PRIVATE LINKS_TO_THE_FUTURE)
+target_compile_definitions(test_preload_sight PRIVATE STAND_INS="${CMAKE_CURRENT_BINARY_DIR}/")
+set(future ${CMAKE_CURRENT_BINARY_DIR}/future)
+add_test(NAME preload.sight COMMAND test_preload_sight ${future}/libcuda.so.1)
+set_tests_properties(preload.sight PROPERTIES ENVIRONMENT
+                     "LD_LIBRARY_PATH=${future};SLUICE=headroom=0,control=false")
+
 if(NOT SLUICE_SANITIZE)
+  # A sanitizer refuses RTLD_DEEPBIND.
+  target_compile_definitions(test_preload_sight PRIVATE MAY_BIND_DEEPLY)
+  add_plug_in(bare_plug_in -nostartfiles -Wl,-z,relro,-z,now)
   add_late_library(preload_wrapper libwrapper dlsym_wrapper.c ${CMAKE_DL_LIBS})
   add_pytest(preload.launcher tests/preload)
 endif()

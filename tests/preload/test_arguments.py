@@ -96,7 +96,8 @@ libraries = [ctypes.CDLL(name) for name in ("libcuda.so.1", "libsluice_preload.s
 addresses = lambda name: {ctypes.cast(each[name], ctypes.c_void_p).value for each in libraries}
 print([name for name in sys.argv[1:] if len(addresses(name)) != 1])
 """
-    result = sluice("run", "--driver=sim", sys.executable, "-IS", "-c", code, *names)
+    newest = BUILD / "tests/preload/future/libcuda.so.1"
+    result = sluice("run", "--driver", newest, sys.executable, "-IS", "-c", code, *names)
     assert len(names) > 40
     assert (result.stdout, result.stderr) == ("[]\n", "")
 

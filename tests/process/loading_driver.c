@@ -11,5 +11,5 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     if (!simulated)
         simulated =
             (retain_call *)dlsym(dlopen(SIMULATOR_PATH, RTLD_NOW), "cuDevicePrimaryCtxRetain");
-    return simulated(context, device);
+    return atomic_load(&simulated)(context, device);
 }

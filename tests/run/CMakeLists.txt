@@ -1,9 +1,7 @@
 add_library(run_support STATIC served.c)
 target_link_libraries(run_support PUBLIC sim_harness sluice)
 
-# A sanitizer's runtime is linked into these programs, so it comes after the preload library.
 set(launch ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/sluice run --headroom 0 --idle never --control false)
-set(link_order "ASAN_OPTIONS=verify_asan_link_order=0:$ENV{ASAN_OPTIONS}")
 
 # add_launched_suite(NAME DRIVER...): a driver is a simulated version, or gpu.
 function(add_launched_suite suite)
@@ -20,12 +18,11 @@ function(add_launched_suite suite)
     set(folder ${PROJECT_BINARY_DIR}/sim/${driver})
     if(driver STREQUAL gpu)
       add_test(NAME ${name} COMMAND ${launch} -- $<TARGET_FILE:test_run_${suite}> libcuda.so.1)
-      set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77
-                           ENVIRONMENT "${link_order}")
+      set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
     else()
       add_test(NAME ${name}
                COMMAND ${launch} -- $<TARGET_FILE:test_run_${suite}> ${folder}/libcuda.so.1)
-      set_tests_properties(${name} PROPERTIES ENVIRONMENT "LD_LIBRARY_PATH=${folder};${link_order}")
+      set_tests_properties(${name} PROPERTIES ENVIRONMENT "LD_LIBRARY_PATH=${folder}")
     endif()
   endforeach()
 endfunction()

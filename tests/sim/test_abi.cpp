@@ -16,6 +16,7 @@ static constexpr unsigned real_portable = CU_MEMHOSTALLOC_PORTABLE;
 #undef CU_STREAM_PER_THREAD
 
 namespace ours {
+#include "../../preload/newer_calls.h"
 #include "driver/cuda_abi.h"
 
 // The # and ## keep cuda.h's macros from turning a name into a newer symbol's.
@@ -23,6 +24,7 @@ namespace ours {
     using type_##name = CUresult parameters;                                                       \
     constexpr char symbol_##name[] = #name;
 CUDA_ALL_CALLS(DECLARE)
+CUDA_NEWER_CALLS(DECLARE)
 
 static bool default_streams_match() {
     return (void *)CU_STREAM_LEGACY == real_legacy &&
@@ -101,6 +103,9 @@ CUDA_PROBE_CALLS(COMPARE_CALL)
 // Programs still call the superseded forms, so the preload library needs them all.
 #ifdef __CUDA_API_VERSION_INTERNAL
 CUDA_PRELOAD_CALLS(COMPARE_CALL)
+#if CUDA_VERSION >= 13030
+CUDA_NEWER_CALLS(COMPARE_CALL)
+#endif
 #endif
 
 int main() {

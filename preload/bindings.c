@@ -1,0 +1,231 @@
+#include "bindings.h"
+
+#include "image.h"
+#include "jump.h"
+#include "libraries.h"
+#include "lookup.h"
+#include "real.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+static atomic_bool may_be_deep;
+static _Thread_local bool has_opened; /* and this thread has corrected nothing since */
+
+/* The loader's count of the libraries that it has ever added, when all were last corrected. */
+static _Atomic uint64_t adds_corrected;
+
+bool bindings_may_be_deep(void) {
+    return atomic_load(&may_be_deep);
+}
+
+/* ---- Variables ---- */
+
+static bool is_variable(const void *address) {
+    Dl_info info;
+    const Elf64_Sym *symbol = NULL;
+    return address && dladdr1(address, &info, (void **)&symbol, RTLD_DL_SYMENT) && symbol &&
+           symbol_is_variable(symbol);
+}
+
+void *bindings_hidden_variable(const char *name) {
+    void *next = libc_dlsym()(RTLD_NEXT, name);
+    (void)dlerror();
+    return is_variable(next) ? next : NULL;
+}
+
+/* A library's dependencies come after it, unless they were there already. */
+static void *nearest_variable(const image *user, const char *name) {
+    library_list loaded;
+    (void)libraries_list(&loaded);
+    size_t start = 0;
+    while (start < loaded.count && loaded.items[start].dlpi_phdr != user->library.dlpi_phdr)
+        start++;
+    void *found = NULL;
+    for (size_t i = 0; i < loaded.count && !found; i++) {
+        size_t at = start + i < loaded.count ? start + i : loaded.count - 1 - i;
+        image each = image_of(&loaded.items[at]);
+        found = image_variable(&each, name);
+    }
+    free(loaded.items);
+    return found;
+}
+
+/* The loader has filled a copy with the function's first instructions. */
+static bool holds_stand_in(const slot *self) {
+    const char *function = lookup_stand_in(self->name);
+    if (self->kind == SLOT_COPY)
+        return memcmp(self->place, function,
+                      self->symbol->st_size < 4 ? self->symbol->st_size : 4) == 0;
+    const char *value = NULL;
+    memcpy((void *)&value, self->place, sizeof value);
+    return value == function + self->addend;
+}
+
+/* False if the slot is not meant for a variable. */
+static bool rebind_variable(const image *library, const slot *self) {
+    if (self->kind == SLOT_CALL || ELF64_ST_TYPE(self->symbol->st_info) == STT_FUNC)
+        return false;
+    const char *variable = bindings_hidden_variable(self->name);
+    if (!variable && symbol_is_variable(self->symbol))
+        variable = nearest_variable(library, self->name);
+    if (!variable)
+        return false;
+    const char *address = variable + self->addend;
+    if (holds_stand_in(self) && self->kind == SLOT_COPY)
+        (void)image_write(library, self->place, variable, self->symbol->st_size);
+    else if (holds_stand_in(self))
+        (void)image_write(library, self->place, (const void *)&address, sizeof address);
+    return true;
+}
+
+/* ---- Calls ---- */
+
+/* To what any other library gets. The program itself is never bound deeply, and a pointer that is
+ * not the driver's is one that the library has set since. */
+static void rebind_call(const image *library, const slot *self) {
+    if (!bindings_may_be_deep() || !library->library.dlpi_name[0] ||
+        symbol_is_defined(self->symbol))
+        return;
+    void *function = libc_dlsym()(RTLD_DEFAULT, self->name);
+    if (is_variable(function))
+        function = lookup_stand_in(self->name);
+    void *value = NULL;
+    memcpy((void *)&value, self->place, sizeof value);
+    Dl_info bound;
+    if (value == function || (self->kind != SLOT_CALL && (!value || is_variable(value))) ||
+        (self->kind == SLOT_POINTER && !(dladdr(value, &bound) && bound.dli_saddr == value &&
+                                         strcmp(bound.dli_sname, self->name) == 0)))
+        return;
+    if (!image_write(library, self->place, (const void *)&function, sizeof function))
+        lookup_note_missed_call(self->name);
+}
+
+/* ---- The libraries that are new ---- */
+
+typedef struct census {
+    uint64_t adds, removals;
+    size_t count;
+} census;
+
+typedef struct suspect {
+    image library;
+    slot place;
+} suspect;
+
+typedef struct search {
+    census expected;
+    size_t position, first_new;
+    bool is_outdated, is_short_of_memory;
+    ARRAY(suspect) suspects;
+} search;
+
+static int count_library(struct dl_phdr_info *library, size_t size, void *data) {
+    (void)size;
+    census *self = data;
+    *self = (census){library->dlpi_adds, library->dlpi_subs, self->count + 1};
+    return self->adds == atomic_load(&adds_corrected);
+}
+
+/* The loader must not be used from here, so the slots are only collected. */
+static int search_library(struct dl_phdr_info *library, size_t size, void *data) {
+    (void)size;
+    search *self = data;
+    self->is_outdated =
+        library->dlpi_adds != self->expected.adds || library->dlpi_subs != self->expected.removals;
+    if (self->is_outdated || self->position++ < self->first_new)
+        return self->is_outdated;
+    suspect each = {.library = image_of(library)};
+    for (size_t cursor = 0; image_next_slot(&each.library, &cursor, &each.place);) {
+        if (!lookup_stand_in(each.place.name) && !lookup_must_watch(each.place.name))
+            continue;
+        self->is_short_of_memory |= !ARRAY_RESERVE(&self->suspects, 1);
+        if (!self->is_short_of_memory)
+            self->suspects.items[self->suspects.count++] = each;
+    }
+    return 0;
+}
+
+static void correct(const image *library, const slot *self) {
+    if (!lookup_stand_in(self->name)) {
+        if (!symbol_is_defined(self->symbol) && !symbol_is_variable(self->symbol))
+            lookup_note_missed_call(self->name);
+    } else if (!rebind_variable(library, self)) {
+        rebind_call(library, self);
+    }
+}
+
+/* New libraries are at the end of the loader's list. One that has gone again makes an older one be
+ * looked at twice, which changes nothing. False if the list changed meanwhile. */
+static bool try_to_correct(void) {
+    search found = {0};
+    uint64_t adds_before = atomic_load(&adds_corrected);
+    if (dl_iterate_phdr(count_library, &found.expected))
+        return true;
+    /* This waits for the loader's lock, and so until every library that was counted is bound. */
+    Dl_info ignored;
+    (void)dladdr(&may_be_deep, &ignored);
+    uint64_t added = found.expected.adds - adds_before;
+    found.first_new = added < found.expected.count ? found.expected.count - added : 0;
+    (void)dl_iterate_phdr(search_library, &found);
+    for (size_t i = 0; i < found.suspects.count; i++)
+        correct(&found.suspects.items[i].library, &found.suspects.items[i].place);
+    free(found.suspects.items);
+    if (found.is_short_of_memory)
+        lookup_note_missed_call("a library's bindings");
+    if (!found.is_outdated)
+        atomic_store(&adds_corrected, found.expected.adds);
+    return !found.is_outdated;
+}
+
+static void correct_new_libraries(void) {
+    static _Thread_local bool is_at_work; /* a wrapper of malloc may call dlsym */
+    if (is_at_work)
+        return;
+    is_at_work = true;
+    has_opened = false;
+    int callers_errno = errno;
+    while (!try_to_correct()) {
+    }
+    errno = callers_errno;
+    is_at_work = false;
+}
+
+/* ---- Hearing of a library ---- */
+
+/* The profiler's hook, which the start-up code of each library calls if anybody defines it: after
+ * the loader has bound all that it is loading, and before the library's constructors. */
+__attribute__((visibility("default"))) void before_constructors(void) __asm__("__gmon_start__");
+
+void before_constructors(void) {
+    correct_new_libraries();
+}
+
+void bindings_catch_up(void) {
+    if (has_opened)
+        correct_new_libraries();
+}
+
+JUMP_CHOOSER void *bindings_choose_dlopen(const char *path, int flags) {
+    static void *next;
+    bool may_load = path && !(flags & RTLD_NOLOAD);
+    has_opened |= may_load;
+    if (may_load && flags & RTLD_DEEPBIND)
+        atomic_store(&may_be_deep, true);
+    return next_function(&next, "dlopen");
+}
+
+/* What is loaded in another namespace has a C library of its own, and cannot be watched. */
+JUMP_CHOOSER void *bindings_choose_dlmopen(Lmid_t space, const char *path, int flags) {
+    static void *next;
+    if (space != LM_ID_BASE)
+        lookup_note_missed_call("dlmopen");
+    (void)bindings_choose_dlopen(path, flags);
+    return next_function(&next, "dlmopen");
+}
+
+JUMP_THROUGH(dlopen, bindings_choose_dlopen);
+JUMP_THROUGH(dlmopen, bindings_choose_dlmopen);
