@@ -42,6 +42,7 @@ NEED_THE_CARD = (
     # These count on a kernel's sleeping for as long as they have measured.
     "test_caching_pinned_memory",
     "test_copy_non_blocking",
+    "test_graph_concurrent_replay",
     "test_record_stream",
     "test_record_stream_on_shifted_view",
     "test_to_non_blocking",
