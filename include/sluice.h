@@ -209,6 +209,40 @@ sluice_status sluice_graph_pool_restore(sluice_graph_pool graph_pool,
 sluice_status sluice_begin_capture(int device, sluice_stream stream, sluice_graph_pool graph_pool);
 sluice_status sluice_end_capture(int device, sluice_stream stream);
 
+/* ---- Standing in for another allocator ----
+ *
+ * A program that was written for another allocator relies on what a free means there. A block keeps
+ * the contract that it was allocated under, and sluice_free honours it. */
+
+typedef unsigned sluice_contract;
+
+/* That of sluice_alloc, and of cudaMallocAsync. */
+#define SLUICE_STREAM_ORDERED 0U
+
+/* That of cudaMalloc. Any stream may use the block at once. Once freed, it serves nobody until all
+ * the work that the device then had is done. A free ignores its stream and makes no driver call. */
+#define SLUICE_DEVICE_ORDERED 1U
+
+/* That of a caching allocator, which `client`, from 0 to 3, tells from others. A freed block serves
+ * the same client on the same stream handle at once, and anybody else as a device-ordered one does.
+ * A free that names the handle it was allocated on makes no driver call, so that stream may be
+ * gone. One that names another stream first records that stream on the block. */
+#define SLUICE_STREAM_OWNED(client) (2U + (client))
+#define SLUICE_CLIENT_PYTORCH 0U
+#define SLUICE_CLIENT_CUPY 1U
+
+/* As sluice_alloc_tagged, where `tag` may be NULL, or with a `graph_pool` that is not 0 as
+ * sluice_graph_pool_alloc. Once a device has served a block that is not stream-ordered, a trim with
+ * SLUICE_WAIT waits for all of its work. */
+sluice_status sluice_alloc_under(void **ptr, size_t size, int device, sluice_stream stream,
+                                 sluice_contract contract, const char *tag,
+                                 sluice_graph_pool graph_pool);
+
+/* A stream-owned block that is live when its stream is captured is kept, once freed, until the
+ * graph dies. Call this once a capture has begun, unless it was announced with a graph pool: else
+ * Sluice sees it only at its first allocation. It starts no device. */
+sluice_status sluice_notice_capture(int device, sluice_stream stream);
+
 /* ---- Sharing ---- */
 
 typedef enum sluice_sharing {

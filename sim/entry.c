@@ -13,6 +13,7 @@ static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static _Thread_local const char *running;
 static _Thread_local bool in_callback;
+static _Thread_local uint64_t calls_of_thread;
 static Setup setup;
 static bool initialized, forked, exited;
 static uint64_t counts[CALL_ANY + 1];
@@ -142,6 +143,7 @@ CUresult admit(Call call) {
     running = names[call];
     counts[call]++;
     counts[CALL_ANY]++;
+    calls_of_thread++;
     TRY(check_caller());
     if (failure.countdown && (failure.call == call || failure.call == CALL_ANY) &&
         --failure.countdown == 0) {
@@ -206,6 +208,10 @@ static Call call_named(const char *name) {
 uint64_t sluice_sim_calls(const char *name) {
     LOCKED();
     return counts[call_named(name)];
+}
+
+uint64_t sluice_sim_calls_of_thread(void) {
+    return calls_of_thread;
 }
 
 void sluice_sim_fail(const char *name, uint64_t nth, int error) {

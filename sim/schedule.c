@@ -85,6 +85,11 @@ void host_wait(const Clock *clock) {
     clock_clear(&awaited);
 }
 
+void host_watch(const Clock *clock) {
+    while (host_query(clock) != CUDA_SUCCESS)
+        lock_wait();
+}
+
 void sluice_sim_go(uint64_t ticket) {
     LOCKED();
     Hold *hold = spans_at(&holds, ticket);

@@ -21,6 +21,7 @@ struct CUstream_st;
     X(void, sluice_sim_on_host_wait, (void))                                                       \
     /* Calls so far of one driver function, or with NULL of all. */                                \
     X(uint64_t, sluice_sim_calls, (const char *name))                                              \
+    X(uint64_t, sluice_sim_calls_of_thread, (void))                                                \
     /* Host waits so far that found their work unfinished. */                                      \
     X(uint64_t, sluice_sim_blocked_waits, (void))                                                  \
     /* Fails the nth call from now (1 is next; 0 disarms) of one function, or with NULL any. */    \

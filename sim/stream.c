@@ -223,6 +223,16 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
     return CUDA_SUCCESS;
 }
 
+/* There are no green contexts here. */
+CUresult cuStreamGetGreenCtx(CUstream stream, CUgreenCtx *green) {
+    ENTER(cuStreamGetGreenCtx);
+    Stream *found = NULL;
+    TRY(stream_find(stream, &found));
+    REQUIRE(green, CUDA_ERROR_INVALID_VALUE);
+    *green = NULL;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
     ENTER(cuStreamGetId);
     Stream *found = NULL;

@@ -31,6 +31,7 @@
     X(cuStreamGetId, 12000)                                                                        \
     X(cuStreamBeginCaptureToGraph, 12030)                                                          \
     X(cuStreamBeginCaptureToGraph_ptsz, 12030)                                                     \
+    X(cuStreamGetGreenCtx, 12040)                                                                  \
     X(cuCtxCreate_v4, 12050)                                                                       \
     X(cuCtxRecordEvent, 12050)                                                                     \
     X(cuMemGetDefaultMemPool, 13000)                                                               \

@@ -8,6 +8,7 @@
 #include "heap/block.h"
 #include "observe/control.h"
 #include "observe/trace.h"
+#include "order/owned.h"
 #include "process/address_hints.h"
 #include "scope/hits.h"
 #include "scope/tags.h"
@@ -68,11 +69,11 @@ static sluice_status refuse_allocation(void **ptr, sluice_status status, const f
 }
 
 static inline bool try_alloc(void **ptr, size_t size, int device, sluice_stream stream,
-                             const char *default_tag) {
+                             const char *default_tag, sluice_contract contract) {
     pool *home = process_known_pool(device);
     if (UNLIKELY(!home || !ptr))
         return false;
-    uint64_t address = scope_try_alloc(home, size, stream, default_tag);
+    uint64_t address = scope_try_alloc(home, size, stream, default_tag, contract);
     if (UNLIKELY(!address))
         return false;
     address_hint_set(address, device);
@@ -85,7 +86,8 @@ __attribute__((noinline)) static sluice_status alloc_in_general(void **ptr, size
                                                                 const char *default_tag) {
     order wish = {
         .size = size, .alignment = BLOCK_ALIGNMENT, .stream = stream, .default_tag = default_tag};
-    if (!trace_is_on() || check_is_on() || !try_alloc(ptr, size, device, stream, default_tag))
+    if (!trace_is_on() || check_is_on() ||
+        !try_alloc(ptr, size, device, stream, default_tag, SLUICE_STREAM_ORDERED))
         return allocate_or_report(ptr, wish, device);
     trace_allocation((uintptr_t)*ptr, &wish, device);
     return SLUICE_OK;
@@ -94,19 +96,46 @@ __attribute__((noinline)) static sluice_status alloc_in_general(void **ptr, size
 /* A hit is a dozen small functions in several files; `flatten` makes it one. */
 __attribute__((flatten)) sluice_status sluice_alloc(void **ptr, size_t size, int device,
                                                     sluice_stream stream) {
-    if (LIKELY(!calls_are_watched() && try_alloc(ptr, size, device, stream, NULL)))
+    if (LIKELY(!calls_are_watched() &&
+               try_alloc(ptr, size, device, stream, NULL, SLUICE_STREAM_ORDERED)))
         return SLUICE_OK;
     return alloc_in_general(ptr, size, device, stream, NULL);
 }
 
 __attribute__((flatten)) sluice_status sluice_alloc_tagged(void **ptr, size_t size, int device,
                                                            sluice_stream stream, const char *tag) {
-    if (LIKELY(tag && *tag && !calls_are_watched() && try_alloc(ptr, size, device, stream, tag)))
+    if (LIKELY(tag && *tag && !calls_are_watched() &&
+               try_alloc(ptr, size, device, stream, tag, SLUICE_STREAM_ORDERED)))
         return SLUICE_OK;
     failure why;
     if (tag_check_name(tag, &why) != SLUICE_OK)
         return refuse_allocation(ptr, why.status, &why);
     return alloc_in_general(ptr, size, device, stream, tag);
+}
+
+static sluice_status check_terms(sluice_contract contract, const char *tag, failure *why) {
+    if (contract >= SLUICE_STREAM_OWNED(OWNING_CLIENTS))
+        return FAIL(why, SLUICE_INVALID_ARGUMENT, "%u is not a contract", contract);
+    return tag ? tag_check_name(tag, why) : SLUICE_OK;
+}
+
+__attribute__((noinline)) static sluice_status alloc_under_in_general(void **ptr, order wish,
+                                                                      int device) {
+    failure why;
+    sluice_status status = check_terms(wish.contract, wish.default_tag, &why);
+    return status == SLUICE_OK ? allocate_or_report(ptr, wish, device)
+                               : refuse_allocation(ptr, status, &why);
+}
+
+__attribute__((flatten)) sluice_status sluice_alloc_under(void **ptr, size_t size, int device,
+                                                          sluice_stream stream,
+                                                          sluice_contract contract, const char *tag,
+                                                          sluice_graph_pool graph_pool) {
+    if (LIKELY(contract < SLUICE_STREAM_OWNED(OWNING_CLIENTS) && (!tag || *tag) && !graph_pool &&
+               !calls_are_watched() && try_alloc(ptr, size, device, stream, tag, contract)))
+        return SLUICE_OK;
+    order wish = {size, BLOCK_ALIGNMENT, stream, tag, graph_pool, .contract = contract};
+    return alloc_under_in_general(ptr, wish, device);
 }
 
 sluice_status sluice_alloc_aligned(void **ptr, size_t size, size_t alignment, int device,

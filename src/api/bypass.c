@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/private.h"
 #include "observe/answer.h"
+#include "order/context_fence.h"
 
 sluice_status sluice_private_get_settings(settings *values) {
     failure why;
@@ -16,6 +17,12 @@ bool sluice_private_is_starting(void) {
 
 void sluice_private_log(sluice_log_level level, const char *message) {
     log_message(level, "%s", message);
+}
+
+void sluice_private_allow_context_fences(bool allowed) {
+    failure why;
+    if (process_check_open(&why) == SLUICE_OK) /* a fork may have copied the lock as taken */
+        context_fences_allow(allowed);
 }
 
 void sluice_private_show_bypass(int device, const bypass_figures *figures) {

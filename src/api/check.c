@@ -58,7 +58,8 @@ __attribute__((noinline)) sluice_status check_alloc(pool *home, order wish, uint
     if (is_capturing || wish.graph_pool || wish.size > pool_card(home)->total) /* or it fails */
         return alloc_unchecked(home, &wish, address, why);
 
-    checked_block fresh = {home, .size = wish.size, .has_guards = !wish.sharing};
+    checked_block fresh = {home, .size = wish.size, .contract = wish.contract,
+                           .has_guards = !wish.sharing};
     uint64_t front = 0;
     if (fresh.has_guards) {
         front = wish.alignment <= LARGEST_GUARDED_ALIGNMENT ? wish.alignment : 0;

@@ -2,6 +2,7 @@
 #include "api/check_memory.h"
 
 #include "pool/context.h"
+#include "pool/device_wait.h"
 #include "pool/live.h"
 
 #include <string.h>
@@ -117,6 +118,8 @@ sluice_status check_is_capturing(pool *home, CUstream stream, bool *is_capturing
 static sluice_status fill_new(visit *self, failure *why) {
     if (!self->line)
         return SLUICE_OK;
+    if (self->item->contract) /* its last free waited for the device */
+        return write_block(self, false, NEW_BYTE, self->item->has_guards, why);
     bool is_foreign = self->line->foreign_context;
     if (is_foreign)
         TRY(wait_for_stream(self->home, self->stream, self->line->context, why));
@@ -196,16 +199,27 @@ static bool find_damage(const checked_block *item, const guard_bytes *seen, int6
     return false;
 }
 
-static sluice_status read_guards(visit *self, failure *why) {
-    const checked_block *item = self->item;
-    const block *live = reachable_block(self);
-    self->report->was_capturing = !self->line;
-    if (!self->line || !live)
-        return SLUICE_OK;
+static sluice_status wait_for_users(const visit *self, const block *live, failure *why) {
+    if (self->item->contract)
+        return wait_for_device(self->home, "a checked free", why);
     CUcontext context = self->line->context;
     bool is_ordered = false;
     TRY(follow_recorded_work(self, live, &is_ordered, why));
-    TRY(wait_for_stream(self->home, self->stream, context, why));
+    return wait_for_stream(self->home, self->stream, context, why);
+}
+
+/* Under the other contracts any stream may have used the block, and its own may be gone. */
+static CUstream stream_of_free(const checked_block *item, CUstream stream) {
+    return item->contract ? NULL : canonical_stream(stream);
+}
+
+static sluice_status read_guards(visit *self, failure *why) {
+    const checked_block *item = self->item;
+    const block *live = reachable_block(self);
+    self->report->was_capturing = self->stream && !self->line;
+    if (self->report->was_capturing || !live)
+        return SLUICE_OK;
+    TRY(wait_for_users(self, live, why));
     live = reachable_block(self);
     if (!live || !item->is_armed)
         return SLUICE_OK;
@@ -220,12 +234,14 @@ static sluice_status read_guards(visit *self, failure *why) {
 sluice_status check_read_guards(const checked_block *item, CUstream stream, guard_report *report,
                                 failure *why) {
     *report = (guard_report){0};
-    visit call = {item->home, item, .stream = canonical_stream(stream), .report = report};
+    visit call = {item->home, item, .stream = stream_of_free(item, stream), .report = report};
     return pay_visit(&call, read_guards, why);
 }
 
 static sluice_status fill_freed(visit *self, failure *why) {
     const block *live = reachable_block(self);
+    if (live && self->item->contract && !live->stamps) /* else a graph may still use it */
+        return write_block(self, false, FREED_BYTE, false, why);
     if (!self->line || !live)
         return SLUICE_OK;
     bool is_ordered = false;
@@ -235,7 +251,7 @@ static sluice_status fill_freed(visit *self, failure *why) {
 }
 
 sluice_status check_fill_freed(const checked_block *item, CUstream stream, failure *why) {
-    visit call = {item->home, item, .stream = canonical_stream(stream)};
+    visit call = {item->home, item, .stream = stream_of_free(item, stream)};
     return pay_visit(&call, fill_freed, why);
 }
 

@@ -10,6 +10,7 @@ typedef struct checked_block {
     pool *home;
     uint64_t base, start, size, end;
     uint64_t serial; /* tells it from a later block at its address */
+    sluice_contract contract;
     bool has_guards; /* false for a shared block, which is only filled */
     bool is_armed;   /* its guards have been written, and not discarded since */
 } checked_block;

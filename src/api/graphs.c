@@ -5,6 +5,7 @@
 #include "observe/trace.h"
 #include "process/process.h"
 #include "scope/announce.h"
+#include "scope/contract.h"
 #include "scope/graph_pool.h"
 
 static sluice_status find_device_of(sluice_graph_pool handle, pool **found, failure *why) {
@@ -80,6 +81,13 @@ sluice_status sluice_begin_capture(int device, sluice_stream stream, sluice_grap
     pool *home = NULL;
     TRY(report(start_device(device, &home, &why), &why));
     return report(announce_capture(home, stream, graph_pool, &why), &why);
+}
+
+sluice_status sluice_notice_capture(int device, sluice_stream stream) {
+    failure why;
+    pool *home = NULL;
+    TRY(report(process_find_pool(device, &home, &why), &why));
+    return home ? report(notice_capture(home, stream, &why), &why) : SLUICE_OK;
 }
 
 sluice_status sluice_end_capture(int device, sluice_stream stream) {

@@ -14,6 +14,11 @@ bool sluice_private_is_starting(void);
 
 void sluice_private_log(sluice_log_level level, const char *message);
 
+/* A context fence would ruin any open capture, so Sluice records one only after it has been told
+ * that every capture in the process is seen, and that none is open. Forbidding them returns once
+ * none is under way. */
+void sluice_private_allow_context_fences(bool allowed);
+
 /* What the driver has served on one device, around Sluice. */
 typedef struct bypass_figures {
     uint8_t uuid[16];

@@ -12,6 +12,7 @@ typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
 typedef unsigned long long CUmemGenericAllocationHandle;
 typedef struct CUctx_st *CUcontext;
+typedef struct CUgreenCtx_st *CUgreenCtx;
 typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
 typedef struct CUmod_st *CUmodule;
@@ -164,7 +165,6 @@ typedef struct CUipcMemHandle {
     X(cuCtxGetCurrent, (CUcontext * context))                                                      \
     X(cuCtxSetCurrent, (CUcontext context))                                                        \
     X(cuCtxGetDevice, (CUdevice * device))                                                         \
-    X(cuCtxSynchronize, (void))                                                                    \
     X(cuCtxEnablePeerAccess, (CUcontext peer, unsigned flags))                                     \
     X(cuMemGetInfo_v2, (size_t * free_bytes, size_t * total_bytes))                                \
     X(cuMemAlloc_v2, (CUdeviceptr * address, size_t size))                                         \
@@ -187,6 +187,11 @@ typedef struct CUipcMemHandle {
     X(cuStreamGetCtx, (CUstream stream, CUcontext * context))                                      \
     X(cuStreamIsCapturing, (CUstream stream, int *status))                                         \
     X(cuStreamGetCaptureInfo, (CUstream stream, int *status, uint64_t *id))                        \
+    X(cuDriverGetVersion, (int *version))                                                          \
+    X(cuStreamQuery, (CUstream stream))                                                            \
+    X(cuModuleLoadData, (CUmodule * module, const void *image))                                    \
+    X(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void *data))                          \
+    X(cuModuleUnload, (CUmodule module))                                                           \
     X(cuThreadExchangeStreamCaptureMode, (int *mode))
 
 /* From driver 10.2. */
@@ -208,7 +213,7 @@ typedef struct CUipcMemHandle {
     X(cuMemSetAccess,                                                                              \
       (CUdeviceptr address, size_t size, const CUmemAccessDesc *access, size_t count))
 
-/* What the library uses where the driver has it: ids from 12.0, the rest from 11.3. */
+/* What the library uses where the driver has it. docs/drivers.md says from which version. */
 #define CUDA_OPTIONAL_CALLS(X)                                                                     \
     X(cuStreamGetCaptureInfo_v2, (CUstream stream, int *status, uint64_t *id, CUgraph *graph,      \
                                   const CUgraphNode **dependencies, size_t *count))                \
@@ -217,16 +222,17 @@ typedef struct CUipcMemHandle {
     X(cuUserObjectRelease, (CUuserObject object, unsigned count))                                  \
     X(cuGraphRetainUserObject,                                                                     \
       (CUgraph graph, CUuserObject object, unsigned count, unsigned flags))                        \
+    X(cuCtxRecordEvent, (CUcontext context, CUevent event))                                        \
+    X(cuStreamGetGreenCtx, (CUstream stream, CUgreenCtx * green))                                  \
     X(cuCtxGetId, (CUcontext context, unsigned long long *id))                                     \
     X(cuStreamGetId, (CUstream stream, unsigned long long *id))
 
 /* What only the command line, the benchmark and the tests call. */
 #define CUDA_TOOL_CALLS(X)                                                                         \
-    X(cuDriverGetVersion, (int *version))                                                          \
+    X(cuCtxSynchronize, (void))                                                                    \
     X(cuDeviceGetName, (char *name, int size, CUdevice device))                                    \
     X(cuDeviceTotalMem_v2, (size_t * bytes, CUdevice device))                                      \
     X(cuDevicePrimaryCtxReset_v2, (CUdevice device))                                               \
-    X(cuStreamQuery, (CUstream stream))                                                            \
     X(cuStreamBeginCapture_v2, (CUstream stream, int mode))                                        \
     X(cuStreamEndCapture, (CUstream stream, CUgraph * graph))                                      \
     X(cuGraphDestroy, (CUgraph graph))                                                             \
@@ -240,7 +246,6 @@ typedef struct CUipcMemHandle {
     X(cuMemsetD32Async, (CUdeviceptr address, unsigned value, size_t count, CUstream stream))      \
     X(cuMemcpyDtoDAsync_v2, (CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream))      \
     X(cuMemGetAddressRange_v2, (CUdeviceptr * start, size_t * size, CUdeviceptr address))          \
-    X(cuModuleLoadData, (CUmodule * module, const void *image))                                    \
     X(cuModuleGetFunction, (CUfunction * function, CUmodule module, const char *name))             \
     X(cuLaunchKernel, (CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,     \
                        unsigned block_x, unsigned block_y, unsigned block_z,                       \
@@ -305,15 +310,13 @@ typedef struct CUipcMemHandle {
 /* What only the programs that are tested under the preload library call. */
 #define CUDA_CLIENT_CALLS(X)                                                                       \
     X(cuGetErrorString, (CUresult error, const char **text))                                       \
-    X(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void *data))                          \
     X(cuStreamAddCallback,                                                                         \
       (CUstream stream, CUstreamCallback callback, void *data, unsigned flags))                    \
     X(cuGraphCreate, (CUgraph * graph, unsigned flags))
 
 /* What only the simulated driver's own tests call. */
 #define CUDA_PROBE_CALLS(X)                                                                        \
-    X(cuPointerGetAttribute, (void *value, int attribute, CUdeviceptr address))                    \
-    X(cuCtxRecordEvent, (CUcontext context, CUevent event))
+    X(cuPointerGetAttribute, (void *value, int attribute, CUdeviceptr address))
 
 #define CUDA_ALL_CALLS(X)                                                                          \
     CUDA_REQUIRED_CALLS(X)                                                                         \

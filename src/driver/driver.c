@@ -9,6 +9,7 @@
 #include <string.h>
 
 driver_calls driver;
+int driver_version;
 
 static _Atomic uint64_t call_count;
 
@@ -94,6 +95,9 @@ sluice_status driver_start(const char *name, started_driver *started, failure *w
     const driver_calls *calls = &started->calls;
     CUresult result = driver_admit_call() ? calls->cuInit(0) : CUDA_ERROR_DEINITIALIZED;
     if (result == CUDA_SUCCESS)
+        result = driver_admit_call() ? calls->cuDriverGetVersion(&started->version)
+                                     : CUDA_ERROR_DEINITIALIZED;
+    if (result == CUDA_SUCCESS)
         result = driver_admit_call() ? calls->cuDeviceGetCount(&started->device_count)
                                      : CUDA_ERROR_DEINITIALIZED;
     if (result == CUDA_SUCCESS && started->device_count == 0)
@@ -107,6 +111,7 @@ sluice_status driver_start(const char *name, started_driver *started, failure *w
 
 void driver_adopt(const started_driver *started) {
     driver = started->calls;
+    driver_version = started->version;
     clock_set_hooks(started->clock);
 }
 

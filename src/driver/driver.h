@@ -18,11 +18,12 @@ typedef struct driver_calls {
 #undef DRIVER_DECLARE_CALL
 
 extern driver_calls driver;
+extern int driver_version; /* 12050 for 12.5 */
 
 typedef struct started_driver {
     driver_calls calls;
     clock_hooks clock;
-    int device_count;
+    int version, device_count;
 } started_driver;
 
 /* Loads and starts the driver that the `driver` setting names. That takes the loader's lock, so the
@@ -57,6 +58,11 @@ static inline sluice_status driver_status(CUresult result, const char *call, fai
         return SLUICE_OK;
     driver_describe_error(result, call, why);
     return result == CUDA_ERROR_OUT_OF_MEMORY ? SLUICE_OUT_OF_MEMORY : SLUICE_DRIVER_ERROR;
+}
+
+static inline bool driver_says_context_is_gone(CUresult result) {
+    return result == CUDA_ERROR_CONTEXT_IS_DESTROYED || result == CUDA_ERROR_INVALID_CONTEXT ||
+           result == CUDA_ERROR_INVALID_HANDLE;
 }
 
 #define CUDA_STATUS(why, name, ...) driver_status(CUDA(name, __VA_ARGS__), #name, why)

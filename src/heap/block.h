@@ -51,7 +51,7 @@ typedef struct block {
             block_id next_in_index; /* taken */
             union {
                 block_id next_in_cache; /* cached */
-                uint32_t allocated_on;  /* live: a timeline */
+                uint32_t allocated_on;  /* live: a timeline's label */
             };
         };
     };

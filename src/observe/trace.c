@@ -4,11 +4,11 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/log.h"
+#include "base/thread.h"
 #include "observe/trace_queue.h"
 #include "observe/trace_writer.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -79,13 +79,8 @@ static void *run_writer(void *unused) {
 static sluice_status start_thread(failure *why) {
     if (!tracing.writer)
         return FAIL_HOST_MEMORY(why);
-    sigset_t all;
-    sigset_t callers;
     pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &callers);
-    int error = pthread_create(&thread, NULL, run_writer, NULL);
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    int error = thread_start(&thread, run_writer, NULL);
     if (error)
         return FAIL(why, SLUICE_OUT_OF_HOST_MEMORY, "cannot start the trace's thread: %s",
                     strerror(error));

@@ -1,6 +1,6 @@
 #include "order/streams.h"
 
-#include "base/array.h"
+#include "order/context_fence.h"
 
 /* Nothing tells when an unattached stream dies, so beyond this many the least recently used gives
  * up its timeline, if its work has finished. Under `deterministic` that must not be asked: more
@@ -207,6 +207,17 @@ sluice_status streams_add_lane(streams *self, timeline **lane, failure *why) {
     return SLUICE_OK;
 }
 
+sluice_status streams_add_device_wide(streams *self, timeline **line, failure *why) {
+    if (*line)
+        return SLUICE_OK;
+    TRY(add_timeline(self, line, why));
+    (*line)->is_device_wide = true;
+    (*line)->context = self->card->context;
+    (*line)->label += MAX_TIMELINES;
+    (*line)->users = 1; /* so that it never passes to a stream, or becomes a lane */
+    return SLUICE_OK;
+}
+
 sluice_status streams_before_capture(streams *self, CUstream stream, timeline **found,
                                      failure *why) {
     *found = NULL;
@@ -221,8 +232,7 @@ sluice_status streams_before_capture(streams *self, CUstream stream, timeline **
     }
     if (*found)
         return SLUICE_OK;
-    if (!self->unknown)
-        TRY(streams_add_lane(self, &self->unknown, why));
+    TRY(streams_add_device_wide(self, &self->unknown, why));
     *found = self->unknown;
     return SLUICE_OK;
 }
@@ -239,6 +249,7 @@ static attached_hint *find_hint(streams *self, CUstream stream, CUstream holding
 void streams_attach(streams *self, timeline *identified) {
     if (identified->attachments++ > 0)
         return;
+    identified->uses_cache = true;
     attached_hint *hint = find_hint(self, identified->stream, NULL);
     if (!hint) {
         self->unhinted++;
@@ -250,6 +261,7 @@ void streams_attach(streams *self, timeline *identified) {
 
 void streams_detach(streams *self, timeline *attached) {
     attached->attachments = 0;
+    attached->uses_cache = false;
     attached_hint *hint = find_hint(self, attached->stream, attached->stream);
     if (hint)
         atomic_store(&hint->stream, NULL);
@@ -257,8 +269,18 @@ void streams_detach(streams *self, timeline *attached) {
         self->unhinted--;
 }
 
+static sluice_status fence_context_if_allowed(const streams *self, timeline *line, failure *why) {
+    if (self->other_contexts.count || !context_fence_begin())
+        return SLUICE_OK;
+    sluice_status status = timeline_fence(line, why);
+    context_fence_end();
+    return status;
+}
+
 /* An attached stream should not be capturing unannounced, but if it is, its capture is spared. */
 static sluice_status fence_from_outside(const streams *self, timeline *line, failure *why) {
+    if (line->is_device_wide)
+        return fence_context_if_allowed(self, line, why);
     if (!timeline_is_reachable(line) || self->captures_announced)
         return SLUICE_OK;
     capture_state state = NOT_CAPTURING;
@@ -297,11 +319,28 @@ sluice_status streams_order_behind(streams *self, const timeline *waiter, stamp 
     return timeline_wait_for(waiter, other, point, why);
 }
 
+static sluice_status is_idle(timeline *line, bool *idle, failure *why) {
+    TRY(timeline_poll(line, why));
+    *idle = line->fence_count == 0;
+    if (!*idle || !timeline_is_reachable(line) || line->foreign_context)
+        return SLUICE_OK;
+    capture_state state = NOT_CAPTURING;
+    TRY(timeline_capture_state(line, &state, why));
+    *idle = state == NOT_CAPTURING && CUDA(cuStreamQuery, line->stream) == CUDA_SUCCESS;
+    return SLUICE_OK;
+}
+
+sluice_status streams_are_idle(streams *self, bool *are_idle, failure *why) {
+    *are_idle = !self->captures_announced;
+    for (unsigned number = 1; *are_idle && number <= self->count; number++)
+        TRY(is_idle(self->timelines[number], are_idle, why));
+    return SLUICE_OK;
+}
+
 bool streams_have_unfenceable_work(const streams *self) {
     for (unsigned number = 1; number <= self->count; number++) {
         const timeline *line = self->timelines[number];
-        if (line->wanted > line->fenced && !timeline_is_reachable(line) &&
-            (line->stream || line == self->unknown))
+        if (line->wanted > line->fenced && timeline_needs_device(line))
             return true;
     }
     return false;

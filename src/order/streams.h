@@ -3,6 +3,7 @@
 #ifndef SLUICE_ORDER_STREAMS_H
 #define SLUICE_ORDER_STREAMS_H
 
+#include "base/array.h"
 #include "base/check.h"
 #include "driver/card.h"
 #include "order/timeline.h"
@@ -14,6 +15,12 @@ typedef struct attached_hint {
     atomic_uint timeline;
 } attached_hint;
 
+/* A context that is neither the device's primary one nor a green one, which is part of that. */
+typedef struct other_context {
+    CUcontext context;
+    unsigned long long id; /* 0 on a driver that has none */
+} other_context;
+
 typedef struct streams {
     const card *card;
     bool deterministic;
@@ -22,7 +29,12 @@ typedef struct streams {
     /* While not 0, any attached stream may be capturing, so none is touched from outside. */
     unsigned captures_announced;
     uint64_t uses;
-    timeline *unknown; /* see streams_before_capture */
+    /* Device-wide, and made when first needed. The first is of work that no stream can be named
+     * for. Device-ordered requests are made on the second, where nothing is ever freed. */
+    timeline *unknown, *anywhere;
+    /* Where blocks that are not stream-ordered have been allocated. No context fence covers these.
+     */
+    ARRAY(other_context) other_contexts;
     _Alignas(CACHE_LINE) attached_hint hints[(1 << HINT_BITS) + HINT_PROBES];
     timeline *timelines[MAX_TIMELINES];
 } streams;
@@ -63,6 +75,14 @@ static inline timeline *streams_attached(streams *self, CUstream stream) {
     return found;
 }
 
+/* The same for a caller whose context is known, or NULL. Each context has a legacy stream of its
+ * own, and only one of them can be the attached one. */
+static inline timeline *streams_attached_in(streams *self, CUstream stream, CUcontext current) {
+    timeline *found = streams_attached(self, stream);
+    return found && stream == CU_STREAM_LEGACY && current && current != found->context ? NULL
+                                                                                       : found;
+}
+
 /* The timeline that was guessed, if the guess holds and no capture is announced; else NULL. */
 static inline timeline *streams_confirm_attached(streams *self, unsigned guess, CUstream stream) {
     timeline *line = self->timelines[guess];
@@ -94,6 +114,9 @@ sluice_status streams_before_capture(streams *self, CUstream stream, timeline **
 /* A lane is in use while its `users` is not 0. It starts with 1. */
 sluice_status streams_add_lane(streams *self, timeline **lane, failure *why);
 
+/* Sets *line to a new device-wide timeline, unless it is one already. It needs no driver scope. */
+sluice_status streams_add_device_wide(streams *self, timeline **line, failure *why);
+
 void streams_attach(streams *self, timeline *identified);
 
 /* Ends the last attachment. The caller has just fenced the stream. */
@@ -118,7 +141,8 @@ static inline bool streams_can_wait_for(const streams *self, stamp point) {
 sluice_status streams_refuse_state(CUstream stream, capture_state state, failure *why);
 sluice_status streams_refuse_capture(const timeline *line, failure *why);
 
-/* Fences the attached streams that freed memory waits for, and polls every timeline. */
+/* Fences what freed memory waits for, where that can be done from outside, and polls every
+ * timeline. */
 sluice_status streams_fence_and_poll(streams *self, failure *why);
 
 /* Closes the open epoch of every attached stream, unless a capture is announced. */
@@ -128,7 +152,10 @@ sluice_status streams_fence_attached(streams *self, failure *why);
 sluice_status streams_order_behind(streams *self, const timeline *waiter, stamp point,
                                    failure *why);
 
-/* Whether freed memory waits for work that an unattached stream queued before a capture. */
+/* Whether the streams that Sluice knows have finished their work, and none is being captured. */
+sluice_status streams_are_idle(streams *self, bool *are_idle, failure *why);
+
+/* Whether freed memory waits for work that no fence covers, and a wait for the device would. */
 bool streams_have_unfenceable_work(const streams *self);
 
 #endif

@@ -3,7 +3,8 @@
 #include "base/check.h"
 
 void timeline_init(timeline *self, unsigned number) {
-    *self = (timeline){.number = number, .wanted = number, .fenced = number, .finished = number};
+    *self = (timeline){
+        .number = number, .wanted = number, .fenced = number, .finished = number, .label = number};
     atomic_init(&self->open, number + ONE_EPOCH);
 }
 
@@ -60,21 +61,16 @@ void timeline_forget_events(timeline *self) {
         old->event = NULL;
 }
 
-static bool means_context_is_gone(CUresult result) {
-    return result == CUDA_ERROR_CONTEXT_IS_DESTROYED || result == CUDA_ERROR_INVALID_CONTEXT ||
-           result == CUDA_ERROR_INVALID_HANDLE;
-}
-
 /* Another context can be reset or destroyed unannounced, and takes its events with it. */
 static sluice_status check_foreign_context(timeline *self, failure *why) {
     if (!self->foreign_context)
         return SLUICE_OK;
     unsigned long long id = self->context_id;
     CUresult result = CUDA(cuCtxGetId, self->context, &id);
-    if (id != self->context_id || means_context_is_gone(result))
+    if (id != self->context_id || driver_says_context_is_gone(result))
         timeline_forget_context(self);
     self->context_id = id;
-    if (result == CUDA_ERROR_NOT_FOUND || means_context_is_gone(result))
+    if (result == CUDA_ERROR_NOT_FOUND || driver_says_context_is_gone(result))
         return SLUICE_OK;
     return driver_status(result, "cuCtxGetId", why);
 }
@@ -91,7 +87,8 @@ static sluice_status record(timeline *self, fence *into, failure *why) {
         TRY(CUDA_STATUS(why, cuEventCreate, &into->event, CU_EVENT_DISABLE_TIMING));
     /* The epoch ends first, so a free that still saw it had queued its work before the event. */
     stamp closing = timeline_end_epoch(self);
-    TRY(CUDA_STATUS(why, cuEventRecord, into->event, self->stream));
+    TRY(self->is_device_wide ? CUDA_STATUS(why, cuCtxRecordEvent, self->context, into->event)
+                             : CUDA_STATUS(why, cuEventRecord, into->event, self->stream));
     into->closes = self->fenced = closing;
     self->was_capturing = false;
     return SLUICE_OK;
@@ -125,7 +122,8 @@ static sluice_status try_to_pass(timeline *self, unsigned rank, bool *passed, fa
     const fence *asked = &self->fences[ring_index(self, rank)];
     CUresult result = CUDA(cuEventQuery, asked->event);
     *passed = result == CUDA_SUCCESS;
-    if (self->foreign_context && means_context_is_gone(result)) { /* on a driver with no ids */
+    if (self->foreign_context &&
+        driver_says_context_is_gone(result)) { /* on a driver with no ids */
         timeline_forget_context(self);
         return SLUICE_OK;
     }

@@ -20,11 +20,22 @@ typedef struct fence {
     stamp closes;
 } fence;
 
+/* The one that a stream-owned timeline serves. As in the allocators that it stands in for, streams
+ * are told apart by their handles. */
+typedef struct tenant {
+    CUstream stream;
+    uint64_t thread; /* see thread_of_stream */
+    sluice_contract contract;
+} tenant;
+
 /* finished <= fenced < open. An unattached stream has wanted > fenced only if it was capturing when
  * it was named, so that it could not be fenced.
  *
  * A lane is a timeline with no stream and no fences. It stands for one branch of a pool's graphs,
- * and finishes when they have all died. */
+ * and finishes when they have all died.
+ *
+ * A device-wide timeline has no stream either. Its epochs stand for the work of all the device's
+ * streams, so only a context fence or a wait for the device closes one. */
 typedef struct timeline {
     _Atomic stamp open; /* the stamp of work queued now; caches read it without the lock */
     stamp wanted;       /* the latest that some freed memory waits for */
@@ -32,10 +43,20 @@ typedef struct timeline {
     stamp finished;     /* the latest that the host has seen finish */
     bool was_capturing; /* when a fence from outside was last tried, so there was none */
     unsigned number;
+    /* What its live blocks remember it by: its number and, if it is device-wide, a multiple of
+     * MAX_TIMELINES that changes with its tenant. */
+    uint32_t label;
     unsigned attachments;
+    bool uses_cache; /* its stream, or its tenant's, is attached */
     uint64_t last_used;
 
-    CUstream stream; /* NULL for a lane */
+    bool is_device_wide;
+    bool is_keeper;        /* a lane that keeps older blocks for a pool's graphs */
+    bool has_graph_blocks; /* some may be its tenant's for as long as a graph lives */
+    uint64_t capture_id;   /* of the last capture that its tenant was seen in */
+    tenant tenant;
+
+    CUstream stream; /* NULL for a lane, and if it is device-wide */
     CUcontext context;
     unsigned long long context_id; /* if foreign, and the driver has ids */
     bool foreign_context;          /* not the device's primary one */
@@ -50,6 +71,15 @@ void timeline_init(timeline *self, unsigned number);
 
 static inline stamp timeline_open(const timeline *self) {
     return atomic_load(&self->open);
+}
+
+static inline bool timeline_is_lane(const timeline *self) {
+    return !self->stream && !self->is_device_wide;
+}
+
+/* The handle by which calls name it, or NULL. */
+static inline CUstream timeline_handle(const timeline *self) {
+    return self->stream ? self->stream : self->tenant.stream;
 }
 
 static inline void timeline_want(timeline *self, stamp point) {
@@ -82,10 +112,16 @@ static inline bool timeline_is_reachable(const timeline *self) {
     return self->attachments || (self->stream == CU_STREAM_LEGACY && !self->foreign_context);
 }
 
+/* Whether nothing but a wait for the device, or a context fence, can close its open epoch. */
+static inline bool timeline_needs_device(const timeline *self) {
+    return !timeline_is_lane(self) && !timeline_is_reachable(self) && !self->foreign_context;
+}
+
 /* A lane has no fences, and lends one event to its capture. */
 sluice_status timeline_lane_event(timeline *lane, CUevent *event, failure *why);
 
-/* Closes the open epoch. The stream must be alive and not capturing. */
+/* Closes the open epoch. The stream must be alive and not capturing. For a device-wide timeline,
+ * context_fence_begin must have succeeded. */
 sluice_status timeline_fence(timeline *self, failure *why);
 
 /* The same with no driver scope, which making or querying an event would need. False if it takes

@@ -11,8 +11,9 @@ typedef struct host_chunk {
     struct host_chunk *next;
     char *memory;
     uint64_t size;
-    const void *user;      /* who has contents in it, or NULL */
-    unsigned last_account; /* on whose behalf it was last used */
+    const void *user;       /* who has contents in it, or NULL */
+    uint64_t surplus_since; /* when it was first seen with no block left to save, or 0 */
+    unsigned last_account;  /* on whose behalf it was last used */
 } host_chunk;
 
 /* These two may wait for the GPU, so no lock may be held. They need a driver scope. */

@@ -4,8 +4,7 @@
 
 #include <stdlib.h>
 
-cache *cache_create(const timeline *line, block_store *store, usage *counts,
-                    account *const *accounts) {
+cache *cache_create(timeline *line, block_store *store, usage *counts, account *const *accounts) {
     cache *self = calloc_lines(sizeof *self);
     if (!self)
         return NULL;
@@ -106,7 +105,7 @@ uint64_t cache_alloc(cache *self, CUstream stream, uint64_t requested, account *
         *stack = item->next_in_cache;
         self->bytes -= item->size;
         item->cached = false;
-        item->allocated_on = item->lender;
+        item->allocated_on = self->timeline->label;
         block_set_request(item, requested, number);
         address = item->start;
         remember(self, item);
@@ -152,7 +151,7 @@ static bool has_shelf(cache *self, unsigned number) {
 }
 
 static void become_lender(cache *self, block *item) {
-    self->stream = self->timeline->stream;
+    self->stream = timeline_handle(self->timeline);
     item->lender = (uint16_t)self->timeline->number;
     if (item->start < self->lowest_lent)
         self->lowest_lent = item->start;

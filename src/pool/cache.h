@@ -5,7 +5,7 @@
 
 #include "base/lock.h"
 #include "heap/index.h"
-#include "order/timeline.h"
+#include "order/owned.h"
 #include "pool/account.h"
 #include "pool/usage.h"
 
@@ -38,7 +38,11 @@ typedef struct cache {
     CUstream stream; /* NULL while it is closed; written under both locks */
     /* All that it has ever lent lies in this range, which is read without the lock. */
     _Atomic uint64_t lowest_lent, highest_lent;
-    const timeline *timeline;
+    /* While its stream is attached: each client's cache on that stream, or NULL. These are written
+     * under the pool's lock, and read with none. */
+    _Atomic(struct cache *) owned[OWNING_CLIENTS];
+    atomic_bool has_owned;
+    timeline *timeline;
     block_store *store;
     usage *usage;
     account *const *accounts;
@@ -49,8 +53,7 @@ typedef struct cache {
     lent_block lent[1 << LENT_BITS];
 } cache;
 
-cache *cache_create(const timeline *line, block_store *store, usage *counts,
-                    account *const *accounts);
+cache *cache_create(timeline *line, block_store *store, usage *counts, account *const *accounts);
 
 /* The fast paths, for callers that hold no lock. The first gives an address, or 0; `tag` is NULL,
  * or the account that stood for the caller's tag at `generation`. */

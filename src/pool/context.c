@@ -1,11 +1,9 @@
 #include "pool/context.h"
 
+#include "pool/attach.h"
 #include "pool/live.h"
 #include "pool/region.h"
 #include "pool/settle.h"
-#include "pool/survey.h"
-
-#include <stdlib.h>
 
 static void forget_streams(pool *self) {
     for (unsigned number = 1; number <= self->streams.count; number++) {
@@ -13,12 +11,12 @@ static void forget_streams(pool *self) {
         drain_cache(self, number, true);
         if (line->foreign_context)
             continue;
-        if (!line->stream && line != self->streams.unknown && line->users)
+        if (timeline_is_lane(line) && line->users)
             timeline_forget_events(line); /* a lane still ends with its graphs */
         else
             timeline_forget_context(line);
         if (line->attachments && line->stream != CU_STREAM_LEGACY)
-            streams_detach(&self->streams, line);
+            end_attachment(self, line);
     }
 }
 
@@ -61,8 +59,8 @@ static sluice_status recover_from_reset(pool *self, failure *why) {
     forget_segments(self, false);
     self->reservation_is_owed |= self->one_arena;
     forget_host_chunks(self);
-    for (; self->announcements.count; self->streams.captures_announced--)
-        self->announcements.items[--self->announcements.count].timeline->users--;
+    while (self->announcements.count)
+        withdraw_announcement(self, self->announcements.items);
     return card_revive(&self->pages.card, why);
 }
 
@@ -86,89 +84,6 @@ sluice_status pool_leave_and_unlock(pool *self, const driver_scope *scope, sluic
     driver_leave(scope);
     lock_release(&self->lock);
     return status;
-}
-
-static sluice_status synchronize(failure *why) {
-    return driver_status(CUDA(cuCtxSynchronize, ), "cuCtxSynchronize", why);
-}
-
-/* The driver cannot tell which work uses pinned memory, so it waits for all before it frees any. */
-static sluice_status free_some_pinned_memory(failure *why) {
-    void *memory = NULL;
-    TRY(CUDA_STATUS(why, cuMemHostAlloc, &memory, 1, 0));
-    sluice_status status = CUDA_STATUS(why, cuMemFreeHost, memory);
-    if (status != SLUICE_OK)
-        CUDA_CLEAN_UP(cuMemFreeHost, memory);
-    return status;
-}
-
-static sluice_status wait_by(pool *self, sluice_status (*wait)(failure *), failure *why) {
-    unsigned count = self->streams.count;
-    stamp *ended = calloc(count + 1, sizeof *ended);
-    if (!ended)
-        return FAIL_HOST_MEMORY(why);
-    for (unsigned number = 1; number <= count; number++) {
-        timeline *line = self->streams.timelines[number];
-        if (!line->foreign_context && (line->stream || line == self->streams.unknown)) {
-            ended[number] = timeline_end_epoch(line);
-            line->users++;
-        }
-    }
-    lock_release(&self->lock);
-    lock_check_none_held();
-    sluice_status status = wait(why);
-    lock_acquire(&self->lock);
-    for (unsigned number = 1; number <= count; number++) {
-        timeline *line = self->streams.timelines[number];
-        line->users -= ended[number] != 0;
-        if (ended[number] && status == SLUICE_OK)
-            timeline_declare_finished(line, ended[number]);
-    }
-    free(ended);
-    return status;
-}
-
-sluice_status wait_for_context(pool *self, failure *why) {
-    self->context_waiters++;
-    sluice_status status = wait_by(self, synchronize, why);
-    self->context_waiters--;
-    return status;
-}
-
-sluice_status wait_for_unfenceable_work(pool *self, failure *why) {
-    return wait_by(self, free_some_pinned_memory, why);
-}
-
-static bool is_live_graphs_stamp(const pool *self, stamp point) {
-    const timeline *line = streams_timeline_of(&self->streams, point);
-    return !streams_is_finished(&self->streams, point) && !line->stream &&
-           line != self->streams.unknown;
-}
-
-static bool is_stranded(const pool *self, const block *item) {
-    if (item->state == BLOCK_TAKEN || block_readiness(self, item, 0) != READY_NEVER)
-        return false;
-    if (item->state == BLOCK_FREE)
-        return !is_live_graphs_stamp(self, item->stamp);
-    for (uint32_t i = 0; i < item->stamps->count; i++) {
-        if (is_live_graphs_stamp(self, item->stamps->stamps[i]))
-            return false;
-    }
-    return true;
-}
-
-bool has_stranded_memory(const pool *self) {
-    if (!streams_have_unfenceable_work(&self->streams))
-        return false;
-    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
-        if (owner_of(each)->graphs.eager_work && !owner_of(each)->graphs.alive)
-            return true;
-        for (const block *item = each->lowest; item; item = block_above(&self->store, item)) {
-            if (is_stranded(self, item))
-                return true;
-        }
-    }
-    return false;
 }
 
 sluice_status pool_card_free(pool *self, uint64_t *free_bytes, failure *why) {

@@ -13,14 +13,4 @@ sluice_status pool_enter_driver(pool *self, driver_scope *scope, failure *why);
 sluice_status pool_lock_and_enter(pool *self, driver_scope *scope, failure *why);
 sluice_status pool_leave_and_unlock(pool *self, const driver_scope *scope, sluice_status status);
 
-/* Waits for all work that is queued in the context, without the lock. It would ruin a capture. */
-sluice_status wait_for_context(pool *self, failure *why);
-
-/* The same wait, by a way that leaves captures intact, for what a stream queued before an
- * unannounced capture: no fence covers that unless the stream is named again. */
-sluice_status wait_for_unfenceable_work(pool *self, failure *why);
-
-/* Whether that wait is all that some memory still needs: its graphs have died. */
-bool has_stranded_memory(const pool *self);
-
 #endif

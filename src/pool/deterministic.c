@@ -15,6 +15,23 @@ static stamp latest_in(const pool *self, const bins *theirs) {
     return latest;
 }
 
+/* Whether a device-wide timeline has been fenced depends on timing, so that is not asked. */
+static bool may_take_over(const pool *self, const request *wanted, stamp point) {
+    const timeline *line = streams_timeline_of(&self->streams, point);
+    if (!point || line == wanted->timeline)
+        return true;
+    return line->is_device_wide ? !stays_with_timeline(wanted->arena, line)
+                                : streams_can_wait_for(&self->streams, point);
+}
+
+static bool may_take_over_all(const pool *self, const request *wanted, const stamp_set *work) {
+    for (uint32_t i = 0; i < work->count; i++) {
+        if (!may_take_over(self, wanted, work->stamps[i]))
+            return false;
+    }
+    return true;
+}
+
 /* Of the other timelines with free blocks here, the latest stamp of the least recently used. */
 static stamp oldest_other(const pool *self, const request *wanted) {
     const heap *home = &wanted->arena->heap;
@@ -25,7 +42,7 @@ static stamp oldest_other(const pool *self, const request *wanted) {
             (oldest && line->last_used > streams_timeline_of(&self->streams, oldest)->last_used))
             continue;
         stamp latest = latest_in(self, home->bins_of[number]);
-        if (latest && streams_can_wait_for(&self->streams, latest))
+        if (latest && may_take_over(self, wanted, latest))
             oldest = latest;
     }
     return oldest;
@@ -48,7 +65,7 @@ static sluice_status take_over_bins(pool *self, const request *wanted, stamp lat
 /* The oldest waiting block that does not wait for a graph, or NULL. */
 static block *oldest_waiting(const pool *self, const request *wanted) {
     block *item = block_or_null(&self->store, wanted->arena->heap.oldest_waiting);
-    while (item && block_readiness(self, item, wanted->timeline->number) == READY_NEVER)
+    while (item && !may_take_over_all(self, wanted, item->stamps))
         item = block_or_null(&self->store, item->newer);
     return item;
 }
@@ -70,18 +87,22 @@ static void move_frontier(const pool *self, spot place) {
         table->start + min_u64(round_up(extent, slot_size(table)), table->size);
 }
 
-sluice_status spot_deterministic(pool *self, request *wanted, spot *found, failure *why) {
+sluice_status spot_deterministic(pool *self, request *wanted, spot *found, bool *must_wait,
+                                 failure *why) {
+    *found = (spot){0};
     if (!is_below_frontier(spot_from_bins(self, wanted)))
         share_never_used(&wanted->arena->heap, wanted->timeline->number);
     while (!is_below_frontier(spot_from_bins(self, wanted))) {
         stamp other = oldest_other(self, wanted);
         block *waiting = other ? NULL : oldest_waiting(self, wanted);
-        if (other)
-            TRY(take_over_bins(self, wanted, other, why));
-        else if (waiting)
-            TRY(take_over_waiting(self, wanted, waiting, why));
-        else
+        if (!other && !waiting)
             break;
+        *must_wait = (other ? stamp_readiness(self, wanted->arena, other, wanted)
+                            : block_readiness(self, waiting, wanted)) == READY_AFTER_HOST_WAIT;
+        if (*must_wait)
+            return SLUICE_OK;
+        TRY(other ? take_over_bins(self, wanted, other, why)
+                  : take_over_waiting(self, wanted, waiting, why));
     }
     TRY(spot_usual(self, wanted, found, why));
     if (found->region && !is_below_frontier(*found))

@@ -44,7 +44,7 @@ void hand_out(pool *self, const request *wanted, block *taken) {
     account *tag = account_if_tag(self, wanted->account);
     unsigned number = wanted->timeline->number;
     block_set_request(taken, wanted->requested, tag ? tag->number : 0);
-    taken->allocated_on = number;
+    taken->allocated_on = wanted->timeline->label;
 
     const cache *own = cache_of(self, number);
     tally_add(&self->usage.direct, wanted->requested);

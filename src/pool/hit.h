@@ -50,7 +50,7 @@ static inline bool region_touch(region *home, uint64_t start, uint64_t end) {
 /* The cache through which a block may go on this stream, or NULL. */
 static inline cache *cache_for(const pool *self, const timeline *line, const arena *home,
                                uint64_t size) {
-    bool may_cache = size <= LARGEST_CACHED_BLOCK && home->is_cached && line->attachments &&
+    bool may_cache = size <= LARGEST_CACHED_BLOCK && home->is_cached && line->uses_cache &&
                      !self->streams.captures_announced;
     return may_cache ? cache_of(self, line->number) : NULL;
 }

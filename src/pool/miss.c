@@ -1,9 +1,10 @@
 #include "pool/miss.h"
 
-#include "pool/context.h"
 #include "pool/deterministic.h"
+#include "pool/device_wait.h"
 #include "pool/explain.h"
 #include "pool/hit.h"
+#include "pool/kept.h"
 #include "pool/occupy.h"
 #include "pool/plan.h"
 #include "pool/region.h"
@@ -30,6 +31,12 @@ static sluice_status take(attempt *self, spot place, readiness hardest_page) {
                   self->why);
 }
 
+static sluice_status wait_for_all_work(attempt *self) {
+    self->wanted->has_waited_for_device = true;
+    self->pool->host_waits++;
+    return wait_for_device(self->pool, "an allocation", self->why);
+}
+
 static sluice_status take_best(attempt *self, spot_search rules) {
     if (self->wanted->cannot_wait && rules.hardest == READY_AFTER_WAIT)
         return SLUICE_OK;
@@ -50,6 +57,22 @@ static sluice_status take_unused_end_of_anothers_block(attempt *self) {
 static sluice_status find_usual_spot(attempt *self, spot *place) {
     TRY(settle_for(self->pool, self->wanted, self->why));
     return spot_usual(self->pool, self->wanted, place, self->why);
+}
+
+/* cudaFree waits for the device, so a program that was written for it never holds what it has
+ * freed. Here that wait is put off until a request would take more memory than it needs. */
+static sluice_status wait_rather_than_grow(attempt *self) {
+    pool *whole = self->pool;
+    request *wanted = self->wanted;
+    if (wanted->timeline != whole->streams.anywhere || wanted->has_waited_for_device)
+        return SLUICE_OK;
+    TRY(settle_for(whole, wanted, self->why));
+    self->taken = take_hit(whole, wanted);
+    const timeline *freed_on = whole->streams.unknown;
+    if (self->taken || freed_on->wanted <= freed_on->finished ||
+        whole->pages.budget.held + wanted->size <= target_with(whole, wanted))
+        return SLUICE_OK;
+    return wait_for_all_work(self);
 }
 
 /* A few cached blocks can keep many small pages from being exchanged for a large one. */
@@ -106,8 +129,8 @@ static sluice_status judge(attempt *self, spot place) {
 }
 
 static sluice_status judge_tightest_spot(attempt *self) {
-    spot place =
-        spot_best(self->pool, self->wanted, (spot_search){READY_AFTER_WAIT, .over_vacated = true});
+    spot place = spot_best(self->pool, self->wanted,
+                           (spot_search){READY_AFTER_HOST_WAIT, .over_vacated = true});
     self->has_addresses |= place.region != NULL;
     return place.region ? judge(self, place) : SLUICE_OK;
 }
@@ -120,7 +143,7 @@ static sluice_status judge_new_segment(attempt *self) {
         loan.alignment = BLOCK_ALIGNMENT;
         loan.size = region_least_segment(whole, self->wanted);
         self->fits_once_finished =
-            spot_best(whole, &loan, (spot_search){READY_AFTER_WAIT, .fewest_missing = false})
+            spot_best(whole, &loan, (spot_search){READY_AFTER_HOST_WAIT, .fewest_missing = false})
                 .region != NULL;
     }
     self->fits_once_finished |= is_loan_coming_back(whole);
@@ -194,7 +217,7 @@ static sluice_status take_or_judge(attempt *self, spot place) {
 static sluice_status take_deterministic_spot(attempt *self) {
     spot place;
     TRY(settle_pages(self->pool, self->why));
-    TRY(spot_deterministic(self->pool, self->wanted, &place, self->why));
+    TRY(spot_deterministic(self->pool, self->wanted, &place, &self->fits_once_finished, self->why));
     TRY(timeline_poll(self->wanted->timeline, self->why)); /* what it took over may be finished */
     return take_or_judge(self, place);
 }
@@ -202,13 +225,15 @@ static sluice_status take_deterministic_spot(attempt *self) {
 static sluice_status take_deterministic_tightest_spot(attempt *self) {
     if (self->fits_once_finished)
         return SLUICE_OK;
-    return take_or_judge(self, spot_best(self->pool, self->wanted,
-                                         (spot_search){READY_AFTER_WAIT, .fewest_missing = false}));
+    spot place = spot_best(self->pool, self->wanted,
+                           (spot_search){READY_AFTER_HOST_WAIT, .fewest_missing = false});
+    return take_or_judge(self, place);
 }
 
 /* clang-format off */
 static step *const paged_steps[] = {
     take_unused_end_of_anothers_block,
+    wait_rather_than_grow,
     take_usual_spot,
     take_usual_spot_with_caches_drained,
     take_tightest_spot,
@@ -220,6 +245,7 @@ static step *const paged_steps[] = {
     NULL};
 
 static step *const segment_steps[] = {
+    wait_rather_than_grow,
     take_usual_spot,
     take_usual_spot_with_caches_drained,
     take_tightest_spot,
@@ -283,9 +309,21 @@ static void nap(pool *self, host_wait *wait) {
     host_wait_nap(self, wait, "an allocation");
 }
 
+static bool needs_wait_for_all_work(const attempt *self) {
+    if (self->fits_once_finished)
+        return is_wait_for_device_due(self->pool);
+    return !self->wanted->has_waited_for_device && has_stranded_graph_pool(self->pool);
+}
+
+/* A request that is hopeless, as those of a search for the largest batch are, must not cost a graph
+ * its blocks. */
+static bool may_fit_without_kept_blocks(const attempt *self) {
+    const request *wanted = self->wanted;
+    return usage_known(&self->pool->usage) + wanted->requested <= wanted->capacity;
+}
+
 /* Tries the steps again and again, as long as only unfinished work stands in the way.  */
 static sluice_status run_steps_until_settled(attempt *self, host_wait *wait) {
-    bool waited_for_all = false;
     for (int quiet_attempts = 0;;) {
         *self = (attempt){self->pool, self->wanted, self->why,
                           .has_addresses = self->wanted->arena->kind != ARENA_PAGED};
@@ -298,12 +336,13 @@ static sluice_status run_steps_until_settled(attempt *self, host_wait *wait) {
             nap(self->pool, wait);
             continue;
         }
-        if (!self->fits_once_finished && !waited_for_all && has_stranded_memory(self->pool)) {
-            waited_for_all = true;
-            self->pool->host_waits++;
-            TRY(wait_for_unfenceable_work(self->pool, self->why));
+        if (needs_wait_for_all_work(self)) {
+            TRY(wait_for_all_work(self));
             continue;
         }
+        if (!self->fits_once_finished && may_fit_without_kept_blocks(self) &&
+            let_go_of_kept_blocks(self->pool))
+            continue;
         quiet_attempts = is_anything_under_way(self->pool) ? 0 : quiet_attempts + 1;
         if (!self->fits_once_finished || quiet_attempts > QUIET_RETRIES)
             return explain_out_of_memory(self->pool, self->wanted, self->has_addresses, self->why);

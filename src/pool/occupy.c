@@ -12,7 +12,7 @@ sluice_status take_over_work(pool *self, const request *wanted, const stamp_set 
         stamp point = work->stamps[i];
         if (stamp_timeline(point) == own->number) {
             *covering = point;
-        } else if (wanted->cannot_wait) {
+        } else if (wanted->cannot_wait || request_needs_finished_memory(wanted)) {
             CHECK(streams_is_finished(&self->streams, point));
         } else if (point) {
             TRY(streams_order_behind(&self->streams, own, point, why));

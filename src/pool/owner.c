@@ -132,6 +132,14 @@ static void finish_lanes(pool *self, graph_use *graphs) {
     }
 }
 
+static void finish_keeper(graph_use *graphs) {
+    timeline *keeper = graphs->keeper;
+    timeline_declare_finished(keeper, timeline_end_epoch(keeper));
+    keeper->is_keeper = false;
+    keeper->users = 0;
+    graphs->keeper = NULL;
+}
+
 static void forget_finished_eager_work(const pool *self, graph_use *graphs) {
     for (uint32_t i = 0; graphs->eager_work && i < graphs->eager_work->count; i++) {
         if (!streams_is_finished(&self->streams, graphs->eager_work->stamps[i]))
@@ -149,6 +157,8 @@ void collect_dead_graphs(pool *self) {
         forget_finished_eager_work(self, graphs);
         if (!graphs->alive)
             graphs->may_be_capturing = graphs->has_captured = false;
+        if (!graphs->alive && !graphs->is_announced && graphs->keeper)
+            finish_keeper(graphs);
         if (!graphs->alive && !graphs->eager_work)
             finish_lanes(self, graphs);
     }
@@ -171,7 +181,7 @@ static void forget_tag(pool *self, account *empty) {
     empty->name[0] = '\0';
 }
 
-static bool has_needed_block(const pool *self, const owner *home) {
+bool owner_has_needed_block(const pool *self, const owner *home) {
     for (const block *item = NULL; (item = owner_next_block(home, item));) {
         if (block_is_needed(self, item))
             return true;
@@ -185,7 +195,7 @@ void collect_ended_owners(pool *self) {
     for (owner *each = self->owners, *next; each; each = next) {
         next = each->next;
         if (each->paused && each->ended && is_done_with(each->account) &&
-            !has_needed_block(self, each))
+            !owner_has_needed_block(self, each))
             owner_end_pause(self, each); /* there is nothing left to resume */
         if (each->ended && !has_regions(each) && !each->users && !owner_is_frozen(each))
             owner_destroy(self, each);

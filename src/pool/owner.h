@@ -14,6 +14,9 @@ bool owner_adapt_to_capacity(const pool *self, owner *home, uint64_t capacity);
  * last. */
 const block *owner_next_block(const owner *home, const block *previous);
 
+/* Whether any is live, or of use to a graph. */
+bool owner_has_needed_block(const pool *self, const owner *home);
+
 /* It must have no region. */
 void owner_destroy(pool *self, owner *empty);
 
@@ -29,7 +32,7 @@ void collect_dead_graphs(pool *self);
 /* Removes the ended owners with no region left, and forgets the ended tags that have nothing. */
 void collect_ended_owners(pool *self);
 
-/* Whether a capture may be under way that a wait for the whole context would ruin. */
+/* Whether Sluice has reason to think that a capture is under way. */
 sluice_status may_be_capturing(const pool *self, bool *maybe, failure *why);
 
 #endif

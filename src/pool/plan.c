@@ -145,10 +145,21 @@ static sluice_status plan_to_depth(planner *self, readiness hardest, survey_dept
     return SLUICE_OK;
 }
 
+/* Under `deterministic`, a spot is chosen before it is known whether it can be taken now. */
+static bool needs_host_wait(const pool *self, const request *wanted, const spot *place) {
+    for (const block *item = place->near; item && item->start < place->end;
+         item = block_above(&self->store, item)) {
+        if (block_end(item) > place->start &&
+            block_readiness(self, item, wanted) == READY_AFTER_HOST_WAIT)
+            return true;
+    }
+    return false;
+}
+
 sluice_status plan_pages(pool *self, request *wanted, const spot *place, readiness hardest,
                          plan *made, failure *why) {
-    made->feasible = true;
-    if (self->over_limit)
+    made->feasible = !needs_host_wait(self, wanted, place);
+    if (made->feasible && self->over_limit)
         TRY(fits_once_finished(self, wanted, place, &made->feasible, why));
     if (!made->feasible)
         return SLUICE_OK;

@@ -120,6 +120,10 @@ bool pool_is_busy(const pool *self) {
     return lock_is_taken(&self->lock);
 }
 
+bool pool_is_watching(const pool *self) {
+    return atomic_load(&self->watcher.is_running);
+}
+
 static sluice_status reconfigure(pool *self, const settings *values, failure *why) {
     budget *means = &self->pages.budget;
     budget before = *means;

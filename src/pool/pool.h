@@ -56,4 +56,7 @@ bool pool_explain_address(pool *self, uint64_t address, failure *why);
 /* Whether some thread holds the lock at this moment. */
 bool pool_is_busy(const pool *self);
 
+/* Whether a thread of the pool's own is waiting for the device. */
+bool pool_is_watching(const pool *self);
+
 #endif

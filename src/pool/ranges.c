@@ -62,7 +62,8 @@ static void add_block(walker *self, const block *live) {
     added.state = owner_of(self->region)->paused ? SLUICE_RANGE_PAUSED : SLUICE_RANGE_LIVE;
     added.is_stuck |= owner_is_frozen(owner_of(self->region));
     if (live->allocated_on)
-        added.stream = streams_timeline_of(&self->pool->streams, live->allocated_on)->stream;
+        added.stream =
+            timeline_handle(streams_timeline_of(&self->pool->streams, live->allocated_on));
     add(self, added);
 }
 
@@ -80,7 +81,7 @@ static busy_part busy_part_of(const walker *self, const block *item) {
         return (busy_part){whole.start, whole.end, true};
     if (item->state == BLOCK_TAKEN)
         return streams_is_finished(&self->pool->streams, item->stamp) ? none : whole;
-    readiness ready = block_readiness(self->pool, item, 0);
+    readiness ready = block_readiness(self->pool, item, NULL);
     if (ready == READY_FINISHED)
         return none;
     if (item->state == BLOCK_FREE)

@@ -38,7 +38,7 @@ void retake_reservation(pool *self) {
 
 block *borrow_block(pool *self, uint64_t size) {
     heap *lender = &self->untagged.home->large.heap;
-    share_finished(self, lender, 0);
+    share_finished(self, &self->untagged.home->large, 0);
     block *found = block_store_reserve(&self->store, 2) ? heap_find(lender, 0, size) : NULL;
     if (!found)
         return NULL;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "pool/device_wait.h"
 #include "pool/owner.h"
 #include "pool/reservation.h"
 
@@ -38,6 +39,7 @@ static bool is_finished(const void *known_streams, stamp point) {
 
 sluice_status settle_pages(pool *self, failure *why) {
     TRY(streams_fence_and_poll(&self->streams, why));
+    watch_device(self);
     collect_dead_graphs(self);
     return_empty_loans(self);
     TRY(pages_unmap_vacated(&self->pages, is_finished, &self->streams, why));
@@ -45,34 +47,41 @@ sluice_status settle_pages(pool *self, failure *why) {
 }
 
 /* A waiting block goes back to the bins once one stream at most is still at work on it. */
-static void return_if_ready(pool *self, heap *home, block *waiting) {
+static void return_if_ready(pool *self, arena *home, block *waiting) {
     const stamp_set *set = waiting->stamps;
     unsigned unfinished = 0;
     /* Vacated addresses have no bytes to be finished, so they rejoin their stream's blocks. */
     stamp last_work = set->vacated ? set->stamps[0] : 0;
     for (uint32_t i = 0; i < set->count; i++) {
-        if (!streams_is_finished(&self->streams, set->stamps[i])) {
-            unfinished++;
-            last_work = set->stamps[i];
-        }
+        stamp point = set->stamps[i];
+        const timeline *line = streams_timeline_of(&self->streams, point);
+        if (!point ||
+            (point <= line->finished && (set->vacated || !stays_with_timeline(home, line))))
+            continue;
+        if (line->is_keeper)
+            return;
+        unfinished++;
+        last_work = point;
     }
-    if (unfinished <= (set->vacated ? 0U : 1U) && heap_prepare(home, stamp_timeline(last_work)))
-        heap_restamp(home, waiting, last_work);
+    if (unfinished <= (set->vacated ? 0U : 1U) &&
+        heap_prepare(&home->heap, stamp_timeline(last_work)))
+        heap_restamp(&home->heap, waiting, last_work);
 }
 
-static void return_waiting_blocks(pool *self, heap *blocks) {
-    for (block_id id = blocks->newest_waiting; id;) {
+static void return_waiting_blocks(pool *self, arena *home) {
+    for (block_id id = home->heap.newest_waiting; id;) {
         block *waiting = block_at(&self->store, id);
         id = waiting->older;
-        return_if_ready(self, blocks, waiting);
+        return_if_ready(self, home, waiting);
     }
 }
 
-void share_finished(pool *self, heap *blocks, unsigned except) {
-    return_waiting_blocks(self, blocks);
-    for (unsigned number = 1; number < blocks->timeline_bound; number++) {
+void share_finished(pool *self, arena *home, unsigned except) {
+    return_waiting_blocks(self, home);
+    for (unsigned number = 1; number < home->heap.timeline_bound; number++) {
+        const timeline *line = self->streams.timelines[number];
         if (number != except)
-            heap_share(blocks, number, self->streams.timelines[number]->finished);
+            heap_share(&home->heap, number, stays_with_timeline(home, line) ? 0 : line->finished);
     }
 }
 
@@ -92,9 +101,9 @@ sluice_status settle_for(pool *self, const request *wanted, failure *why) {
     }
     for (arena *each = self->arenas; each; each = each->next) {
         if (each != wanted->arena)
-            return_waiting_blocks(self, &each->heap);
+            return_waiting_blocks(self, each);
     }
-    share_finished(self, &wanted->arena->heap, wanted->timeline->number);
+    share_finished(self, wanted->arena, wanted->timeline->number);
     wanted->arena->uses_at_last_look = self->streams.uses;
     return SLUICE_OK;
 }

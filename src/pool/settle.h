@@ -14,7 +14,7 @@ sluice_status settle_pages(pool *self, failure *why);
 
 /* Returns the waiting blocks to the bins where it can, and shares what is finished of the blocks of
  * every timeline but `except`. */
-void share_finished(pool *self, heap *blocks, unsigned except);
+void share_finished(pool *self, arena *home, unsigned except);
 void share_never_used(heap *blocks, unsigned except);
 
 /* settle_pages, and then brings within the request's reach what other streams have finished with

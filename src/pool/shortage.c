@@ -37,7 +37,7 @@ static sluice_status count_needed(pool *self, const request *wanted, shortage *f
     found->needed = found->staying + found->place.fresh;
     if (found->place.arena != wanted->arena || wanted->requested > self->pages.card.total)
         return SLUICE_OK;
-    spot best = spot_best(self, wanted, (spot_search){READY_AFTER_WAIT, .over_vacated = true});
+    spot best = spot_best(self, wanted, (spot_search){READY_AFTER_HOST_WAIT, .over_vacated = true});
     if (!best.region)
         return SLUICE_OK;
     uint64_t with_spot = 0;

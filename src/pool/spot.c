@@ -144,8 +144,7 @@ static void search_gap(searcher *self, block *lowest) {
 static void search_region(searcher *self) {
     block *lowest = NULL;
     for (block *item = self->region->lowest; item; item = block_above(&self->pool->store, item)) {
-        bool usable = block_readiness(self->pool, item, self->wanted->timeline->number) <=
-                      self->rules.hardest;
+        bool usable = block_readiness(self->pool, item, self->wanted) <= self->rules.hardest;
         if (usable) {
             lowest = lowest ? lowest : item;
             self->gap_start = lowest->start;

@@ -55,7 +55,9 @@ typedef struct graph_use {
     bool may_be_capturing;    /* unannounced, and not yet seen to have ended */
     bool has_captured;
     uint64_t capture_id;
-    timeline *origin; /* of the stream on which that capture was announced, or NULL */
+    bool is_announced; /* a capture with it has been announced, and has not ended */
+    timeline *keeper;  /* see pool/kept.h; or NULL */
+    timeline *origin;  /* of the stream on which that capture was announced, or NULL */
     ARRAY(lane) lanes;
     stamp_set *eager_work; /* on blocks that were then freed in a capture, or NULL */
 } graph_use;
@@ -101,6 +103,21 @@ typedef struct announcement {
     bool was_matched;   /* with its capture */
 } announcement;
 
+typedef ARRAY(stamp) stamp_list;
+
+/* The thread that waits for the device in the pool's place; see pool/device_wait.h. */
+typedef struct watcher {
+    atomic_bool is_running;             /* also read with no lock, at exit */
+    uint64_t waits_begun, last_success; /* waits are numbered from 1 */
+    uint64_t began_at;
+    /* The wait in hand. While it runs, the thread alone touches these. */
+    stamp_list ended;
+    host_chunk *surplus;
+    bool blocks_launches;
+
+    bool has_failed; /* so it is not started again until some wait has succeeded */
+} watcher;
+
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps cache lines apart */
 struct pool {
     /* RANK_POOL. Guards this struct and all that it reaches, except where a type says otherwise. */
@@ -111,12 +128,13 @@ struct pool {
     bool one_arena;     /* plain has a reservation, which is one segment, so all must share it */
     bool in_transition; /* a pause, a resume or an export is under way */
     bool reservation_is_owed; /* it was given up other than by a trim, and is not yet back */
+    bool trim_is_pending;     /* one that could not wait has left memory that no fence covers */
     pthread_t transition_thread;
     block_index index;
     ARRAY(region *) regions; /* by a block's `region`; some are NULL */
     size_t first_region_gap; /* none is NULL below this */
     unsigned host_waiters;
-    unsigned context_waiters;
+    watcher watcher;
     unsigned segments_leaving; /* out of the heap, but held: they are freed without the lock */
     uint64_t host_waits, failures;
     uint64_t stalling_frees; /* calls of cuMemFree, which waits for the GPU */
@@ -153,6 +171,7 @@ typedef struct request {
     /* It is made in a capture, or on the legacy stream beside one. Its stream cannot be made to
      * wait, and the pages that it is brought must have finished. */
     bool cannot_wait;
+    bool has_waited_for_device;
     uint64_t requested;
     uint64_t size, alignment; /* multiples of BLOCK_ALIGNMENT */
     uint64_t card_overstates; /* bytes that the card reported free, and then did not give */
@@ -163,6 +182,13 @@ typedef struct request {
 /* What a free block must hold for the request to fit in it however it is aligned. */
 static inline uint64_t request_padded_size(const request *wanted) {
     return wanted->size + wanted->alignment - BLOCK_ALIGNMENT;
+}
+
+/* A block that is not stream-ordered may be used first on any stream, which a wait on the GPU by
+ * the requester's stream would not hold back. So the host must have seen all others' work on it
+ * end. */
+static inline bool request_needs_finished_memory(const request *wanted) {
+    return wanted->timeline->is_device_wide;
 }
 
 static inline bool pool_has_vmm(const pool *self) {
@@ -181,6 +207,12 @@ static inline arena *arena_for(owner *home, uint64_t size) {
 /* A frozen owner's pages stay where they are, free or not. */
 static inline bool owner_is_frozen(const owner *self) {
     return self->paused || self->graphs.alive || self->graphs.eager_work;
+}
+
+/* While a pool's graphs live, what a client has freed there stays its stream's, finished or not:
+ * graphs that were captured on different streams may run in any order. */
+static inline bool stays_with_timeline(const arena *home, const timeline *line) {
+    return line->is_device_wide && home->owner->graphs.alive;
 }
 
 static inline region *region_of(const pool *self, const block *item) {
@@ -214,6 +246,14 @@ static inline region *next_region(const pool *self, const region *previous) {
 
 static inline cache *cache_of(const pool *self, unsigned timeline_number) {
     return atomic_load_explicit(&self->caches[timeline_number], memory_order_acquire);
+}
+
+static inline void withdraw_announcement(pool *self, announcement *ended) {
+    if (ended->graph_pool)
+        ended->graph_pool->graphs.is_announced = false;
+    ended->timeline->users--;
+    *ended = self->announcements.items[--self->announcements.count];
+    self->streams.captures_announced--;
 }
 
 /* Call after `held` or the limit has changed. */

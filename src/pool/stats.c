@@ -50,7 +50,7 @@ static uint64_t mapped_bytes(const page_table *table, uint64_t start, uint64_t e
 static uint64_t pending_bytes(const pool *self, const page_table *table, const block *item) {
     if (item->state == BLOCK_TAKEN)
         return item->cached && !streams_is_finished(&self->streams, item->stamp) ? item->size : 0;
-    if (block_readiness(self, item, 0) == READY_FINISHED)
+    if (block_readiness(self, item, NULL) == READY_FINISHED)
         return 0;
     return item->state == BLOCK_FREE ? mapped_bytes(table, item->dirty_start, item->dirty_end)
                                      : mapped_bytes(table, item->start, block_end(item));

@@ -6,22 +6,35 @@ static readiness worse(readiness a, readiness b) {
     return a > b ? a : b;
 }
 
-static readiness stamp_readiness(const pool *self, stamp point, unsigned own) {
-    if (streams_is_finished(&self->streams, point))
+readiness stamp_readiness(const pool *self, const arena *home, stamp point, const request *wanted) {
+    if (!point)
         return READY_FINISHED;
-    if (stamp_timeline(point) == own)
+    const timeline *line = streams_timeline_of(&self->streams, point);
+    /* The allocators that a stream-owned timeline stands in for keep small and large blocks, and
+     * private pools, apart. So its programs may count on that. */
+    bool is_own =
+        wanted && line == wanted->timeline && (!line->is_device_wide || home == wanted->arena);
+    if (!is_own && stays_with_timeline(home, line))
+        return READY_NEVER;
+    if (point <= line->finished)
+        return READY_FINISHED;
+    if (is_own)
         return READY_ON_OWN_STREAM;
-    return streams_can_wait_for(&self->streams, point) ? READY_AFTER_WAIT : READY_NEVER;
+    if (!streams_can_wait_for(&self->streams, point))
+        return timeline_needs_device(line) ? READY_AFTER_HOST_WAIT : READY_NEVER;
+    return wanted && request_needs_finished_memory(wanted) ? READY_AFTER_HOST_WAIT
+                                                           : READY_AFTER_WAIT;
 }
 
-readiness block_readiness(const pool *self, const block *item, unsigned own) {
+readiness block_readiness(const pool *self, const block *item, const request *wanted) {
     if (item->state == BLOCK_TAKEN)
         return READY_NEVER;
+    const arena *home = region_of(self, item)->arena;
     if (item->state == BLOCK_FREE)
-        return stamp_readiness(self, item->stamp, own);
+        return stamp_readiness(self, home, item->stamp, wanted);
     readiness worst = READY_FINISHED;
     for (uint32_t i = 0; i < item->stamps->count; i++)
-        worst = worse(worst, stamp_readiness(self, item->stamps->stamps[i], own));
+        worst = worse(worst, stamp_readiness(self, home, item->stamps->stamps[i], wanted));
     return worst;
 }
 
@@ -29,7 +42,7 @@ readiness region_readiness(const pool *self, const region *home) {
     readiness worst = owner_is_frozen(owner_of(home)) ? READY_NEVER : READY_FINISHED;
     for (const block *item = home->lowest; item && worst != READY_NEVER;
          item = block_above(&self->store, item))
-        worst = worse(worst, block_readiness(self, item, 0));
+        worst = worse(worst, block_readiness(self, item, NULL));
     return worst;
 }
 
@@ -77,8 +90,7 @@ static void see_stretch(surveyor *self, const block *item, uint64_t start, uint6
 }
 
 static void see_block(surveyor *self, const block *item) {
-    unsigned own = self->wanted ? self->wanted->timeline->number : 0;
-    readiness ready = block_readiness(self->pool, item, own);
+    readiness ready = block_readiness(self->pool, item, self->wanted);
     if (item->state != BLOCK_FREE || ready == READY_FINISHED) {
         see_stretch(self, item, item->start, block_end(item), ready);
         return;

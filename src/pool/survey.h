@@ -8,19 +8,21 @@
 /* What it takes to use some memory, easiest first. */
 typedef enum readiness {
     READY_FINISHED,
-    READY_ON_OWN_STREAM, /* pending, but only behind the requester's own work */
-    READY_AFTER_WAIT,    /* pending on another stream */
-    READY_NEVER          /* live, cached, or behind work that cannot be waited for: a graph's */
+    READY_ON_OWN_STREAM,   /* pending, but only behind the requester's own work */
+    READY_AFTER_WAIT,      /* pending on another stream, which the requester's can wait for */
+    READY_AFTER_HOST_WAIT, /* pending, and only the host can wait for that */
+    READY_NEVER            /* live, cached, or behind work that cannot be waited for: a graph's */
 } readiness;
 
-/* `own` is the number of the requester's timeline, or 0. */
-readiness block_readiness(const pool *self, const block *item, unsigned own);
+/* Of memory in `home` behind a stamp, and of a block. `wanted` may be NULL. */
+readiness stamp_readiness(const pool *self, const arena *home, stamp point, const request *wanted);
+readiness block_readiness(const pool *self, const block *item, const request *wanted);
 
 /* Whether it is live, or a graph may use it: a graph uses the free blocks of its pool too, and any
  * older block that was freed in its capture. */
 static inline bool block_is_needed(const pool *self, const block *item) {
     return owner_of(region_of(self, item))->graphs.alive ||
-           block_readiness(self, item, 0) == READY_NEVER;
+           block_readiness(self, item, NULL) == READY_NEVER;
 }
 
 /* That of the region's least ready block, or READY_NEVER if its owner is frozen. */

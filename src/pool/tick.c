@@ -1,5 +1,6 @@
 /* Giving memory back unasked: what the background thread does with a pool, four times a second. */
 #include "pool/context.h"
+#include "pool/device_wait.h"
 #include "pool/owner.h"
 #include "pool/region.h"
 #include "pool/reservation.h"
@@ -18,6 +19,7 @@ typedef struct tick {
     uint64_t now;
     uint64_t idle; /* how long memory must have been free to go */
     survey_depth depth;
+    bool is_quiet; /* no call has been made since the last tick */
     bool any_free, any_due;
 } tick;
 
@@ -126,6 +128,51 @@ static bool awaits_eager_work(const pool *self) {
     return false;
 }
 
+/* A pause's pinned memory is kept for the next one, for as long as its tag has a block to save. */
+static bool is_surplus(const pool *self, const host_chunk *chunk) {
+    if (chunk->user || self->pages.budget.idle == IDLE_NEVER)
+        return false;
+    for (const owner *each = self->owners; each; each = each->next) {
+        if (each->account->number == chunk->last_account && owner_has_needed_block(self, each))
+            return false;
+    }
+    return true;
+}
+
+static bool has_surplus_chunk(const pool *self) {
+    const host_chunk *chunk = self->host_chunks;
+    while (chunk && !is_surplus(self, chunk))
+        chunk = chunk->next;
+    return chunk != NULL;
+}
+
+static host_chunk *take_idle_chunks(const tick *self) {
+    host_chunk *taken = NULL;
+    for (host_chunk **link = &self->pool->host_chunks, *chunk; (chunk = *link);) {
+        bool is_wanted = !is_surplus(self->pool, chunk);
+        if (is_wanted || !chunk->surplus_since)
+            chunk->surplus_since = is_wanted ? 0 : self->now;
+        if (is_wanted || self->now - chunk->surplus_since < self->idle) {
+            link = &chunk->next;
+            continue;
+        }
+        *link = chunk->next;
+        chunk->next = taken;
+        taken = chunk;
+    }
+    return taken;
+}
+
+/* For the work that no fence covers. */
+static sluice_status catch_up_with_device(const tick *self, bool pages_are_due, failure *why) {
+    pool *whole = self->pool;
+    host_chunk *surplus = take_idle_chunks(self);
+    if (!surplus && !(pages_are_due && streams_have_unfenceable_work(&whole->streams)))
+        return SLUICE_OK;
+    TRY(watch_device_for_release(whole, surplus, why));
+    return settle_pages(whole, why);
+}
+
 static sluice_status give_back(tick *self, failure *why) {
     pool *whole = self->pool;
     const budget *means = &whole->pages.budget;
@@ -139,6 +186,12 @@ static sluice_status give_back(tick *self, failure *why) {
     if (self->any_due || ceiling < means->held || whole->pages.vacated.count ||
         (whole->pages.spares && means->held > means->reserved))
         TRY(settle_pages(whole, why));
+    TRY(catch_up_with_device(self,
+                             self->any_due || ceiling < means->held || whole->trim_is_pending ||
+                                 has_stranded_graph_pool(whole) ||
+                                 (self->is_quiet && whole->pages.vacated.count),
+                             why));
+    whole->trim_is_pending = false;
     if (ceiling < means->held)
         TRY(release_due(self, ceiling, 0, why));
     if (self->any_due)
@@ -149,6 +202,12 @@ static sluice_status give_back(tick *self, failure *why) {
     return SLUICE_OK;
 }
 
+/* What keeps the ticks going although no page is free. */
+static bool has_loose_ends(const pool *self) {
+    return self->pages.vacated.count || awaits_eager_work(self) || self->reservation_is_owed ||
+           self->trim_is_pending || has_stranded_graph_pool(self) || has_surplus_chunk(self);
+}
+
 /* Whether the policy could ask for anything that is held now. */
 static bool could_give_back(const pool *self) {
     const budget *means = &self->pages.budget;
@@ -157,8 +216,8 @@ static bool could_give_back(const pool *self) {
     /* Which segments exist decides placement, and must not depend on timing. */
     if (self->deterministic && !pool_has_vmm(self))
         has_reason = self->over_limit;
-    return (has_reason && means->held > means->reserved) || self->pages.vacated.count ||
-           has_ended_owner(self) || awaits_eager_work(self) || self->reservation_is_owed;
+    return (has_reason && means->held > means->reserved) || has_ended_owner(self) ||
+           has_loose_ends(self);
 }
 
 /* Returns whether something is left that a later tick could give back. */
@@ -168,13 +227,12 @@ static bool tick_with_driver(pool *self, uint64_t now, bool quiet) {
     if (!card_is_active(&self->pages.card) ||
         pool_enter_driver(self, &scope, &ignored) != SLUICE_OK)
         return false;
-    tick this_one = {self, now, self->pages.budget.idle,
+    tick this_one = {self, now, self->pages.budget.idle, .is_quiet = quiet,
                      .depth = quiet || self->index.count < MOST_BLOCKS_TO_WALK ? SURVEY_THOROUGH
                                                                                : SURVEY_QUICK};
     sluice_status status = give_back(&this_one, &ignored);
     driver_leave(&scope);
-    return status != SLUICE_OK || this_one.any_free || self->pages.vacated.count ||
-           awaits_eager_work(self) || self->reservation_is_owed;
+    return status != SLUICE_OK || this_one.any_free || has_loose_ends(self);
 }
 
 bool pool_tick(pool *self, uint64_t now) {

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "pool/context.h"
+#include "pool/device_wait.h"
 #include "pool/owner.h"
 #include "pool/region.h"
 #include "pool/reservation.h"
@@ -167,7 +168,7 @@ sluice_status trim_and_wait(pool *self, const release_rule *rule, uint64_t patie
     if (status != SLUICE_OK || patience != WAIT_FOR_EVER ||
         !streams_have_unfenceable_work(&self->streams))
         return status;
-    TRY(wait_for_unfenceable_work(self, why));
+    TRY(wait_for_device(self, "a trim", why));
     return trim_by(self, rule, released, why);
 }
 
@@ -178,9 +179,17 @@ static sluice_status trim_in_scope(pool *self, trim_order order, uint64_t *relea
     /* Which segments exist decides placement, so there it must not depend on timing. */
     if (self->deterministic && !pool_has_vmm(self) && order.patience == 0)
         order.patience = WAIT_FOR_EVER;
+    /* Programs count on their allocator's cudaFree to have waited for the device. */
+    if (order.patience == WAIT_FOR_EVER && self->streams.anywhere) {
+        drain_caches(self, false);
+        TRY(wait_for_device(self, "a trim", why));
+    }
     collect_dead_graphs(self);
     collect_ended_owners(self);
     TRY(trim_and_wait(self, &rule, order.patience, released, why));
+    self->trim_is_pending = streams_have_unfenceable_work(&self->streams);
+    if (self->trim_is_pending)
+        pool_stay_awake(self);
     self->reservation_is_owed &= order.keep_reserved;
     TRY(release_empty_reservations(self, false, why));
     collect_ended_owners(self);

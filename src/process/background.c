@@ -1,11 +1,10 @@
 #include "process/background.h"
 
 #include "base/clock.h"
+#include "base/thread.h"
 #include "process/process.h"
 
 #include <errno.h>
-#include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <time.h>
@@ -97,13 +96,8 @@ sluice_status background_start(const background_service *service, const settings
         if (service)
             service->open(values);
         background.service = service;
-        sigset_t all;
-        sigset_t callers;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &callers); /* the new thread inherits it */
         atomic_store(&background.clock_is_owned, clock_listen(on_clock_step));
-        error = pthread_create(&background.thread, NULL, run, NULL);
-        pthread_sigmask(SIG_SETMASK, &callers, NULL);
+        error = thread_start(&background.thread, run, NULL);
         if (error && service)
             service->close(false);
         if (error)

@@ -85,6 +85,12 @@ static void on_exit_begun(void) {
         while (pool_is_busy(closed_pools[i]) && clock_now() < deadline)
             sched_yield();
     }
+    /* A watcher is inside the driver for as long as the GPU has work, which may be for ever. */
+    deadline = clock_now() + 2 * SECOND;
+    for (size_t i = 0; i < MAX_DEVICES && closed_pools[i]; i++) {
+        while (pool_is_watching(closed_pools[i]) && clock_now() < deadline)
+            nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+    }
 }
 
 static void before_fork(void) {

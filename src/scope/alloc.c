@@ -1,4 +1,5 @@
 /* Allocating: a hit in the owner's arena, then the driver. */
+#include "pool/attach.h"
 #include "pool/context.h"
 #include "pool/explain.h"
 #include "pool/hit.h"
@@ -7,6 +8,7 @@
 #include "pool/trim.h"
 #include "scope/calls.h"
 #include "scope/capture.h"
+#include "scope/contract.h"
 #include "scope/graph_pool.h"
 #include "scope/hits.h"
 #include "scope/tags.h"
@@ -45,6 +47,8 @@ static inline sluice_status choose_arena(pool *self, const order *wish, owner *g
         return FAIL(why, SLUICE_INVALID_STATE,
                     "stream %p is in a capture that was not announced with this graph pool",
                     (void *)wish->stream);
+    if (home && wanted->timeline->is_device_wide)
+        wanted->timeline->has_graph_blocks = true;
     if (home)
         wanted->account = home->account;
     else
@@ -68,11 +72,13 @@ static sluice_status serve_miss_in_either_arena(pool *self, request *wanted, blo
 static sluice_status serve(pool *self, const order *wish, const driver_scope *scope,
                            request *wanted, uint64_t *address, failure *why) {
     caller who;
-    TRY(identify_caller(self, scope, canonical_stream(wish->stream), wish->default_tag, &who, why));
+    TRY(wish->contract ? identify_client(self, scope, wish, &who, why)
+                       : identify_caller(self, scope, canonical_stream(wish->stream),
+                                         wish->default_tag, &who, why));
     if (who.state == CAPTURE_RUINED || (who.graph_pool && wish->sharing))
         return streams_refuse_state(wish->stream, who.state, why);
-    TRY(choose_arena(self, wish, who.graph_pool, wanted, why));
     wanted->timeline = who.line;
+    TRY(choose_arena(self, wish, who.graph_pool, wanted, why));
     TRY(charge(self, wanted, why));
     wanted->cannot_wait = who.state != NOT_CAPTURING;
     block *taken = wish->sharing ? NULL : take_hit(self, wanted);
@@ -82,7 +88,7 @@ static sluice_status serve(pool *self, const order *wish, const driver_scope *sc
         account_refund(wanted->account, wanted->requested);
         return status;
     }
-    if (who.graph_pool) /* whoever frees it, the graph may have used it */
+    if (who.graph_pool && !wish->contract) /* whoever frees it, the graph may have used it */
         taken->stamp = timeline_open(who.line);
     *address = taken->start;
     hand_out(self, wanted, taken);
@@ -115,7 +121,12 @@ static uint64_t serve_without_scope(pool *self, const order *wish, failure *why)
     if (wish->sharing || wish->size > self->pages.card.total)
         return 0;
     request wanted = request_for(self, wish);
-    wanted.timeline = known_timeline(self, canonical_stream(wish->stream));
+    CUstream stream = canonical_stream(wish->stream);
+    wanted.timeline = known_timeline(self, stream);
+    if (wanted.timeline && wish->contract &&
+        (wanted.timeline->foreign_context || !is_ordinary_call(self, stream) ||
+         contract_timeline(self, stream, wish->contract, &wanted.timeline, why) != SLUICE_OK))
+        return 0;
     if (!wanted.timeline || choose_arena(self, wish, NULL, &wanted, why) != SLUICE_OK ||
         wanted.account->paused)
         return 0;
@@ -124,7 +135,9 @@ static uint64_t serve_without_scope(pool *self, const order *wish, failure *why)
 
 sluice_status scope_alloc(pool *self, const order *wish, uint64_t *address, failure *why) {
     bool is_usual = wish->alignment == BLOCK_ALIGNMENT && !wish->graph_pool && !wish->sharing;
-    *address = is_usual ? scope_try_alloc(self, wish->size, wish->stream, wish->default_tag) : 0;
+    *address = is_usual ? scope_try_alloc(self, wish->size, wish->stream, wish->default_tag,
+                                          wish->contract)
+                        : 0;
     if (*address)
         return SLUICE_OK;
     lock_acquire(&self->lock);

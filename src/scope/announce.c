@@ -1,7 +1,7 @@
 #include "scope/announce.h"
 
-#include "base/clock.h"
 #include "pool/context.h"
+#include "pool/kept.h"
 #include "pool/owner.h"
 #include "pool/plan.h"
 #include "pool/settle.h"
@@ -32,8 +32,8 @@ static sluice_status finish_eager_frees(pool *self, owner *home, failure *why) {
         status = wait_for_fences(self, work, "announcing a capture", why);
     home->users--;
     stamp_set_release(work);
-    share_finished(self, &home->small.heap, 0);
-    share_finished(self, &home->large.heap, 0);
+    share_finished(self, &home->small, 0);
+    share_finished(self, &home->large, 0);
     return status;
 }
 
@@ -46,11 +46,6 @@ static sluice_status announce(pool *self, const driver_scope *scope, CUstream st
     if (handle && self->deterministic) {
         TRY(graph_pool_find(self, handle, &home, why));
         TRY(finish_eager_frees(self, home, why)); /* first, as it lets go of the lock */
-    }
-    while (self->context_waiters) { /* such a wait would ruin the capture */
-        lock_release(&self->lock);
-        clock_sleep_for_gpu(MILLISECOND);
-        lock_acquire(&self->lock);
     }
     if (find_announcement(self, stream))
         return FAIL(why, SLUICE_INVALID_STATE, "a capture on stream %p is already announced",
@@ -69,6 +64,10 @@ static sluice_status announce(pool *self, const driver_scope *scope, CUstream st
              : streams_identify_outside_capture(&self->streams, scope, stream, &line, why));
     drain_caches(self, true);
     TRY(streams_fence_attached(&self->streams, why));
+    if (added.graph_pool) {
+        TRY(keep_older_blocks(self, added.graph_pool, stream, why));
+        added.graph_pool->graphs.is_announced = true;
+    }
     added.timeline = line;
     line->users++;
     self->announcements.items[self->announcements.count++] = added;
@@ -86,7 +85,7 @@ sluice_status announce_capture(pool *self, CUstream stream, sluice_graph_pool ha
 
 /* A graph that made no call has nothing to tell of its death, yet it may use the pool's blocks. */
 static void keep_for_unwatched_graph(owner *home) {
-    if (home->small.region_count || home->large.region_count)
+    if (home->small.region_count || home->large.region_count || home->graphs.keeper)
         graph_pool_live_with_handle(home);
 }
 
@@ -97,9 +96,7 @@ static sluice_status end_announced(pool *self, const driver_scope *scope, announ
              : streams_identify_outside_capture(&self->streams, scope, ended->stream, &line, why));
     if (ended->graph_pool && !ended->was_matched)
         keep_for_unwatched_graph(ended->graph_pool);
-    ended->timeline->users--;
-    *ended = self->announcements.items[--self->announcements.count];
-    self->streams.captures_announced--;
+    withdraw_announcement(self, ended);
     return SLUICE_OK;
 }
 

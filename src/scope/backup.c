@@ -61,6 +61,7 @@ static sluice_status take_chunk(pool *self, const owner *paused, uint64_t least,
         self->host_chunks = *taken;
     }
     (*taken)->user = paused;
+    (*taken)->surplus_since = 0;
     (*taken)->last_account = paused->account->number;
     return SLUICE_OK;
 }

@@ -12,6 +12,7 @@ typedef struct order {
     const char *default_tag;      /* for a thread that has none; or NULL */
     sluice_graph_pool graph_pool; /* or 0 */
     sluice_sharing sharing;       /* or 0 */
+    sluice_contract contract;
 } order;
 
 sluice_status scope_alloc(pool *self, const order *wish, uint64_t *address, failure *why);

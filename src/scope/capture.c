@@ -149,8 +149,8 @@ static sluice_status make_automatic_pool(pool *self, const char *default_tag, ow
     return SLUICE_OK;
 }
 
-static sluice_status find_graph_pool(pool *self, CUstream stream, const char *default_tag,
-                                     owner **found, failure *why) {
+sluice_status find_graph_pool(pool *self, CUstream stream, const char *default_tag, owner **found,
+                              failure *why) {
     int status = 0;
     uint64_t id = 0;
     TRY(CUDA_STATUS(why, cuStreamGetCaptureInfo, stream, &status, &id));
@@ -167,8 +167,6 @@ static sluice_status find_graph_pool(pool *self, CUstream stream, const char *de
     TRY(watch_graph(*found, stream, why));
     start_capture(self, *found, id);
     (*found)->graphs.origin = announced ? announced->timeline : NULL;
-    (*found)->graphs.may_be_capturing = !announced;
-    self->has_unannounced_captures |= !announced;
     return SLUICE_OK;
 }
 
@@ -199,6 +197,8 @@ static sluice_status find_lane(pool *self, graph_use *graphs, CUstream stream, l
 static sluice_status join_lane(pool *self, CUstream stream, caller *who, failure *why) {
     lane *found = NULL;
     TRY(find_lane(self, &who->graph_pool->graphs, stream, &found, why));
+    if (!who->graph_pool->graphs.origin)
+        who->graph_pool->graphs.may_be_capturing = self->has_unannounced_captures = true;
     who->line = found->timeline;
     who->branch = who->before_capture->attachments ? NULL : found;
     if (!found->has_event)
@@ -222,7 +222,7 @@ static sluice_status identify_attached(const pool *self, caller *who, failure *w
 
 sluice_status identify_caller(pool *self, const driver_scope *scope, CUstream stream,
                               const char *default_tag, caller *who, failure *why) {
-    *who = (caller){.line = streams_attached(&self->streams, stream)};
+    *who = (caller){.line = streams_attached_in(&self->streams, stream, scope->callers_context)};
     if (who->line)
         TRY(identify_attached(self, who, why));
     else
@@ -270,13 +270,16 @@ bool cover_work_before_capture(const pool *self, const caller *who, block *live)
     owner *home = who->graph_pool;
     if (!home)
         return true;
+    if (label_is_device_wide(live->allocated_on) && owner_of(region_of(self, live)) == home)
+        return true; /* it waits for the whole device anyway */
     if (is_lane_of(home, live->stamp) &&
         live->stamp == timeline_open(streams_timeline_of(&self->streams, live->stamp)))
         return true; /* it was allocated in this capture */
     /* A branch also follows the stream on which the capture began. If that was not announced, the
      * one to fear is the block's own. */
-    timeline *origin =
-        home->graphs.origin ? home->graphs.origin : self->streams.timelines[live->allocated_on];
+    timeline *origin = home->graphs.origin
+                           ? home->graphs.origin
+                           : streams_timeline_of(&self->streams, live->allocated_on);
     return cover(self, home, who->before_capture, live) &&
            (!origin->stream || origin->foreign_context || cover(self, home, origin, live));
 }

@@ -21,6 +21,10 @@ typedef struct caller {
 sluice_status identify_caller(pool *self, const driver_scope *scope, CUstream stream,
                               const char *default_tag, caller *who, failure *why);
 
+/* The graph pool of the capture that the stream is in, which is made if there is none yet. */
+sluice_status find_graph_pool(pool *self, CUstream stream, const char *default_tag, owner **found,
+                              failure *why);
+
 /* The stamp of all that the caller has queued. An unattached stream may be gone by the time anybody
  * looks again, so it is fenced now. */
 sluice_status stamp_caller(const caller *who, stamp *queued, failure *why);

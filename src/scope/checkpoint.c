@@ -118,6 +118,11 @@ static bool stays_live(const rollback *self, const block *live) {
     return has(&self->saved, &wanted);
 }
 
+static bool stays_with_its_stream(const rollback *self, stamp point) {
+    return stays_with_timeline(&self->home->large,
+                               streams_timeline_of(&self->pool->streams, point));
+}
+
 static bool gather_work(rollback *self) {
     bool added = true;
     for (const block *item = NULL; added && (item = owner_next_block(self->home, item));) {
@@ -129,9 +134,32 @@ static bool gather_work(rollback *self) {
     added = added && stamp_set_insert_all(&self->work, self->home->graphs.eager_work);
     for (uint32_t i = 0; added && self->work && i < self->work->count; i++) {
         stamp *point = &self->work->stamps[i];
-        *point = is_lane_of(self->home, *point) ? 0 : *point;
+        if (is_lane_of(self->home, *point) || (*point && stays_with_its_stream(self, *point)))
+            *point = 0;
     }
     return added;
+}
+
+/* The stream-owned timeline that has the free block at an address, or NULL. */
+static timeline *owner_at(const rollback *self, const block *near, uint64_t address) {
+    while (block_end(near) <= address)
+        near = block_above(&self->pool->store, near);
+    bool is_waiting = near->state == BLOCK_WAITING;
+    const stamp *work = is_waiting ? near->stamps->stamps : &near->stamp;
+    for (uint32_t i = 0; i < (is_waiting ? near->stamps->count : 1); i++) {
+        if (work[i] && stays_with_its_stream(self, work[i]))
+            return streams_timeline_of(&self->pool->streams, work[i]);
+    }
+    return NULL;
+}
+
+static void discard(pool *whole, block *live, stamp last_work) {
+    if (label_is_device_wide(live->allocated_on)) {
+        timeline *heir = owned_heir(&whole->streams, live->allocated_on);
+        last_work = timeline_open(heir);
+        timeline_want(heir, last_work);
+    }
+    discard_live(whole, live, last_work);
 }
 
 /* Nothing in here can fail. The saved blocks are sorted, so each is looked for from the last. */
@@ -140,7 +168,7 @@ static void rearrange(const rollback *self, timeline *line, stamp last_work) {
     timeline_want(line, last_work);
     for (size_t i = 0; i < self->live.count; i++) {
         if (!has(&self->saved, &self->live.items[i]))
-            discard_live(whole, find_live(whole, start_of(&self->live.items[i])), last_work);
+            discard(whole, find_live(whole, start_of(&self->live.items[i])), last_work);
     }
     block *near = NULL;
     for (size_t i = 0; i < self->saved.count; i++) {
@@ -150,9 +178,11 @@ static void rearrange(const rollback *self, timeline *line, stamp last_work) {
         region *home = region_under(self, each);
         near = near && region_of(whole, near) == home ? near : home->lowest;
         (void)region_touch(home, start_of(each), end_of(each));
+        timeline *owned = owner_at(self, near, start_of(each));
         near = heap_take_range(&home->arena->heap, near, start_of(each), end_of(each));
-        near->stamp = last_work;
-        request wanted = {self->home->account, home->arena, line, .requested = each->size};
+        near->stamp = owned ? 0 : last_work;
+        request wanted = {self->home->account, home->arena, owned ? owned : line,
+                          .requested = each->size};
         if (wanted.account->number) /* these bytes were within its limit when they were saved */
             atomic_fetch_add(&wanted.account->in_use, each->size);
         hand_out(whole, &wanted, near);

@@ -5,6 +5,7 @@
 #include "pool/trim.h"
 #include "scope/calls.h"
 #include "scope/capture.h"
+#include "scope/contract.h"
 #include "scope/hits.h"
 
 /* `queued` is the stamp of all that `line` has queued. False if host memory ran out. */
@@ -49,17 +50,36 @@ static inline sluice_status act(pool *self, block_action *action, uint64_t addre
     if (UNLIKELY(!link))
         return SLUICE_INVALID_POINTER;
     timeline *line = known_timeline(self, stream);
+    if (line && stream == CU_STREAM_LEGACY &&
+        label_is_device_wide(block_at(&self->store, *link)->allocated_on) &&
+        (line->foreign_context || !is_ordinary_call(self, stream)))
+        line = NULL; /* it may be another context's than the attached one */
     if (!line || (!line->attachments && (self->over_limit || !timeline_try_fence(line))))
         return act_with_driver(self, action, address, stream, why);
     stamp queued = line->attachments ? timeline_open(line) : line->fenced;
     return action(self, link, line, queued) ? SLUICE_OK : FAIL_HOST_MEMORY(why);
 }
 
+/* The stream that it was allocated on may be gone, so that one is never passed to the driver. */
+static sluice_status free_device_wide(pool *self, uint64_t address, uint32_t label, CUstream stream,
+                                      failure *why) {
+    timeline *heir = owned_heir(&self->streams, label);
+    if (heir->tenant.stream && heir->tenant.stream != stream)
+        TRY(act(self, record_on_live, address, stream, why));
+    return free_live(self, find_live_link(self, address), heir, timeline_open(heir))
+               ? SLUICE_OK
+               : FAIL_HOST_MEMORY(why);
+}
+
 sluice_status scope_free(pool *self, uint64_t address, CUstream stream, failure *why) {
     if (scope_try_free(self, address, stream))
         return SLUICE_OK;
     lock_acquire(&self->lock);
-    sluice_status status = act(self, free_live, address, canonical_stream(stream), why);
+    stream = canonical_stream(stream);
+    const block *live = find_live(self, address);
+    sluice_status status = live && label_is_device_wide(live->allocated_on)
+                               ? free_device_wide(self, address, live->allocated_on, stream, why)
+                               : act(self, free_live, address, stream, why);
     lock_release(&self->lock);
     return status;
 }

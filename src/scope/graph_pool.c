@@ -1,6 +1,7 @@
 #include "scope/graph_pool.h"
 
 #include "pool/context.h"
+#include "pool/device_wait.h"
 #include "pool/owner.h"
 #include "scope/capture.h"
 #include "scope/tags.h"
@@ -49,14 +50,13 @@ static sluice_status freeze_until_a_wait(pool *self, owner *home, failure *why) 
     return SLUICE_OK;
 }
 
-/* With no word from the driver, only a wait for all work proves the replays finished. Another
- * thread may begin a capture at any moment, so it is the kind of wait that spares one. */
+/* With no word from the driver, only a wait for all work proves the replays finished. */
 static sluice_status outlive_unwatched_graphs(pool *self, owner *home, failure *why) {
     bool capturing = false;
     TRY(may_be_capturing(self, &capturing, why));
     home->users++;
-    sluice_status status =
-        capturing ? freeze_until_a_wait(self, home, why) : wait_for_unfenceable_work(self, why);
+    sluice_status status = capturing ? freeze_until_a_wait(self, home, why)
+                                     : wait_for_device(self, "releasing a graph pool", why);
     home->users--;
     if (status == SLUICE_OK && home->graphs.lives_with_handle) {
         home->graphs.lives_with_handle = false;

@@ -40,7 +40,8 @@ static bool has_pending_memory(const pool *self, const void *payer) {
         if (!is_tags_region(each, payer) || owner_is_frozen(owner_of(each)))
             continue;
         for (const block *item = each->lowest; item; item = block_above(&self->store, item)) {
-            if (block_readiness(self, item, 0) == READY_AFTER_WAIT)
+            readiness ready = block_readiness(self, item, NULL);
+            if (ready != READY_FINISHED && ready != READY_NEVER)
                 return true;
         }
     }

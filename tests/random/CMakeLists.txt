@@ -1,3 +1,3 @@
-add_sluice_tests(random blocks.c choices.c graphs.c promise.c streams.c tags.c test_random.c
+add_sluice_tests(random blocks.c choices.c clients.c graphs.c promise.c streams.c tags.c test_random.c
                  ../pool/page_count.c)
 add_sluice_tests(stress test_stress.c)

@@ -19,8 +19,11 @@ void release(const worker *self, item freed, bool is_readable) {
     block b = freed.block;
     if (is_readable && !is_paused(freed.tag))
         block_read(b, b.home);
-    block_free_by_rule(b,
-                       b.home.attached && !is_capturing(self) ? NEVER_CALLS_DRIVER : NEVER_WAITS);
+    b.home = stream_to_free_on(freed);
+    bool is_silent = b.contract ? b.contract == SLUICE_DEVICE_ORDERED ||
+                                      (freed.owner && b.home.handle == freed.owner->stream.handle)
+                                : b.home.attached && !is_capturing(self);
+    block_free_by_rule(b, is_silent ? NEVER_CALLS_DRIVER : NEVER_WAITS);
     world.claimed[b.home.device] -= most_pages_under(b.size);
     world.tags[freed.tag].bytes[b.home.device] -= b.size;
     world.tags[freed.tag].blocks--;
@@ -42,17 +45,16 @@ static void allocate(worker *self, size_t size, block_origin origin, stream s) {
     }
 }
 
-/* Returns whether it got a block. */
-static bool request_on(worker *self, size_t size, block_origin origin, stream s) {
+item *request_on(worker *self, size_t size, block_origin origin, stream s) {
     size_t count = self->blocks.count;
     if (count == MAX_BLOCKS || world.tags[self->tag].state == PERHAPS_PAUSED)
-        return false;
+        return NULL;
     _Atomic uint64_t *claimed = &world.claimed[self->device];
     uint64_t claim = most_pages_under(size) + origin.alignment;
     if (atomic_fetch_add(claimed, claim) + claim <= capacity() || !world.asks_only_for_what_fits)
         allocate(self, size, origin, s);
     *claimed -= claim;
-    return self->blocks.count > count;
+    return self->blocks.count > count ? &self->blocks.items[count] : NULL;
 }
 
 void request(worker *self, size_t size, block_origin origin) {
@@ -140,14 +142,15 @@ void use_the_per_thread_stream(worker *self) {
     release(self, take_item(&self->blocks, chosen), true);
 }
 
-/* A block whose tag may be paused stays with its worker. */
+/* A block that has an owner, or whose tag may be paused, stays with its worker. */
 void exchange_blocks(worker *self) {
     item_list *mailbox = &world.mailbox;
     pthread_mutex_lock(&mailbox_lock);
     item *outgoing = any_item(self);
     if (mailbox->count && self->blocks.count < MAX_BLOCKS && below(self, 3)) {
         self->blocks.items[self->blocks.count++] = take_item(mailbox, &mailbox->items[0]);
-    } else if (outgoing && outgoing->tag < FIRST_PRIVATE_TAG && mailbox->count < MAX_BLOCKS) {
+    } else if (outgoing && !outgoing->owner && outgoing->tag < FIRST_PRIVATE_TAG &&
+               mailbox->count < MAX_BLOCKS) {
         block *b = &outgoing->block;
         block_hand_over(b, world.shared_streams[b->home.device][below(self, SHARED_STREAMS)]);
         mailbox->items[mailbox->count++] = take_item(&self->blocks, outgoing);

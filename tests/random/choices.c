@@ -22,7 +22,7 @@ bool is_paused(unsigned tag) {
     return world.tags[tag].state != RUNNING;
 }
 
-static bool is_in_capture(const worker *self, stream s) {
+bool is_in_capture(const worker *self, stream s) {
     return is_capturing(self) && (s.handle == self->capturing[0] || s.handle == self->capturing[1]);
 }
 

@@ -41,6 +41,8 @@ static void start_family(worker *self, family *kin) {
     *kin = (family){.order = stream_create_on(self->device, false),
                     .tag = self->tag,
                     .tags_used = 1U << self->tag};
+    if (world.features & CLIENTS && below(self, 2))
+        kin->contract = SLUICE_STREAM_OWNED((unsigned)below(self, OWNING_CLIENTS));
     if (!world.driver_watches_graphs || below(self, 2))
         CHECK_OK(STEP(NEVER_WAITS, sluice_graph_pool_create(&kin->pool, self->device)));
 }
@@ -52,6 +54,7 @@ static void keep_for_graphs(block b) {
 static bool allocate_in_pool(worker *self, const family *kin, item *added, block_origin origin,
                              stream s) {
     *added = (item){.tag = kin->tag};
+    origin.contract = kin->contract;
     size_t size = 1 + (any_size(self) / 4);
     sluice_status status = block_try_alloc_from(&added->block, size, origin, s);
     if (status != SLUICE_OK) {
@@ -67,7 +70,7 @@ static void choose_inputs(capture *self) {
     worker *owner = self->worker;
     for (uint64_t tries = below(owner, MAX_INPUTS + 1); tries > 0; tries--) {
         item *chosen = any_usable_item(owner);
-        if (!chosen || chosen->block.home.device != self->lanes[0].device)
+        if (!chosen || chosen->block.contract || chosen->block.home.device != self->lanes[0].device)
             continue;
         block_hand_over(&chosen->block, self->lanes[0]);
         keep_for_graphs(chosen->block);
@@ -76,11 +79,16 @@ static void choose_inputs(capture *self) {
     }
 }
 
-/* A wait for the whole context would ruin a capture that Sluice cannot know of yet, so beside
- * threads that pause, captures are announced. */
+/* The stream-owned blocks of a stream that is captured are kept for the graph. */
+static void keep_older_blocks(const worker *self) {
+    for (const item *each = self->blocks.items; each < self->blocks.items + self->blocks.count;
+         each++)
+        if (each->block.contract)
+            keep_for_graphs(each->block);
+}
+
 static bool must_announce(const capture *self) {
-    return self->family->pool || self->lanes[0].attached || self->lanes[1].attached ||
-           (threads_are_running() && world.features & PAUSES);
+    return self->family->pool || self->lanes[0].attached || self->lanes[1].attached;
 }
 
 static void begin_capture(capture *self) {
@@ -91,6 +99,8 @@ static void begin_capture(capture *self) {
         self->lanes[i] = owner->streams[self->family->order.device][below(owner, STREAMS)];
     stream origin = self->lanes[0];
     choose_inputs(self);
+    keep_older_blocks(owner);
+    forbid_context_fences();
     stream_follow(self->family->order, origin);
     self->announced = must_announce(self) || below(owner, 4) == 0;
     /* A captured fork orders no earlier work, and Sluice knows the origin only if it is told. */
@@ -145,6 +155,7 @@ static void end_capture(capture *self, graph *made) {
     stream_follow(origin, self->lanes[1]);
     CUDA(cuStreamEndCapture, (origin.handle, &made->source));
     owner->capturing[0] = owner->capturing[1] = NULL;
+    allow_context_fences();
     if (self->announced)
         CHECK_OK(STEP(NEVER_WAITS, sluice_end_capture(origin.device, origin.handle)));
     else

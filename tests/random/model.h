@@ -14,12 +14,22 @@ enum { MAX_HOLDS = 3, FAMILIES = 2, MAX_GRAPHS = 3, MAX_OUTPUTS = 4 };
 enum { NO_TAG, COMMON_TAG, FIRST_PRIVATE_TAG, TAG_COUNT = FIRST_PRIVATE_TAG + MAX_WORKERS };
 
 /* Each round draws from some of these only, so that none always hides the faults of another. */
-enum { GRAPHS = 1, TAGS = 2, PAUSES = 4, SHARING = 8, CLOCK = 16, ALL_FEATURES = 31 };
+enum { GRAPHS = 1, TAGS = 2, PAUSES = 4, SHARING = 8, CLOCK = 16, CLIENTS = 32, ALL_FEATURES = 63 };
+
+enum { OWNING_CLIENTS = 2 };
+
+/* One client on one stream, which may have it allocate only behind `debts`. */
+typedef struct client {
+    stream stream;
+    sluice_contract contract;
+    stream debts; /* behind the other streams' work on its blocks; Sluice never hears of it */
+} client;
 
 typedef struct item {
     block block;
     unsigned tag;
     bool shared;
+    client *owner; /* of a stream-owned block outside a graph pool, or NULL */
 } item;
 
 typedef struct item_list {
@@ -38,6 +48,7 @@ typedef struct graph {
 typedef struct family {
     stream order; /* behind all their work, which must not overlap; NULL for no family */
     sluice_graph_pool pool;
+    sluice_contract contract;
     unsigned tag;
     unsigned tags_used; /* a bit for each tag whose memory the graphs touch */
     bool lost_inputs;   /* to a pause that discarded them */
@@ -51,6 +62,7 @@ typedef struct worker {
     int device; /* of the action in hand */
     unsigned tag;
     stream streams[DEVICES][STREAMS];
+    client owners[DEVICES][STREAMS + 1][OWNING_CLIENTS]; /* the last are on the legacy stream */
     CUstream capturing[2];
     item_list blocks;
     ticket holds[MAX_HOLDS];
@@ -74,6 +86,8 @@ typedef struct model {
     int device_count;
     bool driver_watches_graphs;
     unsigned features;
+    bool sees_all_captures;    /* as the launcher does, so that context fences are recorded */
+    stream graveyard[DEVICES]; /* behind all work of the owners whose streams were destroyed */
     worker workers[MAX_WORKERS];
     stream shared_streams[DEVICES][SHARED_STREAMS]; /* attached, unattached and legacy */
     item_list mailbox;                              /* on their way to another worker; locked */
@@ -105,6 +119,7 @@ item *any_usable_item(worker *self);
 
 item take_item(item_list *list, item *taken);
 bool is_capturing(const worker *self);
+bool is_in_capture(const worker *self, stream s);
 bool is_paused(unsigned tag);
 
 /* ---- promise.c: if it fits, it runs ---- */
@@ -121,6 +136,8 @@ void judge_failed_resume(const worker *self, unsigned tag);
 
 void count_as_live(item added);
 void request(worker *self, size_t size, block_origin origin);
+/* Returns the block that it got, or NULL. */
+item *request_on(worker *self, size_t size, block_origin origin, stream s);
 void release(const worker *self, item freed, bool is_readable);
 
 void allocate_any(worker *self);
@@ -136,6 +153,25 @@ void exchange_blocks(worker *self);
 void trim_some(worker *self);
 void let_time_pass(worker *self);
 void fall_idle(worker *self);
+
+/* ---- clients.c ---- */
+
+void start_owners(worker *self, int device, size_t index);
+
+/* Destroys one of the worker's streams, and then frees the blocks that it owns. */
+void destroy_owners_stream(worker *self, size_t index);
+
+/* Has the owner pay for the block's last stream. Returns the stream that the free is to name. */
+stream stream_to_free_on(item freed);
+
+/* Around each capture. */
+void forbid_context_fences(void);
+void allow_context_fences(void);
+
+void allocate_as_an_owner(worker *self);
+void repeat_as_an_owner(worker *self);
+void allocate_for_any_stream(worker *self);
+void read_without_telling(worker *self);
 
 /* ---- streams.c ---- */
 

@@ -26,8 +26,9 @@ void replace_a_stream(worker *self) {
     stream *own = self->streams[self->device];
     size_t index = below(self, STREAMS);
     move_blocks(self, own[index], own[(index + 1) % STREAMS]);
-    stream_destroy(own[index]);
+    destroy_owners_stream(self, index);
     own[index] = stream_create_on(self->device, below(self, 2));
+    start_owners(self, self->device, index);
 }
 
 void attach_or_detach(worker *self) {

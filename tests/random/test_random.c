@@ -3,6 +3,9 @@
  *
  *     random_tests VARIANT [FIRST_SEED [OPERATIONS [SEEDS [COUNTER_INTERVAL]]]]
  *
+ * Odd seeds let Sluice record context fences, as the launcher does. Every eighth has only
+ * stream-ordered blocks.
+ *
  * An operation is a call of Sluice that is not a query. With one thread a seed repeats exactly.
  * With more it repeats each thread's choices only as far as they do not depend on the others. */
 #include "model.h"
@@ -48,6 +51,11 @@ static const struct action {
     {allocate_all_that_fits, 24, 0, false},
     {attach_or_detach, 16, 0, false},
     {free_all, 4, 0, false},
+    {allocate_as_an_owner, 640, CLIENTS, true},
+    {read_without_telling, 480, CLIENTS, true},
+    {free_any, 480, CLIENTS, true},
+    {allocate_for_any_stream, 96, CLIENTS, true},
+    {repeat_as_an_owner, 48, CLIENTS, true},
     {launch_a_graph, 96, GRAPHS, false},
     {capture_a_graph, 40, GRAPHS, false},
     {end_a_family, 20, GRAPHS, false},
@@ -99,6 +107,7 @@ static void start_world(const plan *run, uint64_t *state) {
     CHECK_OK(sluice_configure("idle=500ms"));
     for (int device = 0; device < world.device_count; device++) {
         stream *shared = world.shared_streams[device];
+        world.graveyard[device] = stream_create_on(device, false);
         shared[0] = stream_create_on(device, true);
         shared[1] = stream_create_on(device, false);
         shared[2] = (stream){.device = device};
@@ -108,8 +117,12 @@ static void start_world(const plan *run, uint64_t *state) {
             each->state = random_below(state, UINT64_MAX);
             for (size_t i = 0; i < STREAMS; i++)
                 each->streams[device][i] = stream_create_on(device, random_below(state, 2));
+            for (size_t i = 0; i <= STREAMS; i++)
+                start_owners(each, device, i);
         }
     }
+    world.sees_all_captures = run->seed % 2;
+    allow_context_fences();
 }
 
 static void empty_all_workers(void) {
@@ -119,10 +132,12 @@ static void empty_all_workers(void) {
         resume_own_tags(&world.workers[i]);
 }
 
-static void play_a_round(uint64_t *state) {
+static void play_a_round(const plan *run, uint64_t *state) {
     bool must_all_fit = world.worker_count > 1 && random_below(state, 3) == 0;
     world.features = (unsigned)random_below(state, ALL_FEATURES + 1);
     world.features |= world.features & PAUSES ? TAGS : 0;
+    world.features &= run->seed % 8 == 0 ? ~(unsigned)CLIENTS : ALL_FEATURES;
+    world.features |= run->seed % 8 != 0 && random_below(state, 2) ? CLIENTS : 0;
     world.features &= must_all_fit ? ~(unsigned)GRAPHS : ALL_FEATURES;
     if (!(world.features & GRAPHS))
         be_rid_of_graphs();
@@ -149,7 +164,7 @@ static void run_one_seed(void *argument) {
     uint64_t state = run->seed;
     start_world(run, &state);
     while (operations_so_far() < run->operations)
-        play_a_round(&state);
+        play_a_round(run, &state);
     be_rid_of_graphs();
     empty_all_workers();
     CHECK_LE(run->operations / 100, stats_now().allocations);

@@ -110,6 +110,9 @@ static sluice_status call_allocator(block *b, block_origin origin) {
         used_classic_ipc = true;
     if (origin.sharing)
         return sluice_alloc_shared(&b->ptr, b->size, origin.sharing, s.device, s.handle);
+    if (origin.contract)
+        return sluice_alloc_under(&b->ptr, b->size, s.device, s.handle, origin.contract, NULL,
+                                  origin.graph_pool);
     if (origin.graph_pool)
         return sluice_graph_pool_alloc(&b->ptr, b->size, origin.graph_pool, s.handle);
     if (origin.alignment)
@@ -133,7 +136,7 @@ sluice_status block_try_alloc(block *b, size_t size, size_t alignment, stream s)
 }
 
 sluice_status block_try_alloc_from(block *b, size_t size, block_origin origin, stream s) {
-    *b = (block){.size = size, .home = s};
+    *b = (block){.size = size, .home = s, .contract = origin.contract};
     sluice_status status = request(b, origin);
     if (is_injected_failure(status))
         status = request(b, origin);
@@ -144,14 +147,21 @@ sluice_status block_try_alloc_from(block *b, size_t size, block_origin origin, s
     b->usable = usable_size(*b);
     b->pattern = ++patterns_used * 0x9e3779b1U; /* odd, so no two are alike */
     remember(*b);
+    b->home = origin.first_user ? *origin.first_user : s;
     block_write_again(*b);
+    if (origin.first_user)
+        block_hand_over(b, s);
     check_counters_if_due(s.device);
     return SLUICE_OK;
 }
 
 block block_alloc(size_t size, stream s) {
+    return block_alloc_under(SLUICE_STREAM_ORDERED, size, s);
+}
+
+block block_alloc_under(sluice_contract contract, size_t size, stream s) {
     block b;
-    sluice_status status = block_try_alloc(&b, size, 0, s);
+    sluice_status status = block_try_alloc_from(&b, size, (block_origin){.contract = contract}, s);
     CHECK(status == SLUICE_OK, "allocating %zu bytes: %s", size, sluice_last_error());
     return b;
 }

@@ -14,6 +14,7 @@ typedef struct block {
     size_t usable;
     uint32_t pattern;
     stream home; /* ordered behind the fill */
+    sluice_contract contract;
 } block;
 
 block block_alloc(size_t size, stream s);
@@ -21,14 +22,18 @@ block block_alloc(size_t size, stream s);
 /* An alignment of 0 calls sluice_alloc. */
 sluice_status block_try_alloc(block *b, size_t size, size_t alignment, stream s);
 
-/* Chooses the call that allocates. At most one field is set. */
+/* Chooses the call that allocates. At most one of the first three is set. */
 typedef struct block_origin {
     size_t alignment;
     sluice_sharing sharing;
     sluice_graph_pool graph_pool;
+    sluice_contract contract;
+    const stream *first_user; /* fills it in place of the allocating stream, or NULL */
 } block_origin;
 
 sluice_status block_try_alloc_from(block *b, size_t size, block_origin origin, stream s);
+
+block block_alloc_under(sluice_contract contract, size_t size, stream s);
 
 /* Writes its pattern again, on its stream. */
 void block_write_again(block b);

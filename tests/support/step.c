@@ -52,7 +52,7 @@ void step_begin(void) {
     start.context = current_context();
     if (!counts_are_exact())
         return;
-    start.driver_calls = sim()->sluice_sim_calls(NULL);
+    start.driver_calls = sim()->sluice_sim_calls_of_thread();
     start.blocked_waits = sim()->sluice_sim_blocked_waits();
     injected.in_last_step = false;
     if (!injected.calls_left)
@@ -92,7 +92,7 @@ static void check_rule(step_rule rule, uint64_t calls_made) {
 
 sluice_status step_end(step_rule rule, sluice_status status) {
     if (counts_are_exact()) {
-        uint64_t calls_made = sim()->sluice_sim_calls(NULL) - start.driver_calls;
+        uint64_t calls_made = sim()->sluice_sim_calls_of_thread() - start.driver_calls;
         pause_injection();
         check_rule(rule, calls_made);
     }

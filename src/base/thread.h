@@ -1,0 +1,9 @@
+#ifndef SLUICE_BASE_THREAD_H
+#define SLUICE_BASE_THREAD_H
+
+#include <pthread.h>
+
+/* Starts a thread with every signal blocked, since those are the program's. Returns an errno. */
+int thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+
+#endif

@@ -1,0 +1,28 @@
+#include "order/context_fence.h"
+
+#include "base/lock.h"
+
+enum { FIRST_VERSION_WITH_CONTEXT_FENCES = 12050 };
+
+static struct {
+    lock lock; /* RANK_TABLE. Guards `allowed`, and is held while a fence is recorded. */
+    bool allowed;
+} permission = {.lock.rank = RANK_TABLE};
+
+void context_fences_allow(bool allowed) {
+    lock_acquire(&permission.lock);
+    permission.allowed = allowed;
+    lock_release(&permission.lock);
+}
+
+bool context_fence_begin(void) {
+    lock_acquire(&permission.lock);
+    if (permission.allowed && driver_version >= FIRST_VERSION_WITH_CONTEXT_FENCES)
+        return true;
+    lock_release(&permission.lock);
+    return false;
+}
+
+void context_fence_end(void) {
+    lock_release(&permission.lock);
+}

@@ -1,0 +1,89 @@
+#include "order/owned.h"
+
+/* Nothing tells when an unattached stream or a thread ends. So beyond the first number, the least
+ * recently used timeline passes to a new tenant if it can. Beyond the second, a new tenant that
+ * finds none is served as device-ordered, which is always safe. */
+enum { TENANTS_KEPT = 256, MOST_TENANTS = 1024 };
+
+static bool may_change_tenant(const timeline *line) {
+    return !line->uses_cache && !line->has_graph_blocks && line->users == 1 &&
+           line->wanted <= line->finished;
+}
+
+static void change_tenant(timeline *line, tenant next) {
+    line->tenant = next;
+    line->capture_id = 0;
+    line->label += MAX_TIMELINES;
+    if (!label_is_device_wide(line->label)) /* it has wrapped */
+        line->label += MAX_TIMELINES;
+}
+
+static sluice_status find_or_admit(streams *self, tenant wanted, timeline **found, failure *why) {
+    unsigned tenants = 0;
+    timeline *oldest = NULL;
+    for (unsigned number = 1; number <= self->count; number++) {
+        *found = self->timelines[number];
+        const tenant *its = &(*found)->tenant;
+        if (!its->stream)
+            continue;
+        if (its->stream == wanted.stream && its->thread == wanted.thread &&
+            its->contract == wanted.contract)
+            return SLUICE_OK;
+        tenants++;
+        if (may_change_tenant(*found) && (!oldest || (*found)->last_used < oldest->last_used))
+            oldest = *found;
+    }
+    *found = tenants >= TENANTS_KEPT ? oldest : NULL;
+    if (!*found && tenants >= MOST_TENANTS) {
+        *found = self->anywhere;
+        return SLUICE_OK;
+    }
+    TRY(streams_add_device_wide(self, found, why));
+    change_tenant(*found, wanted);
+    return SLUICE_OK;
+}
+
+sluice_status owned_timeline(streams *self, CUstream stream, sluice_contract contract,
+                             timeline **found, failure *why) {
+    TRY(streams_add_device_wide(self, &self->unknown, why));
+    TRY(streams_add_device_wide(self, &self->anywhere, why));
+    *found = self->anywhere;
+    if (contract_is_owned(contract))
+        TRY(find_or_admit(self, (tenant){stream, thread_of_stream(stream), contract}, found, why));
+    (*found)->last_used = ++self->uses;
+    return SLUICE_OK;
+}
+
+static sluice_status is_green(const timeline *line, bool *green, failure *why) {
+    driver_scope scope;
+    TRY(driver_enter(&scope, line->context, why));
+    CUgreenCtx context = NULL;
+    CUresult result = CUDA(cuStreamGetGreenCtx, line->stream, &context);
+    driver_leave(&scope);
+    *green = context != NULL;
+    return result == CUDA_ERROR_NOT_FOUND ? SLUICE_OK
+                                          : driver_status(result, "cuStreamGetGreenCtx", why);
+}
+
+sluice_status owned_note_context(streams *self, const timeline *line, failure *why) {
+    if (!line->foreign_context)
+        return SLUICE_OK;
+    other_context met = {.context = line->context};
+    CUresult result = CUDA(cuCtxGetId, met.context, &met.id);
+    if (result != CUDA_ERROR_NOT_FOUND)
+        TRY(driver_status(result, "cuCtxGetId", why));
+    for (size_t i = 0; i < self->other_contexts.count; i++) {
+        if (self->other_contexts.items[i].context == met.context) {
+            self->other_contexts.items[i] = met; /* a new context may have an old one's handle */
+            return SLUICE_OK;
+        }
+    }
+    bool green = false;
+    TRY(is_green(line, &green, why));
+    if (green)
+        return SLUICE_OK;
+    if (!ARRAY_RESERVE(&self->other_contexts, 1))
+        return FAIL_HOST_MEMORY(why);
+    self->other_contexts.items[self->other_contexts.count++] = met;
+    return SLUICE_OK;
+}
