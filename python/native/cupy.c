@@ -1,26 +1,95 @@
-/* CuPy's allocator for its usual case, the default stream. In Python it would slow small arrays. */
+/* CuPy's allocator. In Python it would slow small arrays. */
 #include "native.h"
 
 /* The places in the tuple that it is bound to, which _native.pyi describes. */
-enum { GET_DEVICE, GET_STREAM, DEFAULT_STREAM, ATTACHED, ABANDONED, MEMORY, POINTER, SLOW, REFUSE };
+enum { GET_DEVICE, GET_STREAM, STARTED, ATTACHED, PREPARE, MEMORY, POINTER, REFUSE };
 
 #define PART(name) PyTuple_GetItem(parts, name)
 
-/* 1, 0, or -1 with an exception set. */
-static int is_usual(PyObject *parts, PyObject *device) {
-    PyObject *stream = PyObject_CallFunctionObjArgs(PART(GET_STREAM), device, NULL);
-    if (!stream)
-        return -1;
-    bool is_default = stream == PART(DEFAULT_STREAM);
-    Py_DECREF(stream);
-    if (!is_default || PyObject_Size(PART(ABANDONED)) > 0)
-        return 0;
-    return PySet_Contains(PART(ATTACHED), device);
+/* Frees a block when it dies. That free never touches the stream, which may be gone by then, and
+ * makes no driver call, so an array may die on any thread and in a stream callback. */
+typedef struct block_owner {
+    PyObject base;
+    void *ptr;
+    sluice_stream stream;
+    uint64_t counted;
+    int device;
+} block_owner;
+
+static PyTypeObject *owner_type;
+static PyObject *name_of_handle; /* the attribute of CuPy's streams */
+
+/* What `used_bytes` gives, in CuPy's own unit. The tag "cupy" cannot stand in for it: that misses
+ * arrays under other tags, and has those of malloc_async. The GIL guards it. */
+enum { UNIT = 512, MOST_DEVICES = 64 };
+static uint64_t used[MOST_DEVICES];
+
+static PyObject *own_block(void *ptr, uint64_t size, int device, sluice_stream stream) {
+    block_owner *owner = PyObject_New(block_owner, owner_type);
+    if (!owner) {
+        WITHOUT_GIL(sluice_free(ptr, stream));
+        return NULL;
+    }
+    owner->ptr = ptr;
+    owner->stream = stream;
+    owner->counted = (size + UNIT - 1) / UNIT * UNIT;
+    owner->device = device;
+    used[device] += owner->counted;
+    return &owner->base;
 }
 
-static PyObject *wrap(PyObject *parts, void *ptr, PyObject *size, PyObject *device) {
-    PyObject *owner = own_block(ptr, NULL, Py_None);
-    PyObject *address = owner ? PyLong_FromVoidPtr(ptr) : NULL;
+/* An object can die while an exception is on its way up. */
+static void report_failed_free(sluice_status status) {
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    raise_status(status);
+    PyErr_WriteUnraisable(NULL);
+    PyErr_Restore(type, value, traceback);
+}
+
+static void delete_owner(PyObject *object) {
+    block_owner *owner = (block_owner *)object;
+    sluice_status status = SLUICE_OK;
+    if (Py_IsInitialized()) /* at exit, a reset of the context may have taken the block */
+        WITHOUT_GIL(status = sluice_free(owner->ptr, owner->stream));
+    if (status != SLUICE_OK)
+        report_failed_free(status);
+    used[owner->device] -= owner->counted;
+    PyObject_Free(object);
+    Py_DECREF(owner_type);
+}
+
+static bool to_ordinal(PyObject *device, int *ordinal) {
+    long number = PyLong_AsLong(device);
+    *ordinal = (int)number;
+    if (number >= 0 && number < MOST_DEVICES)
+        return true;
+    PyErr_Format(PyExc_ValueError, "there is no device %ld", number);
+    return false;
+}
+
+static bool get_current_stream(PyObject *parts, PyObject *device, void **stream) {
+    PyObject *current = PyObject_CallFunctionObjArgs(PART(GET_STREAM), device, NULL);
+    PyObject *handle = current ? PyObject_GetAttr(current, name_of_handle) : NULL;
+    bool found = handle && to_address(handle, stream);
+    Py_XDECREF(handle);
+    Py_XDECREF(current);
+    return found;
+}
+
+static bool prepare(PyObject *parts, PyObject *device, sluice_stream stream) {
+    int is_ready = PySet_Contains(stream ? PART(STARTED) : PART(ATTACHED), device);
+    if (is_ready != 0)
+        return is_ready > 0;
+    PyObject *result =
+        PyObject_CallFunctionObjArgs(PART(PREPARE), device, stream ? Py_False : Py_True, NULL);
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
+/* It takes over the reference to `owner`, which may be NULL. */
+static PyObject *wrap(PyObject *parts, PyObject *owner, PyObject *size, PyObject *device) {
+    PyObject *address = owner ? PyLong_FromVoidPtr(((block_owner *)owner)->ptr) : NULL;
     PyObject *memory =
         address ? PyObject_CallFunctionObjArgs(PART(MEMORY), address, size, owner, device, NULL)
                 : NULL;
@@ -32,20 +101,22 @@ static PyObject *wrap(PyObject *parts, void *ptr, PyObject *size, PyObject *devi
 }
 
 static PyObject *allocate_on(PyObject *parts, PyObject *size, PyObject *device) {
-    int usual = is_usual(parts, device);
-    if (usual == 0)
-        return PyObject_CallFunctionObjArgs(PART(SLOW), size, device, NULL);
     uint64_t bytes = 0;
-    if (usual < 0 || !to_bytes(size, &bytes))
+    int ordinal = 0;
+    void *stream = NULL;
+    if (!to_bytes(size, &bytes) || !to_ordinal(device, &ordinal) ||
+        !get_current_stream(parts, device, &stream) || !prepare(parts, device, stream))
         return NULL;
-    int ordinal = (int)PyLong_AsLong(device);
     void *ptr = NULL;
     sluice_status status;
-    WITHOUT_GIL(status = allocate_or_collect(&ptr, bytes, ordinal, NULL, "cupy"));
+    WITHOUT_GIL(status = allocate_or_collect(&ptr, bytes, ordinal, stream,
+                                             SLUICE_STREAM_OWNED(SLUICE_CLIENT_CUPY), "cupy"));
     if (status == SLUICE_OUT_OF_MEMORY)
         return PyObject_CallFunction(PART(REFUSE), "OON", size, device,
                                      text_or_none(sluice_last_error()));
-    return status == SLUICE_OK ? wrap(parts, ptr, size, device) : raise_status(status);
+    if (status != SLUICE_OK)
+        return raise_status(status);
+    return wrap(parts, own_block(ptr, bytes, ordinal, stream), size, device);
 }
 
 static PyObject *allocate(PyObject *parts, PyObject *size) {
@@ -60,8 +131,23 @@ static PyObject *cupy_allocator(PyObject *Py_UNUSED(module), PyObject *parts) {
     return PART(REFUSE) ? PyCFunction_New(&bound, parts) : NULL;
 }
 
-static PyMethodDef methods[] = {{"cupy_allocator", cupy_allocator, METH_VARARGS, NULL}, {0}};
+static PyObject *cupy_used_bytes(PyObject *Py_UNUSED(module), PyObject *device) {
+    int ordinal = 0;
+    return to_ordinal(device, &ordinal) ? PyLong_FromUnsignedLongLong(used[ordinal]) : NULL;
+}
+
+static PyType_Slot owner_slots[] = {{Py_tp_dealloc, delete_owner}, {0}};
+
+static PyType_Spec owner_spec = {"sluice._native.Owner", sizeof(block_owner), 0,
+                                 Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                                 owner_slots};
+
+static PyMethodDef methods[] = {{"cupy_allocator", cupy_allocator, METH_VARARGS, NULL},
+                                {"cupy_used_bytes", cupy_used_bytes, METH_O, NULL},
+                                {0}};
 
 bool add_cupy(PyObject *module) {
-    return PyModule_AddFunctions(module, methods) == 0;
+    owner_type = (PyTypeObject *)PyType_FromSpec(&owner_spec);
+    name_of_handle = owner_type ? PyUnicode_InternFromString("ptr") : NULL;
+    return name_of_handle && PyModule_AddFunctions(module, methods) == 0;
 }

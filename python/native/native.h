@@ -27,12 +27,9 @@ int to_address(PyObject *number, void *address);
 /* A str or None. C code may have set a tag that is not UTF-8. */
 PyObject *text_or_none(const char *text);
 
-/* As sluice_alloc_tagged, but it collects garbage before it fails. Call it without the GIL. */
+/* As sluice_alloc_under, but it collects garbage before it fails. Call it without the GIL. */
 sluice_status allocate_or_collect(void **ptr, size_t size, int device, sluice_stream stream,
-                                  const char *tag);
-
-/* An Owner, which frees the block when it dies and holds `keeps` until then. */
-PyObject *own_block(void *ptr, sluice_stream stream, PyObject *keeps);
+                                  sluice_contract contract, const char *tag);
 
 /* Each adds its part to the module, or fails with an exception set. */
 bool add_errors(PyObject *module);

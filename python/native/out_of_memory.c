@@ -79,10 +79,10 @@ static int call_user(const sluice_oom_report *report, void *Py_UNUSED(user)) {
 }
 
 sluice_status allocate_or_collect(void **ptr, size_t size, int device, sluice_stream stream,
-                                  const char *tag) {
+                                  sluice_contract contract, const char *tag) {
     int was_expected = sluice_expect_oom(true); /* the report goes into an exception */
     may_collect = true;
-    sluice_status status = sluice_alloc_tagged(ptr, size, device, stream, tag);
+    sluice_status status = sluice_alloc_under(ptr, size, device, stream, contract, tag, 0);
     may_collect = false;
     sluice_expect_oom(was_expected);
     return status;

@@ -1,15 +1,17 @@
-"""CuPy, through `set_allocator`."""
+"""CuPy, through `set_allocator`. Its blocks are stream-owned, as in its own pool."""
 
 from __future__ import annotations
 
-import sys
+import contextlib
+import functools
 from typing import Any
 
 import cupy
-from cupy.cuda import ExternalStream, MemoryPointer, UnownedMemory, get_current_stream
-from cupy.cuda.runtime import getDevice
 
-from . import _any_stream, _driver, _native, _preload
+# Importing the submodule cupy.cuda.runtime would replace this attribute with a poorer module.
+from cupy.cuda import MemoryPointer, UnownedMemory, get_current_stream, runtime
+
+from . import _driver, _native, _preload
 from ._adapter import is_from_rmm, leave_alone
 
 _TAG = "cupy"
@@ -18,39 +20,20 @@ _started_devices: set[int] = set()
 _attached_devices: set[int] = set()
 
 
-class _ExternalOwner:
-    """Owns a block of an ExternalStream, which may have been destroyed unless it is current."""
-
-    def __init__(self, ptr: int, device: int, stream: Any) -> None:
-        self._ptr, self._device, self._stream = ptr, device, stream
-
-    # Through defaults, since a module's names are gone late in the interpreter's exit.
-    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
-        if is_finalizing():
-            return
-        if get_current_stream(self._device) is self._stream:
-            _native.free(self._ptr, self._stream.ptr)
-        else:
-            _any_stream.abandoned.append((self._device, self._ptr))
-
-
-def _start(device: int) -> None:
-    """Takes over the limit that $CUPY_GPU_MEMORY_LIMIT, or the user, gave CuPy's own pool."""
-    if limit := _stock_pool.get_limit():
+def _prepare(device: int, is_on_default_stream: bool) -> None:
+    # The limit that $CUPY_GPU_MEMORY_LIMIT, or the user, gave CuPy's own pool.
+    if device not in _started_devices and (limit := _stock_pool.get_limit()):
         _native.set_tag_limit(device, _TAG, limit)
     _started_devices.add(device)
-
-
-def _attach_default_stream(device: int) -> None:
-    """Only this stream can be promised to live on, and never to be captured."""
-    _native.attach_stream(device, 0)
-    _attached_devices.add(device)
+    # Only this stream can be promised to live on, and never to be captured. A capture on a blocking
+    # stream puts it out of bounds, and then the next array tries again.
+    if is_on_default_stream:
+        with contextlib.suppress(_native.Error):
+            _native.attach_stream(device, 0)
+            _attached_devices.add(device)
 
 
 def _refuse(size: int, device: int, report: str) -> Any:
-    """Raises CuPy's error, unless collecting garbage has abandoned blocks that may make room."""
-    if _any_stream.abandoned and not get_current_stream(device).is_capturing():
-        return _allocate_on_any_stream(size, device)
     counters = _native.stats(device, None)
     error = cupy.cuda.memory.OutOfMemoryError(size, counters["in_use"], counters["limit"])
     error.args = (f"{error} {report}",)
@@ -60,62 +43,52 @@ def _refuse(size: int, device: int, report: str) -> Any:
         del error  # or its traceback, and the arrays there, would wait for a collection
 
 
-def _allocate_on_any_stream(size: int, device: int) -> Any:
-    stream = get_current_stream(device)
-    handle = stream.ptr
-    if device not in _started_devices:
-        _start(device)
-    if _any_stream.abandoned and not stream.is_capturing():
-        _any_stream.free_abandoned()
-    try:
-        ptr = _native.allocate(size, device, handle, _TAG)
-    except _native.OutOfMemoryError as cause:
-        return _refuse(size, device, str(cause))
-    # The default streams, 0 to 2, never die.
-    if handle > 2 and isinstance(stream, ExternalStream):
-        owner: object = _ExternalOwner(ptr, device, stream)
-    else:
-        owner = _native.Owner(ptr, handle, stream)
-    if handle == 0 and device not in _attached_devices:
-        _attach_default_stream(device)
-    return MemoryPointer(UnownedMemory(ptr, size, owner, device), 0)
-
-
 _allocate = _native.cupy_allocator(
-    getDevice,
+    runtime.getDevice,
     get_current_stream,
-    cupy.cuda.Stream.null,
+    _started_devices,
     _attached_devices,
-    _any_stream.abandoned,
+    _prepare,
     UnownedMemory,
     MemoryPointer,
-    _allocate_on_any_stream,
     _refuse,
 )
 
 
+def _watch_captures(kind: Any) -> None:
+    """A graph may use a stream's older arrays, which CuPy's pool keeps for it once they die."""
+    begin = kind.begin_capture
+
+    @functools.wraps(begin)
+    def begin_capture(stream: Any, *arguments: Any, **keywords: Any) -> None:
+        begin(stream, *arguments, **keywords)
+        device = stream.device_id if stream.device_id >= 0 else runtime.getDevice()
+        _native.notice_capture(device, stream.ptr)
+
+    kind.begin_capture = begin_capture
+
+
 class _Pool(cupy.cuda.MemoryPool):  # type: ignore[misc]
-    """What `cupy.get_default_memory_pool()` gives: the tag "cupy" on the current device."""
+    """What `cupy.get_default_memory_pool()` gives. Its free bytes and limit are the tag's."""
 
     malloc = staticmethod(_allocate)
 
     def used_bytes(self) -> int:
-        return _native.stats(getDevice(), _TAG)["in_use"]
+        return _native.cupy_used_bytes(runtime.getDevice())
 
     def total_bytes(self) -> int:
-        return _native.stats(getDevice(), _TAG)["held"]
+        return self.used_bytes() + self.free_bytes()
 
     def free_bytes(self) -> int:
-        counters = _native.stats(getDevice(), _TAG)
+        counters = _native.stats(runtime.getDevice(), _TAG)
         return max(counters["held"] - counters["in_use"], 0)
 
     def free_all_blocks(self, stream: object = None) -> None:
-        _any_stream.free_abandoned()
-        _native.trim(getDevice(), 0, _native.WAIT | _native.KEEP_RESERVED)
+        _native.trim(runtime.getDevice(), 0, _native.WAIT | _native.KEEP_RESERVED)
 
     def set_limit(self, size: int | None = None, fraction: float | None = None) -> None:
         _stock_pool.set_limit(size, fraction)
-        _native.set_tag_limit(getDevice(), _TAG, _stock_pool.get_limit())
+        _native.set_tag_limit(runtime.getDevice(), _TAG, _stock_pool.get_limit())
 
     def get_limit(self) -> int:
         return int(_stock_pool.get_limit())
@@ -136,5 +109,8 @@ def activate() -> None:
     if getattr(chosen, "__self__", None) is _stock_pool:
         cupy._default_memory_pool = _Pool()
         cupy.cuda.set_allocator(_allocate)
+        for kind in (cupy.cuda.Stream, cupy.cuda.ExternalStream):
+            if hasattr(kind, "begin_capture"):  # from CuPy 10
+                _watch_captures(kind)
     elif not is_from_rmm(chosen):
         leave_alone("CuPy", "the program has called cupy.cuda.set_allocator")

@@ -24,11 +24,6 @@ def call(name: str, *arguments: object) -> None:
         raise _native.Error(f"{name} failed with CUDA error {result}")
 
 
-def try_call(name: str, *arguments: object) -> bool:
-    """False if this driver lacks the call, or refuses it."""
-    return hasattr(_library(), name) and getattr(_library(), name)(*arguments) == 0
-
-
 def active_devices() -> list[int]:
     """The devices that have a primary context. It does not start CUDA."""
     try:
@@ -36,7 +31,7 @@ def active_devices() -> list[int]:
     except OSError:
         return []
     count, flags, active = ctypes.c_int(), ctypes.c_uint(), ctypes.c_int()
-    if not try_call("cuDeviceGetCount", ctypes.byref(count)):
+    if _library().cuDeviceGetCount(ctypes.byref(count)) != 0:
         return []
     devices = []
     for device in range(count.value):
@@ -47,29 +42,11 @@ def active_devices() -> list[int]:
 
 
 @contextlib.contextmanager
-def primary_context(device: int) -> Iterator[ctypes.c_void_p]:
+def primary_context(device: int) -> Iterator[None]:
     context = ctypes.c_void_p()
     with contextlib.ExitStack() as undo:
         call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
         undo.callback(call, "cuDevicePrimaryCtxRelease_v2", device)
         call("cuCtxPushCurrent_v2", context)
         undo.callback(call, "cuCtxPopCurrent_v2", ctypes.byref(ctypes.c_void_p()))
-        yield context
-
-
-@contextlib.contextmanager
-def _temporary(kind: str, flags: int) -> Iterator[ctypes.c_void_p]:
-    handle = ctypes.c_void_p()
-    call(f"cu{kind}Create", ctypes.byref(handle), flags)
-    try:
-        yield handle
-    finally:
-        call(f"cu{kind}Destroy_v2", handle)
-
-
-def non_blocking_stream() -> contextlib.AbstractContextManager[ctypes.c_void_p]:
-    return _temporary("Stream", 1)
-
-
-def untimed_event() -> contextlib.AbstractContextManager[ctypes.c_void_p]:
-    return _temporary("Event", 2)
+        yield

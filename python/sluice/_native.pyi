@@ -1,10 +1,11 @@
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from os import PathLike
 from typing import Any
 
 VERSION: str
 WAIT: int
 KEEP_RESERVED: int
+DEVICE_ORDERED: int
 
 class Error(RuntimeError): ...
 class OutOfMemoryError(Error, MemoryError): ...
@@ -35,31 +36,29 @@ def devices_in_use() -> int:
 def trim(device: int, keep: int, flags: int, /) -> int: ...
 def pause(tag: str | None, discard: bool, /) -> None: ...
 def resume(tag: str | None, /) -> None: ...
-def allocate(size: int, device: int, stream: int, default_tag: str, /) -> int:
-    """Before it raises OutOfMemoryError, it collects garbage."""
+def allocate(size: int, device: int, stream: int, default_tag: str, contract: int = ..., /) -> int:
+    """Stream-ordered by default. Before it raises OutOfMemoryError, it collects garbage."""
 
 def attach_stream(device: int, stream: int, /) -> None: ...
+def notice_capture(device: int, stream: int, /) -> None: ...
 def cupy_allocator(
     get_device: Callable[[], int],
     get_stream: Callable[[int], object],
-    default_stream: object,
+    started: set[int],
     attached: set[int],
-    abandoned: Sized,
+    prepare: Callable[[int, bool], None],
     memory: type,
     pointer: type,
-    slow: Callable[[int, int], Any],
     refuse: Callable[[int, int, str], Any],
     /,
 ) -> Callable[[int], Any]:
-    """Serves the default stream of the attached devices, while no block is abandoned.
+    """Serves stream-owned blocks on the current stream.
 
-    It passes any other size and device to `slow`, and with the report to `refuse` if out of memory.
+    It first calls `prepare`, saying whether that is the default stream, unless the device is in
+    `attached` for that stream, or in `started` for any other. If out of memory, it passes the size,
+    the device and the report to `refuse`.
     """
 
+def cupy_used_bytes(device: int, /) -> int: ...
 def free(ptr: int, stream: int, /) -> None: ...
 def record_stream(ptr: int, stream: int, /) -> None: ...
-
-class Owner:
-    """Frees a block when it dies, and holds `keeps` until then."""
-
-    def __init__(self, ptr: int, stream: int, keeps: object, /) -> None: ...

@@ -1,4 +1,4 @@
-"""An external memory manager for Numba, which names no stream for its memory."""
+"""An external memory manager for Numba. Its blocks are device-ordered, as cuMemAlloc's are."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 from numba import cuda
 from numba.cuda.cudadrv import driver
 
-from . import _any_stream, _native
+from . import _native
 
 _TAG = "numba"
 _OUT_OF_MEMORY = 2  # CUDA_ERROR_OUT_OF_MEMORY
@@ -38,7 +38,7 @@ class Manager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # type: 
 
     def memalloc(self, size: int) -> Any:
         try:
-            ptr = _any_stream.allocate(size, self._device, _TAG)
+            ptr = _native.allocate(size, self._device, 0, _TAG, _native.DEVICE_ORDERED)
         except _native.OutOfMemoryError as cause:
             raise driver.CudaAPIError(_OUT_OF_MEMORY, str(cause)) from None
         key = object()
@@ -60,7 +60,8 @@ class Manager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # type: 
         if self._deferred and not self.deallocations.is_disabled:
             empty: list[int] = []  # made first, as that can run a finalizer, which flushes too
             ptrs, self._deferred = self._deferred, empty
-            _any_stream.free(self._device, ptrs)
+            for ptr in ptrs:
+                _native.free(ptr, 0)
 
     @contextlib.contextmanager
     def defer_cleanup(self) -> Iterator[None]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
-from . import _any_stream, _native
+from . import _native
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,6 @@ def trim(device: int | None = None, *, keep: int = 0, wait: bool = True) -> int:
 
     With `wait`, it first waits for the work behind pending frees.
     """
-    _any_stream.free_abandoned()
     flags = _native.WAIT if wait else 0
     return sum(_native.trim(number, keep, flags) for number in _devices(device))
 

@@ -1,4 +1,7 @@
-"""RMM, and so cuDF, through a callback resource for each device."""
+"""RMM, and so cuDF, through a callback resource for each device.
+
+It replaces a resource that calls cudaMalloc and cudaFree, so its blocks are device-ordered.
+"""
 
 from __future__ import annotations
 
@@ -21,11 +24,11 @@ def _devices() -> range:
 
 def _allocate(device: int, size: int, stream: object) -> int:
     """RMM turns a MemoryError into its own rmm::out_of_memory."""
-    return _native.allocate(size, device, handle_of(stream), "rmm")
+    return _native.allocate(size, device, handle_of(stream), "rmm", _native.DEVICE_ORDERED)
 
 
 def _free(ptr: int, size: int, stream: object) -> None:
-    _native.free(ptr, handle_of(stream))
+    _native.free(ptr, 0)
 
 
 def has_started() -> bool:

@@ -36,7 +36,7 @@ def _address_of(array: Any) -> int:
 def record_stream(array: object, stream: object) -> None:
     """Keeps an array's memory from being reused before the work now queued on `stream` is done.
 
-    Call it after queueing work on a stream unknown to the owner, as after DLPack.
+    With it, the stream that allocated the array need not wait for that work.
     """
     address = _address_of(array)
     handle = handle_of(stream)

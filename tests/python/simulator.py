@@ -49,5 +49,17 @@ def first_word(ptr, stream):
     return word.value
 
 
+def begin_capture(stream, mode=0):
+    call("cuStreamBeginCapture_v2", c_void_p(stream), mode)
+
+
+def end_capture(stream):
+    """Fails if the capture was ruined. Gives a function that launches the graph on a stream."""
+    graph, executable = c_void_p(), c_void_p()
+    call("cuStreamEndCapture", c_void_p(stream), byref(graph))
+    call("cuGraphInstantiateWithFlags", byref(executable), graph, c_uint64(0))
+    return lambda on: call("cuGraphLaunch", executable, c_void_p(on))
+
+
 def held(device=0):
     return driver.sluice_sim_held(device)

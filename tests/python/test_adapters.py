@@ -7,7 +7,6 @@ import os
 import pickle
 import sys
 import warnings
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from isolation import GIB, MIB, cuda_has_started, isolated, python_output, raises
@@ -174,6 +173,32 @@ def test_the_launcher_gives_the_same_adapters():
 
 
 @isolated
+def test_cupy_keeps_its_own_runtime_module():
+    import cupy
+    import sluice
+
+    before = cupy.cuda.runtime
+    sluice.install()
+    assert cupy.allocate(1) and cupy.cuda.runtime is before
+
+
+@isolated
+def test_cupys_pool_counts_its_own_arrays_under_any_tag():
+    import cupy
+    import sluice
+
+    sluice.install()
+    pool = cupy.get_default_memory_pool()
+    sluice._native.allocate(MIB, 0, 0, "cupy")  # as malloc_async does under the launcher
+    with sluice.tag("model"):
+        arrays = [cupy.allocate(1000)]
+    arrays.append(cupy.allocate(MIB))
+    assert pool.used_bytes() == 1024 + MIB
+    arrays.clear()
+    assert pool.used_bytes() == 0
+
+
+@isolated
 def test_cupy_raises_its_own_error_at_its_own_limit():
     import cupy
     import sluice
@@ -192,72 +217,22 @@ def test_cupy_raises_its_own_error_at_its_own_limit():
     assert sluice.stats().held == 0
 
 
-@isolated
-def test_cupy_frees_on_the_allocating_stream_even_if_that_is_gone():
-    import cupy
-    import simulator
-    import sluice
-
-    sluice.install()
-    other = cupy.cuda.Stream(simulator.new_stream())
-    for kind in (cupy.cuda.Stream, cupy.cuda.ExternalStream):
-        handle = simulator.new_stream()
-        kind(handle).use()
-        array = cupy.allocate(4 * MIB)
-        simulator.hold(handle)
-        simulator.fill(array.mem.ptr, 4 * MIB, 1, handle)
-        other.use()
-        if kind is cupy.cuda.ExternalStream:
-            simulator.destroy(handle)
-        address = array.mem.ptr
-        del array
-        array = cupy.allocate(4 * MIB)
-        assert array.mem.ptr != address
-        assert sluice.stats().in_use == 4 * MIB
-        simulator.fill(array.mem.ptr, 4 * MIB, 2, other.ptr)
-        del array
-    simulator.go()
-
-
-@isolated
-def test_a_cupy_array_of_a_per_thread_stream_may_die_on_another_thread():
-    import cupy
-    import simulator
-    import sluice
-
-    def allocate_and_fill(word):
-        array = cupy.allocate(4 * MIB)
-        simulator.hold(per_thread.ptr)
-        simulator.fill(array.mem.ptr, 4 * MIB, word, per_thread.ptr)
-        return array
-
-    sluice.install()
-    per_thread = cupy.cuda.Stream(2)
-    per_thread.use()
-    simulator.start()
-    with ThreadPoolExecutor(1, initializer=simulator.start) as other:
-        array = other.submit(allocate_and_fill, 1).result()
-        address = array.mem.ptr
-        other.submit(int).result()  # so that it has dropped its own reference
-        del array
-        assert sluice.stats().in_use == 0
-        assert allocate_and_fill(2).mem.ptr != address
-        simulator.go()
-
-
 @isolated(SLUICE_SIM="memory=1GiB,clock=manual")
-def test_cupy_on_the_default_stream_spares_the_driver():
+def test_cupy_on_the_default_stream_asks_the_driver_only_for_the_context():
     import cupy
+    import simulator
     import sluice
+
+    def other_calls():
+        return sluice.stats().driver_calls - simulator.driver.sluice_sim_calls(b"cuCtxGetCurrent")
 
     sluice.install()
     cupy.allocate(1000)
     cupy.allocate(1000)
-    before = sluice.stats()
+    before = other_calls()
     for _ in range(100):
         cupy.allocate(1000)
-    after = sluice.stats()
-    assert (after.allocations, after.driver_calls) == (102, before.driver_calls)
+    assert (sluice.stats().allocations, other_calls()) == (102, before)
 
 
 @isolated
@@ -271,30 +246,3 @@ def test_a_cupy_array_may_outlive_a_reset_until_exit():
     cupy.alive_at_exit = cupy.allocate(1000)
     simulator.call("cuDevicePrimaryCtxReset_v2", 0)
     assert sluice.stats().in_use == 1000
-
-
-def take_turns_with_no_stream_named():
-    """As Numba does. The limit makes each turn reuse the bytes of the last."""
-    import simulator
-    import sluice
-    from sluice import _any_stream
-
-    sluice.install(limit="4MiB")
-    simulator.driver.sluice_sim_waits_let_go(True)
-    for word in range(3):
-        stream = simulator.new_stream()
-        block = _any_stream.allocate(4 * MIB, 0, "default")
-        simulator.hold(stream)
-        simulator.fill(block, 4 * MIB, word, stream)
-        _any_stream.free(0, [block])
-    assert (sluice.stats().allocations, sluice.stats().in_use) == (3, 0)
-
-
-@isolated
-def test_blocks_for_any_stream():
-    take_turns_with_no_stream_named()
-
-
-@isolated(SLUICE_SIM="memory=1GiB,version=11.2")
-def test_blocks_for_any_stream_on_an_old_driver():
-    take_turns_with_no_stream_named()

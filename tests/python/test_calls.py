@@ -259,13 +259,17 @@ def test_out_of_memory_is_explained():
 def test_garbage_goes_first_and_then_the_callback_is_asked():
     import sluice
 
-    def owned():
-        return sluice._native.Owner(allocate(20 * MIB), 0, None)
+    class Owner:
+        def __init__(self):
+            self.block = allocate(20 * MIB)
+
+        def __del__(self):
+            sluice._native.free(self.block, 0)
 
     sluice.install(limit="64MiB")
     gc.disable()
-    cache, asked = [owned(), owned()], []
-    cycle = [owned()]
+    cache, asked = [Owner(), Owner()], []
+    cycle = [Owner()]
     cycle.append(cycle)
     del cycle
 

@@ -148,6 +148,7 @@ def test_cupy_as_on_stock():
     assert float(cupy.sort(-numbers)[0]) == 1 - MIB
     assert cupy.allclose(cupy.fft.ifft(cupy.fft.fft(numbers)).real, numbers, atol=1e-5)
     assert cupy.empty(0).size == 0
+    assert cupy.cuda.get_local_runtime_version() >= 11000
 
     gc.disable()
     cycle = [cupy_array(600 * MIB)]
@@ -177,6 +178,8 @@ def test_cupy_streams_that_die_and_graphs():
 
     sluice.install()
     runtime = cupy.cuda.runtime
+    # With a dead stream's handle, it would inherit that one's blocks, as on stock.
+    other = cupy.cuda.Stream(non_blocking=True)
     for is_external in (False, True):
         handle = runtime.streamCreateWithFlags(runtime.streamNonBlocking)
         with (
@@ -187,7 +190,7 @@ def test_cupy_streams_that_die_and_graphs():
             slow_copy(source, target)
         runtime.streamDestroy(handle)
         del source
-        with cupy.cuda.Stream(non_blocking=True):
+        with other:
             others = [cupy.full(4 * MIB, 0, "int32") for _ in range(3)]
         runtime.deviceSynchronize()
         assert (target == 7).all()

@@ -222,6 +222,25 @@ def test_a_mem_pool_keeps_its_own_allocator(tmp_path):
     assert torch.cuda.memory_reserved() == sluice.stats().held
 
 
+@pytest.mark.process(
+    "pool in a capture", env={"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+)
+def test_a_mem_pool_in_a_capture_stays_off_the_graphs_scratch():
+    source, pool, graph = take(8 * MIB).fill_(1), torch.cuda.MemPool(), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        served(source * 50)
+        with torch.cuda.use_mem_pool(pool):
+            replays = torch.empty_like(source)
+        replays += served(source * 1)
+    assert live_in(pool) == [replays.data_ptr()]
+    replays.zero_()
+    replay_in_a_crowd(graph, graph, graph)
+    filled(replays, 3)
+    del graph, replays, pool, source
+    await_held(2 * MIB)
+    assert torch.cuda.memory_reserved() == sluice.stats().held
+
+
 # Last, since PyTorch does not clean up after a capture that fails.
 def test_captures_survive_failures():
     sluice.install(limit="256MiB")

@@ -34,6 +34,7 @@ def test_the_history_has_stacks_and_draws(tmp_path):
     torch.cuda.memory._record_memory_history(stacks="python")
     kept = take(3 * MIB)
     gone = take(50 * MIB).data_ptr()
+    held = torch.cuda.memory_reserved()
     torch.cuda.empty_cache()
     with pytest.raises(torch.OutOfMemoryError):
         take(1 << 50)
@@ -41,6 +42,9 @@ def test_the_history_has_stacks_and_draws(tmp_path):
     snapshot = pickle.loads((tmp_path / "snapshot").read_bytes())
 
     entries = [entry for entry in snapshot["device_traces"][0] if entry["action"] != "snapshot"]
+    unmapped = [entry for entry in entries if entry["action"] == "segment_unmap"]
+    assert sum(entry["size"] for entry in unmapped) == held - torch.cuda.memory_reserved() > 0
+    entries = [entry for entry in entries if entry not in unmapped]
     assert [(entry["action"], entry.get("addr"), entry["size"]) for entry in entries] == [
         ("alloc", kept.data_ptr(), 3 * MIB),
         ("alloc", gone, 50 * MIB),
@@ -49,7 +53,7 @@ def test_the_history_has_stacks_and_draws(tmp_path):
         ("oom", None, 1 << 50),
     ]
     (block,) = live_blocks(snapshot["segments"])
-    for each in (block, *entries):
+    for each in (block, *entries, *unmapped):
         assert "test_the_history_has_stacks_and_draws" in [f["name"] for f in each["frames"]]
     assert any(0 <= gone - each["address"] < each["total_size"] for each in snapshot["segments"])
     assert "total_allocated: 3.0MiB" in _memory_viz.segsum(snapshot)

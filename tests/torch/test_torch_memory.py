@@ -1,6 +1,7 @@
 """Counters, limits, running out, streams and tags."""
 
 import ctypes
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -67,12 +68,17 @@ def test_running_out_raises_with_the_explanation():
     with pytest.raises(torch.OutOfMemoryError) as raised:
         take(100 * MIB)
     message = str(raised.value)
-    assert message.startswith("CUDA out of memory. Tried to allocate 100.00 MiB.")
+    capacity = f"{torch.cuda.get_device_properties(0).total_memory / 1024 / MIB:.2f} GiB"
+    assert re.match(
+        r"CUDA out of memory\. Tried to allocate 100\.00 MiB\. "
+        rf"GPU 0 has a total capacity of {capacity} of which [\d.]+ [MG]iB is free\.",
+        message,
+    )
     assert "limit" in message
     assert "256" in message
     assert [values[:2] for values in seen] == [(0, 100 * MIB)]
     assert torch.cuda.memory_stats()["num_ooms"] == 1
-    with pytest.raises(torch.OutOfMemoryError):
+    with pytest.raises(torch.OutOfMemoryError, match="Tried to allocate more than 1EB memory"):
         take(1 << 62)
     del kept
     filled(take(100 * MIB).fill_(3), 3)
@@ -116,7 +122,8 @@ def test_record_stream_covers_work_until_the_free():
 
 
 def test_an_external_stream_may_die_before_its_tensors():
-    stream = external_stream()
+    # The other is made first: with the dead one's handle it would inherit its blocks, as on stock.
+    stream, other = external_stream(), external_stream()
     with torch.cuda.stream(stream):
         take(MIB)
         assert sluice.stats().in_use == 0
@@ -125,7 +132,8 @@ def test_an_external_stream_may_die_before_its_tensors():
         tensor.fill_(1)
     assert ctypes.CDLL("libcuda.so.1").cuStreamDestroy_v2(ctypes.c_void_p(stream.cuda_stream)) == 0
     del tensor
-    with torch.cuda.stream(external_stream()):  # which gets the same handle
+    assert sluice.stats().in_use == 0
+    with torch.cuda.stream(other):
         later = take(32 * MIB).fill_(2)
     torch.cuda.synchronize()
     filled(later, 2)
@@ -152,6 +160,16 @@ def test_raw_allocations():
     assert not is_block(address)
     with pytest.raises(RuntimeError, match="invalid device pointer"):
         torch.cuda.caching_allocator_delete(address)
+
+
+def test_with_the_cache_off_even_raw_allocations_are_the_drivers():
+    torch.cuda.caching_allocator_enable(False)
+    try:
+        address = torch.cuda.caching_allocator_alloc(1000)
+        assert not is_block(address)
+        torch.cuda.caching_allocator_delete(address)
+    finally:
+        torch.cuda.caching_allocator_enable(True)
 
 
 def test_cudnn_benchmark_within_a_limit():

@@ -2,6 +2,7 @@
 #include "blocks.hpp"
 #include "checkpoints.hpp"
 #include "history.hpp"
+#include "nccl.hpp"
 #include "room.hpp"
 #include "sharing.hpp"
 
@@ -60,6 +61,20 @@ class Allocator final : public caching::CUDAAllocator {
         return {ptr, ptr, free_block, current.device()};
     }
 
+#if TORCH_RELEASE >= 213
+    c10::DataPtr allocateWithAddress(size_t size, void *ptr) override {
+        if (size == 0)
+            return allocate(0);
+        const auto current = c10::cuda::getCurrentCUDAStream();
+        const Stream stream = meet_stream(current);
+        const pools::Route route = pools::route(stream);
+        if (route.is_stock)
+            return stock->allocateWithAddress(size, ptr);
+        allocate_block_at(ptr, size, stream, route);
+        return {ptr, ptr, free_block, current.device()};
+    }
+#endif
+
     void *raw_alloc(size_t size) override {
         return raw_alloc_with_stream(size, c10::cuda::getCurrentCUDAStream());
     }
@@ -69,7 +84,7 @@ class Allocator final : public caching::CUDAAllocator {
             return nullptr;
         const Stream stream = meet_stream(handle, c10::cuda::current_device());
         const pools::Route route = pools::route(stream);
-        if (route.is_stock)
+        if (route.is_stock || !is_enabled)
             return ask_stock(stream.device,
                              [&] { return stock->raw_alloc_with_stream(size, handle); });
         return allocate_block(size, stream, route);
@@ -260,8 +275,7 @@ class Allocator final : public caching::CUDAAllocator {
     caching::SnapshotInfo snapshot(PoolId pool, bool with_entries) override {
         auto taken =
             stock_is_native ? stock->snapshot(pool, with_entries) : caching::SnapshotInfo{};
-        for (DeviceIndex device = 0; device < device_count; device++)
-            history::add_to_snapshot(taken, device, pool, with_entries);
+        add_to_snapshot(taken, pool, with_entries);
         return taken;
     }
 #else
@@ -274,8 +288,7 @@ class Allocator final : public caching::CUDAAllocator {
 
     caching::SnapshotInfo snapshot(PoolId pool) override {
         auto taken = stock_is_native ? stock->snapshot(pool) : caching::SnapshotInfo{};
-        for (DeviceIndex device = 0; device < device_count; device++)
-            history::add_to_snapshot(taken, device, pool, true);
+        add_to_snapshot(taken, pool, true);
         return taken;
     }
 #endif
@@ -360,6 +373,13 @@ class Allocator final : public caching::CUDAAllocator {
         TORCH_CHECK(device >= 0 && device < device_count, "Invalid device argument ", int{device},
                     ": did you call init?");
         return device;
+    }
+
+    void add_to_snapshot(caching::SnapshotInfo &taken, PoolId pool, bool with_entries) const {
+        if (is_called_by_nccl())
+            return;
+        for (DeviceIndex device = 0; device < device_count; device++)
+            history::add_to_snapshot(taken, device, pool, with_entries);
     }
 
     std::atomic<DeviceIndex> device_count{0};

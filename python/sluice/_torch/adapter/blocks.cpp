@@ -6,8 +6,17 @@
 
 #include <c10/core/impl/GPUTrace.h>
 
+#include <shared_mutex>
+
 namespace sluice_torch {
 namespace {
+
+// Shared by every call that changes which blocks of a private pool are live, so that
+// allocate_block_at can read them and write them back. It is taken before Sluice's locks.
+std::shared_lock<std::shared_mutex> share_layouts_if(bool is_in_a_pool) {
+    auto &layouts = immortal<std::shared_mutex>();
+    return is_in_a_pool ? std::shared_lock(layouts) : std::shared_lock(layouts, std::defer_lock);
+}
 
 void tell_profiler(void *ptr, int64_t change, DeviceIndex device) {
     c10::reportMemoryUsageToProfiler(ptr, change, ledger::allocated(device),
@@ -26,10 +35,11 @@ void *try_to_allocate(size_t size, const Stream &stream, sluice_graph_pool pool)
     if (C10_UNLIKELY(room::exceeds_fraction(stream.device, size)))
         return nullptr;
     void *ptr = nullptr;
+    const auto lock = share_layouts_if(pool != 0);
     const int was_expected = sluice_expect_oom(1); // the exception carries the report
     const sluice_status status =
-        pool ? sluice_graph_pool_alloc(&ptr, size, pool, stream.handle)
-             : sluice_alloc_tagged(&ptr, size, stream.device, stream.handle, default_tag());
+        sluice_alloc_under(&ptr, size, stream.device, stream.handle,
+                           SLUICE_STREAM_OWNED(SLUICE_CLIENT_PYTORCH), default_tag(), pool);
     sluice_expect_oom(was_expected);
     if (C10_UNLIKELY(status != SLUICE_OUT_OF_MEMORY))
         check(status);
@@ -80,6 +90,22 @@ void *allocate_block(size_t size, const Stream &stream, const pools::Route &rout
     return ptr;
 }
 
+void allocate_block_at(void *ptr, size_t size, const Stream &stream, const pools::Route &route) {
+    TORCH_CHECK(route.handle, "sluice: an address can be asked for only inside use_mem_pool, and ",
+                "outside a capture. With SLUICE=off, PyTorch keeps its own allocator.");
+    Context context = history::gather_context(caching::RecordContext::STATE);
+    {
+        const std::lock_guard lock(immortal<std::shared_mutex>());
+        size_t count = 0;
+        check(sluice_graph_pool_save(route.handle, nullptr, 0, &count));
+        std::vector<sluice_saved_block> layout(count);
+        check(sluice_graph_pool_save(route.handle, layout.data(), layout.size(), &count));
+        layout.push_back({ptr, size});
+        check(sluice_graph_pool_restore(route.handle, layout.data(), layout.size(), stream.handle));
+    }
+    note_allocated({ptr, size, stream, route.pool, std::move(context), {}});
+}
+
 void free_block(void *ptr) {
     const std::optional<Block> block = ledger::remove(ptr);
     if (C10_UNLIKELY(!block)) {
@@ -90,10 +116,8 @@ void free_block(void *ptr) {
     note_freed(*block);
     for (const Stream &user : block->unattached_users)
         warn_on_failure(sluice_record_stream(ptr, as_named_on(block->stream.device, user)));
-    if (C10_UNLIKELY(block->stream.is_external))
-        free_on_external_stream(ptr, block->stream);
-    else
-        warn_on_failure(sluice_free(ptr, block->stream.handle));
+    const auto lock = share_layouts_if(block->pool != no_pool);
+    warn_on_failure(sluice_free(ptr, block->stream.handle));
 }
 
 // PyTorch's promise covers the work that is queued up to the free. Sluice's does so only for a

@@ -9,6 +9,9 @@ namespace sluice_torch {
 
 void *allocate_block(size_t size, const Stream &stream, const pools::Route &route);
 
+// Takes a free address of a private pool again, outside a capture.
+void allocate_block_at(void *ptr, size_t size, const Stream &stream, const pools::Route &route);
+
 // The one deleter, whose context is the block's address.
 void free_block(void *ptr);
 

@@ -40,7 +40,6 @@ caching::CheckpointDelta restore(DeviceIndex device,
     layout.reserve(saved->blocks.size());
     for (const Block &block : saved->blocks)
         layout.push_back({block.ptr, block.requested});
-    finish_external_frees(device);
     const Stream current = meet_stream(c10::cuda::getCurrentCUDAStream(device));
     check(sluice_graph_pool_restore(handle_of_live_pool(device, saved->pool), layout.data(),
                                     layout.size(), current.handle));

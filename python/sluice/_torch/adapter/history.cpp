@@ -52,6 +52,21 @@ void note(Action action, const Block &block, Context context) {
         entries.pop_front();
 }
 
+using Runs = std::vector<std::pair<char *, char *>>; // starts and ends, by address
+
+Runs list_backed(DeviceIndex device) {
+    Runs runs;
+    const auto add = [](const sluice_range *range, void *user) {
+        Runs &listed = *static_cast<Runs *>(user);
+        char *start = static_cast<char *>(range->ptr);
+        if (listed.empty() || listed.back().second != start)
+            listed.emplace_back(start, start);
+        listed.back().second += range->length;
+    };
+    check(sluice_list_ranges(device, add, &runs));
+    return runs;
+}
+
 } // namespace
 
 void configure(Settings settings, bool clear) {
@@ -109,6 +124,31 @@ void note_failure(const Stream &stream, size_t size, size_t free_on_card) {
     if (is_watched) // such an entry has the free memory in place of an address
         note(Action::OOM, {reinterpret_cast<void *>(free_on_card), size, stream, no_pool, {}, {}},
              gather_context(RecordContext::STATE));
+}
+
+void note_trim(DeviceIndex device, const std::function<void()> &trim) {
+    const Runs before = is_watched ? list_backed(device) : Runs{};
+    trim();
+    if (before.empty())
+        return;
+    const Runs after = list_backed(device);
+    const Context context = gather_context(RecordContext::ALL);
+    const auto note_gone = [&](void *start, ptrdiff_t length) {
+        const Stream none{nullptr, device, false};
+        if (length > 0)
+            note(Action::SEGMENT_UNMAP, {start, static_cast<size_t>(length), none, no_pool, {}, {}},
+                 context);
+    };
+    auto left = after.begin();
+    for (auto [start, end] : before) {
+        while (left != after.end() && left->second <= start)
+            ++left;
+        for (auto each = left; each != after.end() && each->first < end; ++each) {
+            note_gone(start, each->first - start);
+            start = each->second;
+        }
+        note_gone(start, end - start);
+    }
 }
 
 void add_to_snapshot(caching::SnapshotInfo &snapshot, DeviceIndex device, PoolId pool,

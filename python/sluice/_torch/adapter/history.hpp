@@ -34,6 +34,9 @@ void note_allocated(const Block &block);
 void note_freed(const Block &block);
 void note_failure(const Stream &stream, size_t size, size_t free_on_card);
 
+// Calls `trim`, and notes each run of free addresses that it leaves with no memory.
+void note_trim(DeviceIndex device, const std::function<void()> &trim);
+
 // Adds a device's segments, of one pool or of all, and its entries.
 void add_to_snapshot(caching::SnapshotInfo &snapshot, DeviceIndex device, PoolId pool,
                      bool with_entries);

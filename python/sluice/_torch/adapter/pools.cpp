@@ -21,7 +21,7 @@ struct Pool {
 struct Scope {
     Key pool;
     Filter filter;
-    bool stock_was_told;
+    bool stock_was_told = false;
 };
 
 struct Capture {
@@ -82,6 +82,34 @@ void end_finished_captures(Pools &self, const Key *ending = nullptr) {
     is_busy = !self.scopes.empty() || !self.captures.empty();
 }
 
+// Once it has blocks, the stock allocator must know of every scope and capture, oldest first.
+void tell_stock(Pools &self) {
+    for (auto scope = self.scopes.rbegin(); scope != self.scopes.rend(); ++scope) {
+        if (scope->stock_was_told)
+            continue;
+        stock->beginAllocateToPool(scope->pool.first, scope->pool.second, scope->filter);
+        scope->stock_was_told = true;
+        self.pools.at(scope->pool).stock_users++;
+    }
+}
+
+// Sluice serves a capture from one pool. A program names a second one to keep a tensor off the
+// graphs' scratch, so the stock allocator serves that.
+Route route_in_capture(Pools &self, const Key &pool) {
+    const auto has = [&](auto condition) {
+        return std::any_of(self.captures.begin(), self.captures.end(), condition);
+    };
+    if (has([&](const Capture &each) { return each.pool == pool; }) ||
+        !has([&](const Capture &each) { return each.pool.first == pool.first; }))
+        return {pool.second, 0, false};
+    TORCH_CHECK(stock_is_native, "sluice: use_mem_pool in a capture needs PyTorch's native ",
+                "allocator, which this build of PyTorch hides. Use sluice.install(), not the ",
+                "launcher.");
+    self.stock_has_pools = true;
+    tell_stock(self);
+    return {pool.second, 0, true};
+}
+
 Pool copy_of(DeviceIndex device, PoolId id) {
     auto &self = immortal<Pools>();
     const Lock lock(self.mutex);
@@ -101,7 +129,9 @@ Route route(const Stream &stream) {
         if (scope.pool.first != stream.device || !scope.filter(stream.handle))
             continue;
         const Pool &pool = self.pools.at(scope.pool);
-        return {scope.pool.second, is_capturing(stream.handle) ? 0 : pool.handle, pool.is_stock};
+        if (!pool.is_stock && is_capturing(stream.handle))
+            return route_in_capture(self, scope.pool);
+        return {scope.pool.second, pool.handle, pool.is_stock};
     }
     return {};
 }
@@ -170,14 +200,11 @@ void begin(DeviceIndex device, PoolId id, Filter filter) {
         check(sluice_begin_capture(device, current.handle, pool.handle));
         self.captures.push_back({key, current.handle, std::this_thread::get_id()});
     }
-    // Once it has blocks, the stock allocator must know of every capture too.
-    if (self.stock_has_pools) {
-        stock->beginAllocateToPool(device, id, filter);
-        pool.stock_users++;
-    }
-    self.scopes.insert(self.scopes.begin(), {key, std::move(filter), self.stock_has_pools});
+    self.scopes.insert(self.scopes.begin(), {key, std::move(filter)});
     pool.users++;
     is_busy = true;
+    if (self.stock_has_pools)
+        tell_stock(self);
 }
 
 void end(DeviceIndex device, PoolId id) {

@@ -95,19 +95,16 @@ void empty_cache(DeviceIndex device) {
     if (!ledger::has_used(device))
         return;
     ledger::reserved(device);
-    const bool may_wait = !pools::may_be_capturing(device);
-    if (may_wait)
-        finish_external_frees(device);
-    check(sluice_trim(device, 0, SLUICE_KEEP_RESERVED | (may_wait ? SLUICE_WAIT : 0), nullptr));
+    const unsigned wait = pools::may_be_capturing(device) ? 0 : SLUICE_WAIT;
+    history::note_trim(
+        device, [&] { check(sluice_trim(device, 0, SLUICE_KEEP_RESERVED | wait, nullptr)); });
     ledger::reserved(device);
 }
 
 bool make(DeviceIndex device) {
     bool has_freed = run_free_memory_callbacks();
-    if (!pools::may_be_capturing(device)) {
-        has_freed |= finish_external_frees(device);
+    if (!pools::may_be_capturing(device))
         has_freed |= empty_stock_cache(device);
-    }
     if (has_freed)
         ledger::count_retry(device);
     return has_freed;
@@ -130,9 +127,9 @@ void attach_observer(caching::OutOfMemoryObserver observer) {
 
 void fail(const Stream &stream, size_t size, const std::string &cause) {
     const DeviceIndex device = stream.device;
-    const size_t free_on_card = look_at_card(device).free;
+    const Card card = look_at_card(device);
     ledger::count_failure(device);
-    history::note_failure(stream, size, free_on_card);
+    history::note_failure(stream, size, card.free);
     c10::reportOutOfMemoryToProfiler(static_cast<int64_t>(size), ledger::allocated(device),
                                      ledger::reserved(device), {c10::kCUDA, device});
     auto &observers = immortal<Observers>();
@@ -140,10 +137,14 @@ void fail(const Stream &stream, size_t size, const std::string &cause) {
     const auto to_tell = observers.all;
     lock.unlock();
     for (const auto &observer : to_tell)
-        observer(device, size, allowed(device), free_on_card);
-    // Libraries that retry with a smaller batch look for these first words.
-    C10_THROW_ERROR(OutOfMemoryError, c10::str("CUDA out of memory. Tried to allocate ",
-                                               format_size(size), ".\nsluice: ", cause));
+        observer(device, size, allowed(device), card.free);
+    // Libraries that retry with a smaller batch look for PyTorch's own words.
+    constexpr size_t exbibyte = size_t{1} << 60;
+    const std::string amount = size < exbibyte ? format_size(size) : "more than 1EB memory";
+    C10_THROW_ERROR(OutOfMemoryError,
+                    c10::str("CUDA out of memory. Tried to allocate ", amount, ". GPU ",
+                             int{device}, " has a total capacity of ", format_size(card.size),
+                             " of which ", format_size(card.free), " is free.\nsluice: ", cause));
 }
 
 } // namespace sluice_torch::room

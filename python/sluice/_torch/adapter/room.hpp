@@ -14,7 +14,8 @@ bool exceeds_fraction(DeviceIndex device, size_t size);
 // About the largest request that would succeed.
 size_t available(DeviceIndex device);
 
-// Gives the free pages to the driver.
+// Waits for the device, as stock's cudaFree does, and gives the free pages to the driver. During a
+// capture it gives only those that need no wait.
 void empty_cache(DeviceIndex device);
 
 // Frees what PyTorch is keeping from Sluice. False if there was nothing.

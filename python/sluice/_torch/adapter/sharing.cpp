@@ -10,7 +10,8 @@ namespace {
 // The runtime has no call for this.
 char *start_of_segment(void *ptr) {
     using GetAddressRange = int (*)(void **start, size_t *size, void *inside);
-    static const auto get_address_range = reinterpret_cast<GetAddressRange>(
+    // Not static: a library's constructor could meet its guard while dlopen waits for the loader.
+    const auto get_address_range = reinterpret_cast<GetAddressRange>(
         dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuMemGetAddressRange_v2"));
     void *start = nullptr;
     TORCH_CHECK(get_address_range && get_address_range(&start, nullptr, ptr) == 0,

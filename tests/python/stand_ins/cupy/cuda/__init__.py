@@ -1,5 +1,8 @@
+import ctypes
 from collections import namedtuple
 from types import SimpleNamespace
+
+from cupy_backends import runtime  # noqa: F401
 
 UnownedMemory = namedtuple("UnownedMemory", "ptr size owner device_id")
 MemoryPointer = namedtuple("MemoryPointer", "mem offset")
@@ -26,18 +29,25 @@ class MemoryPool:
         return self.limit
 
 
-class Stream:
+class _BaseStream:
+    device_id = -1
+
     def __init__(self, ptr):
         self.ptr = ptr
 
     def use(self):
         _state.stream = self
 
-    def is_capturing(self):
-        return False
+    def begin_capture(self, mode=2):
+        driver = ctypes.CDLL("libcuda.so.1")
+        assert driver.cuStreamBeginCapture_v2(ctypes.c_void_p(self.ptr), mode) == 0
 
 
-class ExternalStream(Stream):
+class Stream(_BaseStream):
+    pass
+
+
+class ExternalStream(_BaseStream):
     pass
 
 

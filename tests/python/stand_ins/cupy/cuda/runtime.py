@@ -1,2 +1,3 @@
-def getDevice():
-    return 0
+"""As in CuPy, importing this replaces the attribute of the same name."""
+
+from cupy_backends.runtime import *  # noqa: F403
