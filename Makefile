@@ -4,6 +4,7 @@
 #   make demo         replay a real trace with 5% of memory to spare, on a GPU or a simulated card
 #   make test         run the tests; those that need a GPU are skipped without one
 #   make gpu-test     run only those, and count a skip as a failure
+#   make stock-test   run programs that are right on stock RUNS times, and random ones for SECONDS
 #   make gpu-stress   run eight threads with real kernels for SECONDS, on a GPU
 #   make tensorflow-test  run four real TensorFlows on a simulated card; it downloads 6 GB
 #   make dali-test    run the allocator of real DALI, on a GPU
@@ -32,12 +33,14 @@ UPSTREAM ?= build-upstream
 UPSTREAM_FLAGS ?=
 OPERATIONS ?= 10000000
 SECONDS = 120
+RUNS ?= 20
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all configure product demo test-tools test gpu-test bench bench-least lint install clean
 .PHONY: python-headers tensorflow-test dali-test
 .PHONY: upstream-fetch upstream-test
+.PHONY: stock-test
 .PHONY: bench-jobs examples dist abi abi-baseline gpu-stress soak mutants coverage
 
 all: configure
@@ -69,6 +72,10 @@ test: test-tools all
 gpu-test: python-headers all
 	@scripts/setup pytest
 	scripts/gpu-test "$(BUILD)"
+
+stock-test: python-headers product
+	SLUICE_BUILD="$(BUILD)" python3 -B tests/stock/run_programs.py --runs $(RUNS)
+	SLUICE_BUILD="$(BUILD)" python3 -B tests/stock/differential.py --seconds $(SECONDS)
 
 gpu-stress: configure
 	cmake --build "$(BUILD)" --parallel $(JOBS) --target stress_tests
