@@ -218,21 +218,19 @@ def test_cupy_raises_its_own_error_at_its_own_limit():
 
 
 @isolated(SLUICE_SIM="memory=1GiB,clock=manual")
-def test_cupy_on_the_default_stream_asks_the_driver_only_for_the_context():
+def test_cupy_on_the_default_stream_makes_one_driver_call_an_array():
     import cupy
     import simulator
     import sluice
 
-    def other_calls():
-        return sluice.stats().driver_calls - simulator.driver.sluice_sim_calls(b"cuCtxGetCurrent")
-
     sluice.install()
     cupy.allocate(1000)
     cupy.allocate(1000)
-    before = other_calls()
+    before = simulator.driver.sluice_sim_calls_of_thread()
     for _ in range(100):
         cupy.allocate(1000)
-    assert (sluice.stats().allocations, other_calls()) == (102, before)
+    assert simulator.driver.sluice_sim_calls_of_thread() - before <= 100
+    assert sluice.stats().allocations == 102
 
 
 @isolated
