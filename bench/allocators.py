@@ -34,6 +34,7 @@ class Allocator:
 
 SLUICE = Allocator("sluice", "Sluice", "sluice")
 TIGHT = Allocator("sluice-slack0", "Sluice, slack=0", "sluice", "slack=0", shows_time=False)
+OWNED = Allocator("sluice-owned", "Sluice, stream-owned", "sluice-owned", shows_time=False)
 UNATTACHED = Allocator(
     "sluice-unattached", "Sluice, unattached", "sluice-unattached", shows_memory=False
 )
@@ -51,7 +52,7 @@ PEERS = [
     Allocator("rmm-arena", "RMM arena", "rmm-arena", library="rmm"),
     Allocator("rmm-async", "RMM async", "rmm-async", library="rmm"),
 ]
-ALLOCATORS = [SLUICE, TIGHT, UNATTACHED, TRACED, *PEERS]
+ALLOCATORS = [SLUICE, OWNED, TIGHT, UNATTACHED, TRACED, *PEERS]
 
 
 def program_in(build: Path) -> Path:

@@ -24,8 +24,10 @@ typedef struct allocator {
     bool is_sluice;
 } allocator;
 
+typedef enum sluice_use { USE_ATTACHED, USE_UNATTACHED, USE_OWNED } sluice_use;
+
 sluice_status allocator_open_sluice(allocator *subject, const char *driver, const char *options,
-                                    bool attach, failure *why);
+                                    sluice_use use, failure *why);
 
 sluice_status allocator_open_driver_pool(allocator *subject, const struct gpu *card, failure *why);
 

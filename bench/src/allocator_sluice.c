@@ -9,6 +9,11 @@ static int alloc_block(void *context, void **block, size_t size, sluice_stream s
     return (int)sluice_alloc(block, size, 0, stream);
 }
 
+static int alloc_owned_block(void *context, void **block, size_t size, sluice_stream stream) {
+    (void)context;
+    return (int)sluice_alloc_under(block, size, 0, stream, SLUICE_STREAM_OWNED(0), NULL, 0);
+}
+
 static int free_block(void *context, void *block, sluice_stream stream) {
     (void)context;
     return (int)sluice_free(block, stream);
@@ -31,11 +36,11 @@ static bool reset(void) {
 }
 
 sluice_status allocator_open_sluice(allocator *subject, const char *driver, const char *options,
-                                    bool attach, failure *why) {
+                                    sluice_use use, failure *why) {
     *subject = (allocator){
-        .calls = {.alloc = alloc_block, .free = free_block},
+        .calls = {.alloc = use == USE_OWNED ? alloc_owned_block : alloc_block, .free = free_block},
         .last_error = sluice_last_error,
-        .prepare = attach ? attach_stream : start_device,
+        .prepare = use == USE_UNATTACHED ? start_device : attach_stream,
         .reset = reset,
         .is_sluice = true,
     };

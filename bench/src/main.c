@@ -78,9 +78,11 @@ static sluice_status open_rig(rig *bench, const char *driver, const char *name,
     allocator *subject = &bench->subject;
     TRY(gpu_open(&bench->card, driver, why));
     if (strcmp(name, "sluice") == 0)
-        return allocator_open_sluice(subject, driver, argument, true, why);
+        return allocator_open_sluice(subject, driver, argument, USE_ATTACHED, why);
+    if (strcmp(name, "sluice-owned") == 0)
+        return allocator_open_sluice(subject, driver, argument, USE_OWNED, why);
     if (strcmp(name, "sluice-unattached") == 0)
-        return allocator_open_sluice(subject, driver, argument, false, why);
+        return allocator_open_sluice(subject, driver, argument, USE_UNATTACHED, why);
     if (strcmp(name, "driver-pool") == 0)
         return allocator_open_driver_pool(subject, &bench->card, why);
     return allocator_open_shim(subject, argument, name, why);

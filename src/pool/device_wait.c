@@ -106,7 +106,9 @@ sluice_status watch_device_for_release(pool *self, host_chunk *surplus, failure 
     TRY(status);
     if (may_start && is_free && !are_idle && streams_have_unfenceable_work(&self->streams))
         (void)start_watcher(self, false, NULL);
-    while (is_watching(self) && clock_now() - self->watcher.began_at < RELEASE_PATIENCE) {
+    uint64_t deadline =
+        max_u64(self->watcher.began_at + RELEASE_PATIENCE, clock_now() + MILLISECOND);
+    while (is_watching(self) && clock_now() < deadline) {
         lock_release(&self->lock);
         clock_sleep(100 * MICROSECOND);
         lock_acquire(&self->lock);

@@ -12,6 +12,8 @@
 #include "pool/settle.h"
 #include "pool/trim.h"
 
+enum { MOST_VACATED = 4096 };
+
 /* One pass through the steps. Each is tried only if those before it have not taken a block. */
 typedef struct attempt {
     pool *pool;
@@ -57,6 +59,16 @@ static sluice_status take_unused_end_of_anothers_block(attempt *self) {
 static sluice_status find_usual_spot(attempt *self, spot *place) {
     TRY(settle_for(self->pool, self->wanted, self->why));
     return spot_usual(self->pool, self->wanted, place, self->why);
+}
+
+/* Where nothing else learns that the device has finished, every move leaves a mapping behind. */
+static sluice_status wait_rather_than_pile_up_mappings(attempt *self) {
+    const pool *whole = self->pool;
+    if (whole->pages.vacated.count < MOST_VACATED || self->wanted->has_waited_for_device)
+        return SLUICE_OK;
+    TRY(settle_pages(self->pool, self->why));
+    bool is_stuck = streams_have_unfenceable_work(&whole->streams) && !pool_is_watching(whole);
+    return is_stuck ? wait_for_all_work(self) : SLUICE_OK;
 }
 
 /* cudaFree waits for the device, so a program that was written for it never holds what it has
@@ -233,6 +245,7 @@ static sluice_status take_deterministic_tightest_spot(attempt *self) {
 /* clang-format off */
 static step *const paged_steps[] = {
     take_unused_end_of_anothers_block,
+    wait_rather_than_pile_up_mappings,
     wait_rather_than_grow,
     take_usual_spot,
     take_usual_spot_with_caches_drained,

@@ -293,6 +293,21 @@ TEST(host_buffers_are_reused_until_a_waiting_trim, .card = 64 * MIB, .backends =
     buffer_free(weights);
 }
 
+TEST(host_buffers_go_back_once_their_tag_is_empty, .card = 64 * MIB, .backends = VMM) {
+    stream s = stream_create();
+    buffer other = tagged_buffer("other", 16 * MIB, s);
+    buffer weights = tagged_buffer("model", 16 * MIB, s);
+    uint64_t pinned_before = calls("cuMemHostAlloc") - calls("cuMemFreeHost");
+    pause_tag("model", 0);
+    resume_tag("model");
+    buffer_check_and_free(weights);
+    pass_time(5 * SECOND);
+    CHECK_EQ(calls("cuMemHostAlloc") - calls("cuMemFreeHost"), pinned_before + 1);
+    pass_time(6 * SECOND);
+    CHECK_EQ(calls("cuMemHostAlloc") - calls("cuMemFreeHost"), pinned_before);
+    buffer_free(other);
+}
+
 TEST(without_host_memory_nothing_is_paused, .card = 64 * MIB, .backends = VMM) {
     stream s = stream_create();
     buffer weights = tagged_buffer("model", 8 * MIB, s);

@@ -1,0 +1,52 @@
+/* Sluice has three ways to learn that a device has finished, and a contract must hold under each.
+ */
+#ifndef SLUICE_CONTRACTS_ROUTES_H
+#define SLUICE_CONTRACTS_ROUTES_H
+
+#include "base/private.h"
+#include "graphs/capturing.h"
+
+#define PYTORCH SLUICE_STREAM_OWNED(SLUICE_CLIENT_PYTORCH)
+#define CUPY SLUICE_STREAM_OWNED(SLUICE_CLIENT_CUPY)
+
+/* Where captures may go unseen, on a new driver and on an old one. */
+#define WITH_UNSEEN_CAPTURES(name, ...)                                                            \
+    static void name(void);                                                                        \
+    TEST(name##_by_the_watcher, __VA_ARGS__) {                                                     \
+        name();                                                                                    \
+    }                                                                                              \
+    TEST(name##_on_an_old_driver, .simulator = "version=12.0", __VA_ARGS__) {                      \
+        name();                                                                                    \
+    }                                                                                              \
+    static void name(void)
+
+/* Those, and with context fences as under the launcher. */
+#define ON_EVERY_ROUTE(name, ...)                                                                  \
+    static void name(void);                                                                        \
+    TEST(name##_by_context_fences, __VA_ARGS__) {                                                  \
+        sluice_private_allow_context_fences(true);                                                 \
+        name();                                                                                    \
+    }                                                                                              \
+    WITH_UNSEEN_CAPTURES(name, __VA_ARGS__)
+
+/* Queues a read on a stream that Sluice never hears of, behind a hold. */
+static inline stream read_late(block b, ticket *held) {
+    stream reader = stream_create_on(b.home.device, false);
+    *held = hold(reader);
+    block_read(b, reader);
+    return reader;
+}
+
+static inline void free_silently(block b) {
+    block_free_by_rule(b, NEVER_CALLS_DRIVER);
+}
+
+static inline buffer buffer_under(sluice_contract contract, size_t size, stream s) {
+    static uint32_t pattern = 0x600d0000;
+    buffer b = {.size = size, .pattern = ++pattern};
+    CHECK_OK(sluice_alloc_under(&b.ptr, size, s.device, s.handle, contract, NULL, 0));
+    buffer_fill(b, s);
+    return b;
+}
+
+#endif

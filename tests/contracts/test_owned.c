@@ -1,0 +1,269 @@
+/* A stream-owned block is read on a stream that Sluice never hears of, and freed. */
+#include "routes.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <string.h>
+
+static const size_t small_and_large[] = {4 * KIB, 8 * MIB};
+
+/* The watcher needs real time too, however fast the test's clock runs. */
+static void let_a_tick_pass(int ticks_so_far) {
+    CHECK_LE(ticks_so_far, 2000);
+    let_time_pass(250);
+}
+
+ON_EVERY_ROUTE(only_its_own_client_and_stream_get_it_at_once, .card = GIB, .backends = BOTH) {
+    stream s = stream_create();
+    stream other = stream_create();
+    for (size_t i = 0; i < COUNT_OF(small_and_large); i++) {
+        size_t size = small_and_large[i];
+        block made = block_alloc_under(PYTORCH, size, s);
+        ticket held;
+        stream reader = read_late(made, &held);
+        free_silently(made);
+        CHECK(!blocks_overlap(made, block_alloc_under(PYTORCH, size, other)), "another stream");
+        CHECK(!blocks_overlap(made, block_alloc_under(CUPY, size, s)), "another client");
+        CHECK(!blocks_overlap(made, block_alloc(size, s)), "a stream-ordered request");
+        CHECK_OK(sluice_set_tag("other"));
+        block_alloc_under(PYTORCH, size, s); /* the checker judges its pages */
+        CHECK_OK(sluice_set_tag(NULL));
+        stream_follow(s, reader);
+        CHECK(blocks_overlap(made, block_alloc_under(PYTORCH, size, s)), "its own stream");
+        CHECK(stream_is_held_up(reader), "the host waited for it");
+    }
+    CHECK_EQ(stats_now().host_waits, 0);
+}
+
+ON_EVERY_ROUTE(a_page_moves_for_its_stream_and_stays_mapped, .card = CARD, .backends = VMM,
+               .settings = "idle=1s") {
+    stream s = stream_create();
+    block made = block_alloc_under(PYTORCH, 16 * MIB, s);
+    block_alloc_under(PYTORCH, 2 * MIB, s);
+    ticket held;
+    stream reader = read_late(made, &held);
+    free_silently(made);
+    stream_follow(s, reader);
+    block_alloc_under(PYTORCH, 32 * MIB, s);
+    CHECK_EQ(stats_now().held, 34 * MIB);
+    CHECK_EQ(stats_now().host_waits, 0);
+    trim(0);
+    CHECK(sim()->sluice_sim_mapping_at(address_of(made), NULL), "the reader would fault");
+    go(held);
+    for (int ticks = 0; sim()->sluice_sim_mapping_at(address_of(made), NULL); ticks++)
+        let_a_tick_pass(ticks);
+}
+
+ON_EVERY_ROUTE(idle_pages_go_back_after_the_reader, .card = CARD, .backends = BOTH,
+               .settings = "idle=1s") {
+    stream s = stream_create();
+    block made = block_alloc_under(CUPY, 16 * MIB, s);
+    ticket held;
+    read_late(made, &held);
+    free_silently(made);
+    CHECK_EQ(trim(0), 0);
+    sim()->sluice_sim_waits_let_go(false);
+    let_time_pass(3000);
+    CHECK_EQ(stats_now().held, 16 * MIB);
+    go(held);
+    sim()->sluice_sim_waits_let_go(true);
+    for (int ticks = 0; stats_now().held; ticks++)
+        let_a_tick_pass(ticks);
+}
+
+ON_EVERY_ROUTE(a_waiting_trim_waits_for_the_device, .card = CARD, .backends = BOTH) {
+    stream s = stream_create();
+    block made = block_alloc_under(PYTORCH, 16 * MIB, s);
+    ticket held;
+    read_late(made, &held);
+    free_silently(made);
+    CHECK_EQ(trim(SLUICE_WAIT), 16 * MIB);
+
+    stream unrelated = stream_create_on(0, false);
+    hold(unrelated);
+    trim(SLUICE_WAIT);
+    CHECK(!stream_is_held_up(unrelated), "programs count on that wait, as on cudaFree's");
+}
+
+/* A wait on the GPU would hold back the requesting stream, and not the one that writes first. */
+static void take_at_the_limit(void) {
+    const stream owners[] = {stream_create(), stream_create()};
+    stream first_user = stream_create_on(0, false);
+    block_origin origin = {.contract = PYTORCH, .first_user = &first_user};
+    for (size_t turn = 0; turn < 6; turn++) {
+        block made;
+        CHECK_OK(block_try_alloc_from(&made, 48 * MIB, origin, owners[turn % 2]));
+        ticket held;
+        read_late(made, &held);
+        free_silently(made);
+    }
+    CHECK_LE(5, stats_now().host_waits);
+}
+
+ON_EVERY_ROUTE(at_the_limit_the_host_waits, .card = CARD, .backends = BOTH) {
+    take_at_the_limit();
+}
+
+ON_EVERY_ROUTE(the_host_waits_under_deterministic, .card = CARD, .backends = BOTH,
+               .settings = "deterministic=true") {
+    take_at_the_limit();
+}
+
+TEST(a_finished_block_serves_other_streams, .card = GIB, .backends = BOTH) {
+    sluice_private_allow_context_fences(true);
+    for (int turn = 0; turn < 8; turn++)
+        free_silently(block_alloc_under(PYTORCH, 32 * MIB, stream_create()));
+    CHECK_EQ(stats_now().peak_held, 32 * MIB);
+}
+
+/* The requests never wait, so only the watcher can have told Sluice that the work is over. */
+TEST(the_watcher_lets_streams_share, .card = GIB, .backends = VMM, .settings = "idle=never") {
+    stream s = stream_create();
+    free_silently(block_alloc_under(PYTORCH, 32 * MIB, s));
+    for (int tries = 0; stats_now().pending; tries++) {
+        CHECK_LE(tries, 5000);
+        CHECK_OK(sluice_trim(0, SIZE_MAX, 0, NULL));
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    }
+    block_alloc_under(PYTORCH, 32 * MIB, stream_create());
+    CHECK_EQ(stats_now().peak_held, 32 * MIB);
+    CHECK_EQ(stats_now().host_waits, 0);
+}
+
+TEST(a_watcher_that_cannot_load_its_module_is_done_without, .card = CARD, .backends = VMM) {
+    sim()->sluice_sim_fail("cuModuleLoadData", 2, CUDA_ERROR_OUT_OF_MEMORY);
+    take_at_the_limit();
+    CHECK(sim()->sluice_sim_failure_fired(), "the watcher never ran");
+}
+
+/* Nothing unmaps them there until somebody waits. */
+TEST(old_addresses_do_not_pile_up_on_an_old_driver, .card = 256 * MIB, .backends = VMM,
+     .simulator = "version=12.0", .settings = "slack=0", .streams = ATTACHED) {
+    stream s = stream_create();
+    uint64_t state = 1;
+    block live[6];
+    for (size_t i = 0; stats_now().pages_moved < 10000; i++) {
+        CHECK_LE(i, 100000);
+        if (i >= COUNT_OF(live))
+            free_silently(live[i % COUNT_OF(live)]);
+        live[i % COUNT_OF(live)] =
+            block_alloc_under(PYTORCH, (1 + random_below(&state, 20)) * 2 * MIB, s);
+    }
+    CHECK_LE(sim()->sluice_sim_calls("cuMemMap") - sim()->sluice_sim_calls("cuMemUnmap"), 5000);
+}
+
+ON_EVERY_ROUTE(its_stream_may_be_gone, .card = CARD, .backends = BOTH) {
+    stream s = stream_create();
+    hold(s);
+    block made = block_alloc_under(CUPY, 48 * MIB, s);
+    stream other = stream_create();
+    stream_destroy(s);
+    free_silently(made);
+    block_alloc_under(CUPY, 48 * MIB, other);
+}
+
+ON_EVERY_ROUTE(a_free_on_another_stream_waits_for_that_too, .card = GIB, .backends = BOTH) {
+    stream s = stream_create();
+    block made = block_alloc_under(PYTORCH, 8 * MIB, s);
+    block_hand_over(&made, stream_create());
+    hold(made.home);
+    block_read(made, made.home);
+    block_free_by_rule(made, NEVER_WAITS);
+    CHECK(!blocks_overlap(made, block_alloc_under(PYTORCH, 8 * MIB, s)), "it is still read");
+}
+
+TEST(a_block_outlives_its_timelines_tenant, .card = CARD, .backends = VMM, .streams = UNATTACHED) {
+    stream streams[300];
+    streams[0] = stream_create();
+    hold(streams[0]);
+    block old = block_alloc_under(CUPY, KIB, streams[0]);
+    for (size_t i = 1; i < COUNT_OF(streams); i++)
+        block_alloc_under(CUPY, KIB, streams[i] = stream_create());
+    free_silently(old);
+    for (size_t i = COUNT_OF(streams) - 1; i > 0; i--)
+        CHECK(!blocks_overlap(old, block_alloc_under(CUPY, KIB, streams[i])), "it is still filled");
+}
+
+static void *use_own_stream(void *unused) {
+    card_enter(0);
+    stream own = {.handle = CU_STREAM_PER_THREAD};
+    CHECK_OK(sluice_free(buffer_under(CUPY, KIB, own).ptr, own.handle));
+    return unused;
+}
+
+/* On an old driver nothing finishes their frees, so no timeline is ever free for another. */
+TEST(threads_may_outnumber_the_timelines, .card = CARD, .backends = VMM, .streams = UNATTACHED,
+     .simulator = "version=12.0") {
+    for (int threads = 0; threads < 4500; threads++) {
+        pthread_t thread;
+        CHECK_EQ(pthread_create(&thread, NULL, use_own_stream, NULL), 0);
+        CHECK_EQ(pthread_join(thread, NULL), 0);
+    }
+}
+
+/* No context fence covers a context from cuCtxCreate, and the attached legacy stream is not its. */
+ON_EVERY_ROUTE(another_contexts_legacy_stream_is_waited_for, .card = CARD, .backends = VMM) {
+    stream legacy = stream_default(0);
+    free_silently(block_alloc_under(PYTORCH, 16 * MIB, legacy));
+    stream_finish(legacy);
+    CUresult (*create)(CUcontext *, unsigned, CUdevice) = NULL;
+    void *symbol = dlsym(driver()->library, "cuCtxCreate_v2");
+    memcpy((void *)&create, (const void *)&symbol, sizeof symbol);
+    CUcontext primary = current_context();
+    CUcontext other = NULL;
+    CHECK_EQ(create(&other, 0, 0), CUDA_SUCCESS);
+    sim()->sluice_sim_hold(NULL);
+    buffer made = buffer_under(PYTORCH, 16 * MIB, legacy);
+    CHECK_OK(sluice_free(made.ptr, NULL));
+    CUDA(cuCtxSetCurrent, (primary));
+    CHECK_EQ(trim(0), 0);
+    CHECK_EQ(trim(SLUICE_WAIT), 16 * MIB);
+}
+
+ON_EVERY_ROUTE(a_checked_free_spares_the_reader, .card = CARD, .backends = BOTH,
+               .settings = "check=true", .bare = true) {
+    test_begin();
+    stream s = stream_create();
+    stream reader = stream_create_on(0, false);
+    buffer made = buffer_under(PYTORCH, MIB, s);
+    stream_follow(reader, s);
+    hold(reader);
+    buffer_check(made, reader);
+    stream_destroy(s);
+    CHECK_OK(sluice_free(made.ptr, s.handle));
+    test_end();
+}
+
+static void *fault_soon(void *unused) {
+    while (sim()->sluice_sim_blocked_waits() == 0)
+        sched_yield();
+    sim()->sluice_sim_poison(0);
+    return unused;
+}
+
+ON_EVERY_ROUTE(a_fault_ends_the_wait, .card = CARD, .backends = BOTH, .bare = true) {
+    test_begin();
+    sim()->sluice_sim_waits_let_go(false);
+    stream s = stream_create();
+    stream other = stream_create();
+    hold(s);
+    CHECK_OK(sluice_free(buffer_under(PYTORCH, 48 * MIB, s).ptr, s.handle));
+    pthread_t thread;
+    CHECK_EQ(pthread_create(&thread, NULL, fault_soon, NULL), 0);
+    void *ptr = NULL;
+    CHECK_FAILS(sluice_alloc_under(&ptr, 48 * MIB, 0, other.handle, PYTORCH, NULL, 0),
+                SLUICE_DRIVER_ERROR, "ILLEGAL_ADDRESS");
+    CHECK_FAILS(sluice_trim(0, 0, SLUICE_WAIT, NULL), SLUICE_DRIVER_ERROR, "ILLEGAL_ADDRESS");
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+}
+
+TEST(bad_terms_are_refused, .card = CARD, .backends = VMM, .streams = UNATTACHED) {
+    void *ptr = &ptr;
+    CHECK_FAILS(sluice_alloc_under(&ptr, KIB, 0, NULL, SLUICE_STREAM_OWNED(4), NULL, 0),
+                SLUICE_INVALID_ARGUMENT, "not a contract");
+    CHECK(!ptr, "a failure must clear it");
+    CHECK_FAILS(sluice_alloc_under(&ptr, KIB, 0, NULL, CUPY, "", 0), SLUICE_INVALID_ARGUMENT,
+                "empty");
+    CHECK_FAILS(sluice_alloc_under(&ptr, KIB, 0, NULL, CUPY, NULL, 77), SLUICE_INVALID_ARGUMENT,
+                "not a graph pool");
+}
