@@ -116,18 +116,46 @@ TEST(a_finished_block_serves_other_streams, .card = GIB, .backends = BOTH) {
     CHECK_EQ(stats_now().peak_held, 32 * MIB);
 }
 
-/* The requests never wait, so only the watcher can have told Sluice that the work is over. */
-TEST(the_watcher_lets_streams_share, .card = GIB, .backends = VMM, .settings = "idle=never") {
+static void poll_once(void) {
+    CHECK_OK(sluice_trim(0, SIZE_MAX, 0, NULL));
+    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+}
+
+/* No request waits, and the program's launches go on while Sluice watches the reader. */
+static void share_once_the_reader_is_done(void) {
     stream s = stream_create();
-    free_silently(block_alloc_under(PYTORCH, 32 * MIB, s));
-    for (int tries = 0; stats_now().pending; tries++) {
-        CHECK_LE(tries, 5000);
-        CHECK_OK(sluice_trim(0, SIZE_MAX, 0, NULL));
-        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    stream other = stream_create();
+    block small = block_alloc_under(PYTORCH, KIB, other);
+    for (int round = 0; round < 2; round++) { /* the first wait of a process is a trial */
+        block made = block_alloc_under(PYTORCH, 32 * MIB, round ? other : s);
+        ticket held;
+        read_late(made, &held);
+        free_silently(made);
+        for (int polls = 0; polls < 100; polls++) {
+            poll_once();
+            block_read(small, other);
+            stream_finish(other);
+        }
+        CHECK_EQ(stats_now().pending, 32 * MIB);
+        go(held);
+        for (int polls = 0; stats_now().pending; polls++) {
+            CHECK_LE(polls, 10000);
+            poll_once();
+        }
     }
-    block_alloc_under(PYTORCH, 32 * MIB, stream_create());
-    CHECK_EQ(stats_now().peak_held, 32 * MIB);
+    CHECK_EQ(stats_now().peak_held, 34 * MIB);
     CHECK_EQ(stats_now().host_waits, 0);
+}
+
+TEST(the_watcher_lets_streams_share, .card = GIB, .backends = VMM, .gpu = VMM,
+     .streams = ATTACHED) {
+    share_once_the_reader_is_done();
+}
+
+TEST(context_fences_let_streams_share, .card = GIB, .backends = VMM, .gpu = VMM,
+     .streams = ATTACHED) {
+    sluice_private_allow_context_fences(true);
+    share_once_the_reader_is_done();
 }
 
 TEST(a_watcher_that_cannot_load_its_module_is_done_without, .card = CARD, .backends = VMM) {
@@ -253,6 +281,28 @@ ON_EVERY_ROUTE(a_fault_ends_the_wait, .card = CARD, .backends = BOTH, .bare = tr
     void *ptr = NULL;
     CHECK_FAILS(sluice_alloc_under(&ptr, 48 * MIB, 0, other.handle, PYTORCH, NULL, 0),
                 SLUICE_DRIVER_ERROR, "ILLEGAL_ADDRESS");
+    CHECK_FAILS(sluice_trim(0, 0, SLUICE_WAIT, NULL), SLUICE_DRIVER_ERROR, "ILLEGAL_ADDRESS");
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+}
+
+static void *go_soon(void *held) {
+    nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL);
+    go(*(ticket *)held);
+    return NULL;
+}
+
+/* The stream that Sluice knows only waits for the one that faults. */
+TEST(a_real_fault_ends_the_wait, .card = CARD, .gpu = VMM, .streams = ATTACHED, .bare = true) {
+    test_begin();
+    stream s = stream_create();
+    stream faulty = stream_create_on(0, false);
+    buffer made = buffer_under(PYTORCH, 48 * MIB, s);
+    ticket held = hold(faulty);
+    buffer_check((buffer){(char *)made.ptr + 64 * MIB, KIB, 0}, faulty);
+    stream_follow(s, faulty);
+    CHECK_OK(sluice_free(made.ptr, s.handle));
+    pthread_t thread;
+    CHECK_EQ(pthread_create(&thread, NULL, go_soon, &held), 0);
     CHECK_FAILS(sluice_trim(0, 0, SLUICE_WAIT, NULL), SLUICE_DRIVER_ERROR, "ILLEGAL_ADDRESS");
     CHECK_EQ(pthread_join(thread, NULL), 0);
 }

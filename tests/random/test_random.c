@@ -3,7 +3,7 @@
  *
  *     random_tests VARIANT [FIRST_SEED [OPERATIONS [SEEDS [COUNTER_INTERVAL]]]]
  *
- * Odd seeds let Sluice record context fences, as the launcher does. Every eighth has only
+ * Every third seed lets Sluice record context fences, as the launcher does. Every seventh has only
  * stream-ordered blocks.
  *
  * An operation is a call of Sluice that is not a query. With one thread a seed repeats exactly.
@@ -121,7 +121,7 @@ static void start_world(const plan *run, uint64_t *state) {
                 start_owners(each, device, i);
         }
     }
-    world.sees_all_captures = run->seed % 2;
+    world.sees_all_captures = run->seed % 3 == 1;
     allow_context_fences();
 }
 
@@ -136,8 +136,8 @@ static void play_a_round(const plan *run, uint64_t *state) {
     bool must_all_fit = world.worker_count > 1 && random_below(state, 3) == 0;
     world.features = (unsigned)random_below(state, ALL_FEATURES + 1);
     world.features |= world.features & PAUSES ? TAGS : 0;
-    world.features &= run->seed % 8 == 0 ? ~(unsigned)CLIENTS : ALL_FEATURES;
-    world.features |= run->seed % 8 != 0 && random_below(state, 2) ? CLIENTS : 0;
+    world.features &= run->seed % 7 == 0 ? ~(unsigned)CLIENTS : ALL_FEATURES;
+    world.features |= run->seed % 7 != 0 && random_below(state, 2) ? CLIENTS : 0;
     world.features &= must_all_fit ? ~(unsigned)GRAPHS : ALL_FEATURES;
     if (!(world.features & GRAPHS))
         be_rid_of_graphs();
