@@ -285,24 +285,30 @@ ON_EVERY_ROUTE(a_fault_ends_the_wait, .card = CARD, .backends = BOTH, .bare = tr
     CHECK_EQ(pthread_join(thread, NULL), 0);
 }
 
-static void *go_soon(void *held) {
+static void *let_it_fault(void *held) {
     nanosleep(&(struct timespec){.tv_nsec = 100000000}, NULL);
+    if (running()->simulated)
+        sim()->sluice_sim_poison(0);
     go(*(ticket *)held);
     return NULL;
 }
 
 /* The stream that Sluice knows only waits for the one that faults. */
-TEST(a_real_fault_ends_the_wait, .card = CARD, .gpu = VMM, .streams = ATTACHED, .bare = true) {
+TEST(a_fault_elsewhere_ends_a_trim, .card = CARD, .backends = VMM, .gpu = VMM, .streams = ATTACHED,
+     .bare = true) {
     test_begin();
     stream s = stream_create();
     stream faulty = stream_create_on(0, false);
     buffer made = buffer_under(PYTORCH, 48 * MIB, s);
     ticket held = hold(faulty);
-    buffer_check((buffer){(char *)made.ptr + 64 * MIB, KIB, 0}, faulty);
+    if (running()->simulated)
+        sim()->sluice_sim_waits_let_go(false);
+    else
+        buffer_check((buffer){(char *)made.ptr + 64 * MIB, KIB, 0}, faulty);
     stream_follow(s, faulty);
     CHECK_OK(sluice_free(made.ptr, s.handle));
     pthread_t thread;
-    CHECK_EQ(pthread_create(&thread, NULL, go_soon, &held), 0);
+    CHECK_EQ(pthread_create(&thread, NULL, let_it_fault, &held), 0);
     CHECK_FAILS(sluice_trim(0, 0, SLUICE_WAIT, NULL), SLUICE_DRIVER_ERROR, "ILLEGAL_ADDRESS");
     CHECK_EQ(pthread_join(thread, NULL), 0);
 }
