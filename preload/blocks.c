@@ -7,9 +7,9 @@
 
 CUresult block_take(entry *block, CUstream stream, framework_id id) {
     void *ptr = NULL;
-    const char *tag = framework_tag(id);
-    TRY_CUDA(result_of(tag ? sluice_alloc_tagged(&ptr, block->size, block->device, stream, tag)
-                           : sluice_alloc(&ptr, block->size, block->device, stream)));
+    sluice_contract contract = block->owner ? framework_contract(id) : SLUICE_STREAM_ORDERED;
+    TRY_CUDA(result_of(sluice_alloc_under(&ptr, block->size, block->device, stream, contract,
+                                          framework_tag(id), 0)));
     block->address = (uintptr_t)ptr;
     block->is_served = true;
     if (ledger_add(block))

@@ -33,6 +33,14 @@ framework_id framework_of_library(const char *path);
 
 bool library_is_cuda_runtime(const char *path);
 
+/* What a free means to the framework's programs. Those of PyTorch and CuPy were written for a
+ * caching allocator, also where Sluice has switched the framework to cudaMallocAsync. */
+static inline sluice_contract framework_contract(framework_id id) {
+    if (id == FRAMEWORK_PYTORCH)
+        return SLUICE_STREAM_OWNED(SLUICE_CLIENT_PYTORCH);
+    return id == FRAMEWORK_CUPY ? SLUICE_STREAM_OWNED(SLUICE_CLIENT_CUPY) : SLUICE_STREAM_ORDERED;
+}
+
 typedef struct framework_switch {
     const char *name;
     char value[1024];

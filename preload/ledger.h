@@ -10,6 +10,7 @@ typedef struct entry {
     uint64_t size;
     struct pool_usage *usage; /* of the pool that served it, or NULL */
     CUcontext context;        /* of a classic one that is not in the primary context, or NULL */
+    CUstream owner;           /* the stream of a stream-owned block, or NULL */
     int device;
     bool is_served;          /* by Sluice; else it went around */
     bool is_classic;         /* from cuMemAlloc */

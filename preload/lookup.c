@@ -121,7 +121,7 @@ void lookup_note_missed_call(const char *cause) {
     if (atomic_exchange(&has_missed_a_call, true))
         return;
     streams_stop_trusting();
-    say(SLUICE_LOG_INFO, "streams are not attached, as %s cannot be watched",
+    say(SLUICE_LOG_INFO, "no stream is attached and no context fence used, as %s cannot be watched",
         text_escape(cause).text);
 }
 

@@ -53,13 +53,15 @@ static CUresult serve(const request *wanted, memory_pool *pool, const stream_fac
     /* The other frameworks make these calls only because Sluice has switched them from cuMemAlloc.
      */
     block.must_outlive_reset = !pool->is_supplied && (id == FRAMEWORK_NONE || id == FRAMEWORK_RMM);
-    if (user->context == device_context(pool->device)) {
-        if (!user->is_attached)
-            stream_try_to_attach(user, id);
-        TRY_CUDA(block_take(&block, user->stream, id));
-    } else {
-        TRY_CUDA(take_through_relay(&block, user, id));
-    }
+    /* Never through a relay: that may stand for several streams, and would own all their blocks. A
+     * program that names another device's pool has asked for the pools' own rules. */
+    if (framework_contract(id) != SLUICE_STREAM_ORDERED && user->device == pool->device)
+        block.owner = user->stream;
+    bool is_primary = user->context == device_context(pool->device);
+    if (is_primary && !user->is_attached)
+        stream_try_to_attach(user, id);
+    TRY_CUDA(is_primary || block.owner ? block_take(&block, user->stream, id)
+                                       : take_through_relay(&block, user, id));
     pool_count_allocation(pool, id, wanted->size);
     *wanted->address = block.address;
     return CUDA_SUCCESS;
@@ -97,6 +99,8 @@ static CUresult allocate(request wanted) {
 
 static CUresult free_served(const entry *block, CUstream stream) {
     void *ptr = (void *)(uintptr_t)block->address;
+    if (stream == block->owner) /* which may be gone, or capturing */
+        return result_of(sluice_free(ptr, stream));
     stream_facts user;
     CUresult result = stream_describe(stream, &user);
     bool is_default = stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;

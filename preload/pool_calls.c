@@ -118,7 +118,9 @@ CUresult cuMemPoolTrimTo(CUmemoryPool pool, size_t keep) {
         TRY_CUDA(REAL_ON_POOL(cuMemPoolTrimTo, pool, keep));
     if (!self || !session_is_open())
         return CUDA_SUCCESS;
-    return pool_trim(self, caller_framework(CALL_SITE), keep);
+    framework_id id = caller_framework(CALL_SITE);
+    bool is_cache = framework_contract(id) != SLUICE_STREAM_ORDERED && pool_serves(self, id);
+    return is_cache ? pool_empty_cache(self, id, keep) : pool_trim(self, id, keep);
 }
 
 /* ---- Attributes ---- */

@@ -166,14 +166,26 @@ static bool has_pending_frees(int device) {
     return sluice_get_stats(device, &stats) == SLUICE_OK && stats.pending > 0;
 }
 
+static uint64_t held_after_trim(memory_pool *self, framework_id id, uint64_t keep) {
+    uint64_t reserved = pool_reserved(self, id);
+    return keep == 0 ? 0 : excess(device_quick_stats(self->device).held, excess(reserved, keep));
+}
+
+CUresult pool_empty_cache(memory_pool *self, framework_id id, uint64_t keep) {
+    streams_catch_up();
+    uint64_t held_after = held_after_trim(self, id, keep);
+    if (device_quick_stats(self->device).held <= held_after)
+        return CUDA_SUCCESS;
+    return result_of(
+        sluice_trim(self->device, held_after, SLUICE_KEEP_RESERVED | SLUICE_WAIT, NULL));
+}
+
 /* It does not wait for the program's work, but what a synchronized program has freed must go. */
 CUresult pool_trim(memory_pool *self, framework_id id, uint64_t keep) {
     int device = self->device;
     streams_catch_up();
-    uint64_t reserved = pool_reserved(self, id);
-    uint64_t held = device_quick_stats(device).held;
-    uint64_t held_after = keep == 0 ? 0 : excess(held, excess(reserved, keep));
-    if (held <= held_after)
+    uint64_t held_after = held_after_trim(self, id, keep);
+    if (device_quick_stats(device).held <= held_after)
         return CUDA_SUCCESS;
     uint64_t deadline = streams_are_idle(device) ? clock_now() + FENCE_PATIENCE : 0;
     for (bool is_last = false;; clock_sleep(MILLISECOND / 20)) {

@@ -56,4 +56,7 @@ uint64_t pool_reserved(memory_pool *self, framework_id id);
 
 CUresult pool_trim(memory_pool *self, framework_id id, uint64_t keep);
 
+/* A caching allocator's empty_cache, which first waits for the device. */
+CUresult pool_empty_cache(memory_pool *self, framework_id id, uint64_t keep);
+
 #endif

@@ -5,6 +5,7 @@
 #include "devices.h"
 #include "messages.h"
 #include "old_tensorflow.h"
+#include "streams.h"
 #include "variables.h"
 
 #include <inttypes.h>
@@ -46,6 +47,7 @@ __attribute__((cold, noinline)) static bool begin(void) {
     if (atomic_compare_exchange_strong(&the_phase, &unbegun, next) && next == OPEN) {
         (void)atexit(on_exit_begun);
         (void)pthread_atfork(NULL, NULL, after_fork_in_child);
+        streams_start_watching();
     }
     return atomic_load(&the_phase) == OPEN;
 }

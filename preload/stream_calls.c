@@ -14,20 +14,14 @@ CUresult cuStreamDestroy_v2(CUstream stream) {
     return may_destroy(stream) ? REAL(cuStreamDestroy_v2, stream) : CUDA_SUCCESS;
 }
 
-/* The wait may take the stream into a capture, and its earlier frees are not the graph's. */
-static void before_wait(void) {
-    if (session_has_begun())
-        streams_catch_up();
-}
-
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
-    before_wait();
-    return REAL(cuStreamWaitEvent, stream, event, flags);
+    return session_has_begun() ? streams_wait_for_event(or_legacy(stream), event, flags)
+                               : REAL(cuStreamWaitEvent, stream, event, flags);
 }
 
 CUresult cuStreamWaitEvent_ptsz(CUstream stream, CUevent event, unsigned flags) {
-    before_wait();
-    return REAL(cuStreamWaitEvent_ptsz, stream, event, flags);
+    return session_has_begun() ? streams_wait_for_event(or_per_thread(stream), event, flags)
+                               : REAL(cuStreamWaitEvent_ptsz, stream, event, flags);
 }
 
 static CUresult begin_global_capture(CUstream stream) {

@@ -43,6 +43,8 @@ static struct {
     attachment legacy[MAX_DEVICES];
     size_t attached;
     ARRAY(capture) captures;
+    size_t beginning;       /* captures that the driver has been asked for, listed or not */
+    bool comes_first;       /* so that no capture begins unseen, unless a call is missed */
     uint64_t warned;        /* a bit for each device that was told of a capture elsewhere */
     ARRAY(CUstream) doomed; /* destroyed by the program, in a capture */
 } watch = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -303,15 +305,30 @@ static void destroy_doomed(void) {
     }
 }
 
-/* A stream cannot be detached in a capture, so that waits for the last one's end. */
+/* A context fence would ruin any capture. A stream cannot be detached in one, so that waits for the
+ * last one's end. */
 static void review_promises(void) {
+    bool sees_all = watch.comes_first && !lookup_missed_a_call() && session_is_open();
+    sluice_private_allow_context_fences(sees_all && watch.beginning + watch.captures.count == 0);
     for (int device = 0;
          lookup_missed_a_call() && !streams_may_be_capturing() && device < MAX_DEVICES; device++)
         detach_all(device);
 }
 
+void streams_start_watching(void) {
+    bool comes_first = lookup_comes_first();
+    pthread_mutex_lock(&watch.lock);
+    watch.comes_first = comes_first;
+    review_promises();
+    pthread_mutex_unlock(&watch.lock);
+    say(SLUICE_LOG_INFO, "%s",
+        comes_first && !lookup_missed_a_call()
+            ? "every capture is seen, so context fences are used"
+            : "a capture may go unseen, so no context fence is used");
+}
+
 void streams_stop_trusting(void) {
-    if (!session_has_begun() || session_is_exiting())
+    if (!session_has_begun())
         return;
     pthread_mutex_lock(&watch.lock);
     catch_up();
@@ -333,11 +350,16 @@ static void forget_capture(capture *ended) {
 
 capture_start streams_before_capture(CUstream stream, capture_target target) {
     capture_start start = {.stream = stream, .is_watched = session_is_open()};
-    if (!start.is_watched)
+    if (!start.is_watched) {
+        if (session_is_exiting())
+            sluice_private_allow_context_fences(false);
         return start;
+    }
     stream_facts facts;
     bool is_described = stream_describe(stream, &facts) == CUDA_SUCCESS && !facts.is_capturing;
     pthread_mutex_lock(&watch.lock);
+    watch.beginning++;
+    review_promises();
     catch_up();
     start.is_new = is_described && !find_capture(stream) && add_capture(&facts, target);
     pthread_mutex_unlock(&watch.lock);
@@ -349,13 +371,40 @@ CUresult streams_after_beginning(const capture_start *start, CUresult result) {
         return result;
     pthread_mutex_lock(&watch.lock);
     capture *open = find_capture(start->stream);
-    bool is_lost = result == CUDA_SUCCESS && !open;
+    bool is_lost = result == CUDA_SUCCESS && !open; /* so its end will not be known */
+    if (result == CUDA_SUCCESS && open && open->target != INTO_GRAPHICS)
+        (void)sluice_notice_capture(open->device, open->stream);
     if (result != CUDA_SUCCESS && open && start->is_new)
         forget_capture(open);
+    watch.beginning -= !is_lost;
+    review_promises();
     pthread_mutex_unlock(&watch.lock);
     if (is_lost)
         lookup_note_missed_call("a capture");
     return result;
+}
+
+/* The driver may not be asked for a capturing stream's device. */
+static void notice_branch(CUstream stream) {
+    const attachment *place = find_place(stream, stream);
+    uint64_t devices = place ? device_bit(atomic_load(&place->device)) : 0;
+    pthread_mutex_lock(&watch.lock);
+    for (size_t i = 0; !place && i < watch.captures.count; i++)
+        devices |= device_bit(watch.captures.items[i].device);
+    pthread_mutex_unlock(&watch.lock);
+    for (; devices; devices &= devices - 1)
+        (void)sluice_notice_capture(__builtin_ctzll(devices), stream);
+}
+
+/* The stream's earlier frees are not the graph's. */
+CUresult streams_wait_for_event(CUstream stream, CUevent event, unsigned flags) {
+    streams_catch_up();
+    bool may_join =
+        streams_may_be_capturing() && stream != CU_STREAM_LEGACY && !driver_says_capturing(stream);
+    TRY_CUDA(REAL(cuStreamWaitEvent, stream, event, flags));
+    if (may_join && driver_says_capturing(stream))
+        notice_branch(stream);
+    return CUDA_SUCCESS;
 }
 
 CUresult streams_end_capture(CUstream stream, CUgraph *graph) {

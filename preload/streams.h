@@ -46,6 +46,9 @@ bool streams_may_be_capturing(void);
 /* Whether there are attached streams, and the device's have finished their work. */
 bool streams_are_idle(int device);
 
+/* As the session opens. */
+void streams_start_watching(void);
+
 /* Once a stream may end or a capture begin unseen: the promises made to Sluice are taken back. */
 void streams_stop_trusting(void);
 
@@ -61,6 +64,9 @@ typedef struct capture_start {
 /* Around the driver's call. The second returns `result`. */
 capture_start streams_before_capture(CUstream stream, capture_target target);
 CUresult streams_after_beginning(const capture_start *start, CUresult result);
+
+/* A wait for an event may take the stream into a capture. */
+CUresult streams_wait_for_event(CUstream stream, CUevent event, unsigned flags);
 
 CUresult streams_end_capture(CUstream stream, CUgraph *graph);
 CUresult streams_end_graphics_capture(CUstream stream);

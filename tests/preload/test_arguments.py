@@ -81,6 +81,16 @@ def test_the_users_own_dlsym_may_come_first():
     expect_to_be_served("sim", LD_PRELOAD=str(BUILD / "tests/preload/libwrapper.so"))
 
 
+@pytest.mark.parametrize(
+    ("first", "verdict"),
+    [("", "every capture is seen"), (BUILD / "tests/preload/libwrapper.so", "may go unseen")],
+)
+def test_context_fences_need_the_library_to_come_first(first, verdict):
+    flags = ["--log=info", "--control=false", "--driver=sim"]
+    result = sluice("run", *flags, sys.executable, "-IS", "-c", ALLOCATE, LD_PRELOAD=str(first))
+    assert verdict in result.stderr
+
+
 def test_no_driver_call_is_found_where_there_is_no_driver():
     code = "import ctypes; print(hasattr(ctypes.CDLL(None), 'cuInit'))"
     assert sluice("run", sys.executable, "-IS", "-c", code).stdout == "False\n"

@@ -79,9 +79,22 @@ static void a_stream_that_may_die_unseen_is_not_attached(void) {
     EQUAL(sluice_detach_stream(0, stream), SLUICE_INVALID_ARGUMENT);
 }
 
+/* Nor of its captures, which a context fence would ruin. */
+static void no_context_fence_is_recorded(void) {
+    allocate_function *allocate = load(STAND_INS "libc10_cuda.so");
+    EQUAL(route("pytorch"), 2);
+    for (int i = 0; i < 2; i++) { /* two do not fit on the card */
+        CUstream stream = new_stream();
+        CUdeviceptr block = allocate(40 * MIB, stream);
+        OK(sluice_free((void *)(uintptr_t)block, stream));
+    }
+    EQUAL(cu.sluice_sim_calls("cuCtxRecordEvent"), 0);
+}
+
 static const Test tests[] = {{TEST(only_the_routed_framework_is_served)},
                              {TEST(a_framework_that_is_absent_or_unknown_is_told_apart)},
                              {TEST(users_of_one_runtime_have_their_own_tags)},
                              {TEST(a_runtime_that_has_started_is_routed_too)},
-                             {TEST(a_stream_that_may_die_unseen_is_not_attached)}};
+                             {TEST(a_stream_that_may_die_unseen_is_not_attached)},
+                             {TEST(no_context_fence_is_recorded)}};
 TEST_MAIN(tests)

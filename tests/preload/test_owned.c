@@ -1,0 +1,327 @@
+/* PyTorch's and CuPy's stream-ordered calls keep the promises of their own allocators. The
+ * simulator aborts on a race, and on an unmap under work that may still run. */
+#include "caller.h"
+#include "harness.h"
+#include "sluice.h"
+
+#include <dlfcn.h>
+
+#define BIG (24 * MIB) /* two do not fit under the limit */
+#define PYTORCH STAND_INS "libc10_cuda.so"
+#define CUPY STAND_INS "cupy_backends/cuda/api/runtime.so"
+
+static caller_function *framework;
+
+static void become(const char *library) {
+    framework = dlsym(dlopen(library, RTLD_NOW), "framework_call");
+    OK(sluice_configure("limit=32MiB"));
+    cu.sluice_sim_waits_let_go(true);
+}
+
+static void as_pytorch(void) {
+    become(PYTORCH);
+}
+
+static void as_cupy(void) {
+    become(CUPY);
+}
+
+static CUdeviceptr take(size_t size, CUstream stream) {
+    CUdeviceptr block = 0;
+    OK(framework((void *)cu.cuMemAllocAsync, (uintptr_t)&block, size, (uintptr_t)stream));
+    return block;
+}
+
+static void drop(CUdeviceptr block, CUstream stream) {
+    OK(framework((void *)cu.cuMemFreeAsync, block, (uintptr_t)stream, 0));
+}
+
+static void empty_cache(void) {
+    OK(framework((void *)cu.cuMemPoolTrimTo, (uintptr_t)default_pool(0), 0, 0));
+}
+
+static sluice_stats stats(void) {
+    sluice_stats now = {.size = sizeof now};
+    OK(sluice_get_stats(0, &now));
+    return now;
+}
+
+/* A block that a held stream has still to read. */
+typedef struct late_read {
+    CUdeviceptr block;
+    CUstream reader;
+    Gate gate;
+    uint32_t *seen;
+} late_read;
+
+static late_read read_late(CUdeviceptr block, CUstream owner) {
+    late_read self = {block, new_stream(), .seen = new_pinned(sizeof *self.seen)};
+    fill(block, BIG, 1, owner);
+    order(owner, self.reader);
+    self.gate = close_gate(self.reader);
+    OK(cu.cuMemcpyDtoHAsync_v2(self.seen, block, sizeof *self.seen, self.reader));
+    return self;
+}
+
+static late_read read_late_and_free(CUstream owner) {
+    late_read self = read_late(take(BIG, owner), owner);
+    drop(self.block, owner);
+    return self;
+}
+
+static void expect_right_read(const late_read *self) {
+    open_gate(&self->gate);
+    OK(cu.cuStreamSynchronize(self->reader));
+    EQUAL(*self->seen, 1);
+}
+
+static void overwrite_on(CUstream stream) {
+    CUdeviceptr block = take(BIG, stream);
+    fill(block, BIG, 7, stream);
+    drop(block, stream);
+}
+
+/* ---- What a free means ---- */
+
+static void the_owner_has_its_block_back_at_once(void) {
+    CUstream owners[] = {new_stream(), NULL, CU_STREAM_PER_THREAD};
+    for (size_t i = 0; i < 3; i++) {
+        late_read pending = read_late_and_free(owners[i]);
+        order(pending.reader, owners[i]);
+        CUdeviceptr again = take(BIG, owners[i]);
+        EQUAL(again, pending.block);
+        STILL_CLOSED(pending.gate);
+        fill(again, BIG, 7, owners[i]);
+        drop(again, owners[i]);
+        expect_right_read(&pending);
+    }
+}
+
+static void a_third_stream_waits_for_the_reader(void) {
+    late_read pending = read_late_and_free(new_stream());
+    overwrite_on(new_stream());
+    expect_right_read(&pending);
+}
+
+static void so_does_another_framework_on_the_same_stream(void) {
+    CUstream stream = new_stream();
+    const char *others[] = {CUPY, STAND_INS "libdali.so"};
+    for (size_t i = 0; i < 2; i++) {
+        become(PYTORCH);
+        late_read pending = read_late_and_free(stream);
+        become(others[i]);
+        overwrite_on(stream);
+        expect_right_read(&pending);
+    }
+}
+
+static void other_frameworks_wait_only_for_the_freeing_stream(void) {
+    become(STAND_INS "libdali.so");
+    Gate unrelated = close_gate(new_stream());
+    overwrite_on(new_stream());
+    CUstream next = new_stream();
+    overwrite_on(next);
+    OK(cu.cuStreamSynchronize(next));
+    empty_cache();
+    STILL_CLOSED(unrelated);
+    open_gate(&unrelated);
+}
+
+static void empty_cache_waits_and_gives_all_back(void) {
+    late_read pending = read_late_and_free(new_stream());
+    empty_cache();
+    EQUAL(stats().held, 0);
+    EQUAL(*pending.seen, 1);
+}
+
+static void a_free_on_another_stream_orders_the_owner(void) {
+    CUstream owner = new_stream();
+    late_read pending = read_late(take(BIG, owner), owner);
+    drop(pending.block, pending.reader);
+    overwrite_on(owner);
+    expect_right_read(&pending);
+}
+
+static void so_does_one_that_a_capture_puts_off(void) {
+    CUstream owner = new_stream();
+    late_read pending = read_late(take(BIG, owner), owner);
+    drop(take(KIB, pending.reader), pending.reader); /* which attaches it */
+    CUstream origin = capturing(CU_STREAM_CAPTURE_MODE_RELAXED);
+    drop(pending.block, pending.reader);
+    OK(cu.cuGraphDestroy(end_capture(origin)));
+    overwrite_on(owner);
+    expect_right_read(&pending);
+}
+
+static void a_block_may_outlive_its_stream(void) {
+    CUstream owner = new_stream();
+    late_read pending = read_late(take(BIG, owner), owner);
+    CUstream third = new_stream();
+    OK(cu.cuStreamDestroy_v2(owner));
+    drop(pending.block, owner);
+    overwrite_on(third);
+    expect_right_read(&pending);
+}
+
+static void streams_of_another_context_own_their_blocks_apart(void) {
+    (void)new_context();
+    late_read pending = read_late_and_free(new_stream());
+    overwrite_on(new_stream());
+    expect_right_read(&pending);
+}
+
+/* Work on it is not covered by a fence on the primary context's. */
+static void its_null_stream_is_waited_for(void) {
+    overwrite_on(NULL);
+    OK(cu.cuCtxSynchronize());
+    (void)new_context();
+    late_read pending = read_late_and_free(NULL);
+    use_device(0);
+    overwrite_on(new_stream());
+    expect_right_read(&pending);
+}
+
+/* ---- Captures ---- */
+
+static void expect_kept_for_graph(bool is_branch) {
+    CUstream owner = new_stream();
+    CUdeviceptr workspace = take(BIG, owner);
+    CUstream origin = is_branch ? new_stream() : owner;
+    OK(cu.cuStreamBeginCapture_v2(origin, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    order(origin, owner);
+    fill(workspace, BIG, 1, owner);
+    order(owner, origin);
+    CUgraph graph = end_capture(origin);
+    drop(workspace, owner);
+    empty_cache();
+    BELOW(BIG - 1, stats().held);
+    CUgraphExec executable = instantiate(graph);
+    OK(cu.cuGraphLaunch(executable, origin));
+    OK(cu.cuStreamSynchronize(origin));
+    OK(cu.cuGraphExecDestroy(executable));
+    OK(cu.cuGraphDestroy(graph));
+    empty_cache();
+    EQUAL(stats().held, 0);
+}
+
+static void an_older_block_is_kept_for_a_graph(void) {
+    expect_kept_for_graph(false);
+    expect_kept_for_graph(true);
+}
+
+static void empty_cache_spares_a_capture(void) {
+    overwrite_on(new_stream());
+    CUstream origin = capturing(CU_STREAM_CAPTURE_MODE_GLOBAL);
+    empty_cache();
+    OK(cu.cuGraphDestroy(end_capture(origin)));
+}
+
+/* As an adapter does, so that the preload library has served nothing. */
+static bool uses_fences(void) {
+    static CUstream streams[2];
+    uint64_t before = cu.sluice_sim_calls("cuCtxRecordEvent");
+    use_device(0);
+    for (size_t i = 0; i < 2; i++) {
+        void *ptr = NULL;
+        streams[i] = streams[i] ? streams[i] : new_stream();
+        OK(sluice_alloc_under(&ptr, BIG, 0, streams[i], SLUICE_STREAM_OWNED(SLUICE_CLIENT_PYTORCH),
+                              NULL, 0));
+        OK(sluice_free(ptr, streams[i]));
+    }
+    return cu.sluice_sim_calls("cuCtxRecordEvent") > before;
+}
+
+static void expect_no_fence_until_it_ends(CUstream origin) {
+    CUcontext context = current_context();
+    OK(cu.cuStreamBeginCapture_v2(origin, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    CHECK(!uses_fences());
+    OK(cu.cuCtxSetCurrent(context));
+    OK(cu.cuGraphDestroy(end_capture(origin)));
+    CHECK(uses_fences());
+}
+
+static void no_fence_is_recorded_beside_any_capture(void) {
+    CHECK(uses_fences());
+    expect_no_fence_until_it_ends(new_stream());
+    expect_no_fence_until_it_ends(CU_STREAM_PER_THREAD);
+    use_device(1);
+    expect_no_fence_until_it_ends(new_stream());
+    (void)new_context();
+    expect_no_fence_until_it_ends(new_stream());
+}
+
+static void a_thread_may_capture_its_own_stream_on_two_devices(void) {
+    for (int device = 0; device < 2; device++) {
+        use_device(1 - device);
+        OK(cu.cuStreamBeginCapture_v2(CU_STREAM_PER_THREAD, CU_STREAM_CAPTURE_MODE_RELAXED));
+    }
+    for (int device = 0; device < 2; device++) {
+        CHECK(!uses_fences());
+        use_device(1 - device);
+        OK(cu.cuGraphDestroy(end_capture(CU_STREAM_PER_THREAD)));
+    }
+    CHECK(uses_fences());
+}
+
+static void fences_return_after_a_refused_or_abandoned_capture(void) {
+    CHECK(cu.cuStreamBeginCapture_v2(NULL, CU_STREAM_CAPTURE_MODE_GLOBAL) != CUDA_SUCCESS);
+    CHECK(uses_fences());
+    OK(cu.cuStreamDestroy_v2(capturing(CU_STREAM_CAPTURE_MODE_GLOBAL)));
+    CHECK(uses_fences());
+}
+
+/* Each driver call on the way to a capture fails in turn. */
+static void no_fence_is_recorded_if_the_announcement_fails(void) {
+    overwrite_on(new_stream());
+    bool has_failed = false;
+    for (uint64_t nth = 60; nth > 0; nth--) { /* the first ones end the fences for good */
+        CUstream origin = new_stream();
+        cu.sluice_sim_fail(NULL, nth, CUDA_ERROR_UNKNOWN);
+        CUresult result = cu.cuStreamBeginCapture_v2(origin, CU_STREAM_CAPTURE_MODE_GLOBAL);
+        has_failed = cu.sluice_sim_failure_fired();
+        CHECK(nth < 60 || !has_failed);
+        cu.sluice_sim_fail(NULL, 0, 0);
+        if (result == CUDA_SUCCESS) {
+            CHECK(!uses_fences());
+            OK(cu.cuGraphDestroy(end_capture(origin)));
+        }
+    }
+    CHECK(has_failed);
+}
+
+static void fences_end_once_a_capture_could_go_unseen(void) {
+    CHECK(uses_fences());
+    CHECK(dlmopen(LM_ID_NEWLM, "libm.so.6", RTLD_LAZY));
+    CHECK(!uses_fences());
+    OK(cu.cuGraphDestroy(end_capture(capturing(CU_STREAM_CAPTURE_MODE_GLOBAL))));
+    CHECK(!uses_fences());
+    late_read pending = read_late_and_free(new_stream());
+    overwrite_on(new_stream());
+    expect_right_read(&pending);
+}
+
+#define AS_PYTORCH(function)                                                                       \
+    { TEST(function), .prepare = as_pytorch }
+#define AS_BOTH(function)                                                                          \
+    AS_PYTORCH(function), {                                                                        \
+        .name = #function "_cupy", .run = (function), .prepare = as_cupy                           \
+    }
+
+static const Test tests[] = {AS_BOTH(the_owner_has_its_block_back_at_once),
+                             AS_BOTH(a_third_stream_waits_for_the_reader),
+                             AS_BOTH(empty_cache_waits_and_gives_all_back),
+                             {TEST(so_does_another_framework_on_the_same_stream)},
+                             {TEST(other_frameworks_wait_only_for_the_freeing_stream)},
+                             AS_PYTORCH(a_free_on_another_stream_orders_the_owner),
+                             AS_PYTORCH(so_does_one_that_a_capture_puts_off),
+                             AS_PYTORCH(a_block_may_outlive_its_stream),
+                             AS_PYTORCH(streams_of_another_context_own_their_blocks_apart),
+                             AS_PYTORCH(its_null_stream_is_waited_for),
+                             AS_PYTORCH(an_older_block_is_kept_for_a_graph),
+                             AS_PYTORCH(empty_cache_spares_a_capture),
+                             AS_PYTORCH(no_fence_is_recorded_beside_any_capture),
+                             AS_PYTORCH(a_thread_may_capture_its_own_stream_on_two_devices),
+                             AS_PYTORCH(fences_return_after_a_refused_or_abandoned_capture),
+                             AS_PYTORCH(no_fence_is_recorded_if_the_announcement_fails),
+                             AS_PYTORCH(fences_end_once_a_capture_could_go_unseen)};
+TEST_MAIN(tests)
