@@ -1,5 +1,6 @@
 #include "bindings.h"
 
+#include "base/size.h"
 #include "image.h"
 #include "jump.h"
 #include "libraries.h"
@@ -65,9 +66,13 @@ static bool holds_stand_in(const slot *self) {
     return value == function + self->addend;
 }
 
+static bool may_be_variable(const slot *self) {
+    return self->kind != SLOT_CALL && ELF64_ST_TYPE(self->symbol->st_info) != STT_FUNC;
+}
+
 /* False if the slot is not meant for a variable. */
 static bool rebind_variable(const image *library, const slot *self) {
-    if (self->kind == SLOT_CALL || ELF64_ST_TYPE(self->symbol->st_info) == STT_FUNC)
+    if (!may_be_variable(self))
         return false;
     const char *variable = bindings_hidden_variable(self->name);
     if (!variable && symbol_is_variable(self->symbol))
@@ -130,6 +135,12 @@ static int count_library(struct dl_phdr_info *library, size_t size, void *data) 
     return self->adds == atomic_load(&adds_corrected);
 }
 
+static bool may_be_wrong(const slot *self) {
+    if (!lookup_stand_in(self->name))
+        return lookup_must_watch(self->name);
+    return bindings_may_be_deep() || may_be_variable(self);
+}
+
 /* The loader must not be used from here, so the slots are only collected. */
 static int search_library(struct dl_phdr_info *library, size_t size, void *data) {
     (void)size;
@@ -140,7 +151,7 @@ static int search_library(struct dl_phdr_info *library, size_t size, void *data)
         return self->is_outdated;
     suspect each = {.library = image_of(library)};
     for (size_t cursor = 0; image_next_slot(&each.library, &cursor, &each.place);) {
-        if (!lookup_stand_in(each.place.name) && !lookup_must_watch(each.place.name))
+        if (!may_be_wrong(&each.place))
             continue;
         self->is_short_of_memory |= !ARRAY_RESERVE(&self->suspects, 1);
         if (!self->is_short_of_memory)
@@ -162,13 +173,13 @@ static void correct(const image *library, const slot *self) {
  * looked at twice, which changes nothing. False if the list changed meanwhile. */
 static bool try_to_correct(void) {
     search found = {0};
-    uint64_t adds_before = atomic_load(&adds_corrected);
     if (dl_iterate_phdr(count_library, &found.expected))
         return true;
     /* This waits for the loader's lock, and so until every library that was counted is bound. */
     Dl_info ignored;
     (void)dladdr(&may_be_deep, &ignored);
-    uint64_t added = found.expected.adds - adds_before;
+    /* Only now: another thread has corrected what it was loading, and is free to unload it. */
+    uint64_t added = excess(found.expected.adds, atomic_load(&adds_corrected));
     found.first_new = added < found.expected.count ? found.expected.count - added : 0;
     (void)dl_iterate_phdr(search_library, &found);
     for (size_t i = 0; i < found.suspects.count; i++)

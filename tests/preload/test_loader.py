@@ -87,6 +87,37 @@ def test_a_global_librarys_variables_are_everybodys(folder):
     expect_both_to_print("708 1 809 0 ", "./program", "./a.so", "./b.so")
 
 
+CHURN = """
+#include <dlfcn.h>
+#include <pthread.h>
+static void *churn(void *path) {
+    long sum = 0;
+    for (int i = 0; i < 500; i++) {
+        dlsym(dlopen("libc.so.6", RTLD_NOW), "abs");
+        void *library = dlopen(path, RTLD_NOW);
+        sum += ((long (*)(void))dlsym(library, "used"))();
+        dlclose(library);
+    }
+    return (void *)sum;
+}
+long used(void) {
+    pthread_t other;
+    void *sum;
+    pthread_create(&other, 0, churn, "./a.so");
+    long own = (long)churn("./b.so");
+    pthread_join(other, &sum);
+    return (own + (long)sum) / 1000;
+}
+"""
+
+
+def test_threads_load_and_unload_such_libraries_side_by_side(folder):
+    for name in "a.so", "b.so":
+        build(name, LOADER + USER)
+    build("program", CHURN + CALL, "-pthread")
+    expect_both_to_print("708 ", "./program")
+
+
 def test_dlopen_still_searches_the_callers_own_path(folder):
     (folder / "private").mkdir()
     build("private/inner.so", "")
