@@ -7,7 +7,8 @@
 #   make stock-test   run programs that are right on stock RUNS times, and random ones for SECONDS
 #   make gpu-stress   run eight threads with real kernels for SECONDS, on a GPU
 #   make tensorflow-test  run four real TensorFlows on a simulated card; it downloads 6 GB
-#   make dali-test    run the allocator of real DALI, on a GPU
+#   make tensorflow-gpu-test  compare TensorFlow's jobs with stock's, on a GPU
+#   make dali-test    run real DALI, on a GPU
 #   make upstream-test  run PyTorch's and CuPy's own tests on stock and on Sluice, on a GPU
 #   make upstream-fetch  only fetch those, for a machine with no network
 #   make soak         run OPERATIONS random calls on a simulated card, in JOBS processes
@@ -34,13 +35,15 @@ UPSTREAM_FLAGS ?=
 OPERATIONS ?= 10000000
 SECONDS = 120
 RUNS ?= 20
+TENSORFLOW = build-tensorflow-gpu
+DALI = build-dali
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all configure product demo test-tools test gpu-test bench bench-least lint install clean
-.PHONY: python-headers tensorflow-test dali-test
 .PHONY: upstream-fetch upstream-test
 .PHONY: stock-test
+.PHONY: python-headers tensorflow-test tensorflow-gpu-test dali-test
 .PHONY: bench-jobs examples dist abi abi-baseline gpu-stress soak mutants coverage
 
 all: configure
@@ -87,14 +90,18 @@ tensorflow-test: python-headers all
 	@scripts/setup pytest
 	cmake --build "$(BUILD)" --parallel $(JOBS) --target tensorflow_stand_ins
 	scripts/python -B tests/tensorflow/environments.py build-tensorflow
-	SLUICE_TENSORFLOW=build-tensorflow $(PYTEST) tests/tensorflow
+	SLUICE_TENSORFLOW=build-tensorflow $(PYTEST) tests/tensorflow -m "not gpu"
 
-build-dali:
+tensorflow-gpu-test: python-headers product
 	@scripts/setup pytest
-	scripts/python -m pip install --quiet --no-deps --target $@ nvidia-dali-cuda130==2.4.0
+	scripts/python -B tests/tensorflow/gpu_packages.py "$(TENSORFLOW)"
+	SLUICE_TENSORFLOW_GPU="$(TENSORFLOW)" $(PYTEST) tests/tensorflow -m gpu
 
-dali-test: python-headers all build-dali
-	SLUICE_DALI=build-dali $(PYTEST) tests/dali
+dali-test: python-headers product
+	@scripts/setup pytest
+	test -d "$(DALI)/nvidia/nvimgcodec" || scripts/python -m pip install --quiet --upgrade \
+		--target "$(DALI)" nvidia-dali-cuda130==2.4.0 tifffile
+	SLUICE_DALI="$(DALI)" $(PYTEST) tests/dali
 
 upstream-fetch:
 	@scripts/setup pytest
