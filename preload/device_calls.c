@@ -5,12 +5,15 @@
 #include "old_tensorflow.h"
 #include "pools.h"
 #include "session.h"
+#include "tensorflow_devices.h"
 
 enum { FIRST_VERSION_WITH_POOLS = 11020 };
 
 CUresult cuInit(unsigned flags) {
-    if (caller_framework(CALL_SITE) == FRAMEWORK_TENSORFLOW)
+    if (caller_framework(CALL_SITE) == FRAMEWORK_TENSORFLOW) {
         old_tensorflow_adapt();
+        tensorflow_watch();
+    }
     CUresult result = real_driver()->cuInit ? REAL(cuInit, flags) : CUDA_ERROR_NO_DEVICE;
     /* Now, so that there is a summary even if nothing is allocated, and no later call takes the
      * loader's lock under Sluice's while another thread's constructor wants them the other way. */
@@ -36,6 +39,18 @@ CUresult cuDeviceGetAttribute(int *value, int attribute, CUdevice device) {
         !pools_are_supplied(device))
         return REAL(cuDeviceGetAttribute, value, attribute, device);
     *value = 1;
+    return CUDA_SUCCESS;
+}
+
+/* TensorFlow's stream-ordered allocator, in older releases, asks about its earlier logical devices
+ * by their numbers as if those were GPUs', and aborts if there is no such GPU. */
+CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
+    CUresult result = REAL(cuDeviceCanAccessPeer, can, device, peer);
+    if (result != CUDA_ERROR_INVALID_DEVICE || !can ||
+        library_is_cuda_runtime(caller_library(CALL_SITE)) ||
+        caller_framework(CALL_SITE) != FRAMEWORK_TENSORFLOW)
+        return result;
+    *can = 0;
     return CUDA_SUCCESS;
 }
 
@@ -71,5 +86,7 @@ CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
         *free_bytes =
             min_u64(*free_bytes, excess(amount_bytes(limit, device_total(device)), taken));
     }
+    if (sizes_its_pool)
+        *free_bytes = tensorflow_tell_free(device, *free_bytes);
     return CUDA_SUCCESS;
 }

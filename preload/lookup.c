@@ -30,6 +30,7 @@ static const stand_in stand_ins[] = {
     {WRAPPED(cuInit)},
     {WRAPPED(cuDriverGetVersion)},
     {WRAPPED(cuDeviceGetAttribute)},
+    {WRAPPED(cuDeviceCanAccessPeer)},
     {WRAPPED(cuMemGetInfo_v2)},
     {WRAPPED(cuMemAlloc_v2)},
     {WRAPPED(cuMemAllocPitch_v2)},

@@ -10,10 +10,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-static atomic_bool is_present;
+static const char growth[] = "TF_FORCE_GPU_ALLOW_GROWTH";
+static atomic_bool is_present, has_set_growth;
 
 bool old_tensorflow_is_present(void) {
     return atomic_load(&is_present);
+}
+
+void old_tensorflow_stop_growing(void) {
+    if (atomic_exchange(&has_set_growth, false))
+        (void)unsetenv(growth);
 }
 
 /* The library that calls the driver is not the one that tells the version. */
@@ -33,15 +39,12 @@ static const char *tensorflow_version(void) {
  * for Sluice too. */
 void old_tensorflow_adapt(void) {
     static const char variable[] = "TF_GPU_ALLOCATOR";
-    static const char growth[] = "TF_FORCE_GPU_ALLOW_GROWTH";
-    static atomic_bool has_set_growth;
     const char *chosen = variable_text(variable);
     obstacle ignored;
     bool is_wanted = chosen || atomic_load(&is_present);
     if (!is_wanted || settings_are_off() || launcher_said(frameworks[FRAMEWORK_TENSORFLOW].name) ||
         framework_obstacle(FRAMEWORK_TENSORFLOW, SERVE_ALL, &ignored)) {
-        if (atomic_exchange(&has_set_growth, false)) /* the script has turned it away since */
-            (void)unsetenv(growth);
+        old_tensorflow_stop_growing(); /* the script may have turned it away since */
         return;
     }
     const char *version = tensorflow_version();

@@ -3,6 +3,7 @@
 #include "devices.h"
 #include "pools.h"
 #include "session.h"
+#include "tensorflow_devices.h"
 
 #include <string.h>
 
@@ -169,6 +170,8 @@ CUresult cuMemPoolSetAttribute(CUmemoryPool pool, int attribute, void *value) {
         self->release_threshold = *(const uint64_t *)value;
     else if (self->is_supplied)
         return CUDA_ERROR_INVALID_VALUE;
+    if (attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD && id == FRAMEWORK_TENSORFLOW)
+        tensorflow_note_threshold(self->device, self->release_threshold);
     return CUDA_SUCCESS;
 }
 

@@ -6,6 +6,7 @@
 #include "libraries.h"
 #include "lookup.h"
 #include "real.h"
+#include "tensorflow_devices.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -57,6 +58,8 @@ int sluice_preload_route(const char *framework_name) {
         errno = EINVAL;
         return -1;
     }
+    if (id == FRAMEWORK_TENSORFLOW)
+        tensorflow_watch();
     library_list loaded;
     int routed = libraries_list(&loaded) ? 0 : -1;
     for (size_t i = 0; i < loaded.count && routed >= 0; i++) {

@@ -6,6 +6,7 @@
 #include "messages.h"
 #include "old_tensorflow.h"
 #include "streams.h"
+#include "tensorflow_devices.h"
 #include "variables.h"
 
 #include <inttypes.h>
@@ -135,6 +136,15 @@ static void grant_settings(const wishes *asked, const settings *values, int devi
     }
 }
 
+/* The lower of the two caps holds. */
+static void add_unwatched_limit(wishes *asked, int device) {
+    uint64_t limit = tensorflow_unwatched_limit(device);
+    if (limit == 0 || (asked->cap_source && amount_bytes(asked->cap, device_total(device)) < limit))
+        return;
+    asked->cap = (amount){.bytes = limit};
+    asked->cap_source = "memory_limit";
+}
+
 /* Threads that race here do the same twice, and no lock is held around the log's callback. */
 __attribute__((cold, noinline)) static CUresult admit(framework_id id, int device,
                                                       uint64_t pool_size) {
@@ -151,6 +161,8 @@ __attribute__((cold, noinline)) static CUresult admit(framework_id id, int devic
         grant_settings(&asked, &values, device, pool_size);
     TRY_CUDA(device_start(device));
     atomic_store(&fixed_serve, (int)values.serve);
+    if (id == FRAMEWORK_TENSORFLOW)
+        add_unwatched_limit(&asked, device);
     if (asked.cap_source) {
         uint64_t cap = max_u64(amount_bytes(asked.cap, device_total(device)), 1);
         status = sluice_set_tag_limit(device, frameworks[id].name, cap);

@@ -31,7 +31,7 @@ class _Framework(NamedTuple):
 _FRAMEWORKS = (
     _Framework("PyTorch", "torch", "_torch", "CUDA tensor or torch.cuda call"),
     _Framework("JAX", "jax", "_jax", "JAX array or jax.devices()"),
-    _Framework("TensorFlow", "tensorflow", "_tensorflow", "TensorFlow tensor or model"),
+    _Framework("TensorFlow", "tensorflow", "_tensorflow", "TensorFlow tensor, model or session"),
     _Framework("CuPy", "cupy", "_cupy", "CuPy array"),
     _Framework("Numba", "numba.cuda", "_numba", "use of the GPU through numba.cuda"),
     _Framework("RMM", "rmm", "_rmm", "choice of an RMM resource, and remove that"),

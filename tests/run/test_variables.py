@@ -227,6 +227,27 @@ def test_the_tensorflows_with_a_broken_async_allocator_get_the_plain_one(
     script(code, driver="11.0", env={"STAND_IN_VERSION": version})
 
 
+@pytest.mark.parametrize(
+    ("framework", "thresholds", "is_capped"),
+    [
+        ("tensorflow", "[64 * MIB, 192 * MIB]", True),
+        ("tensorflow", "[free.value - 768 * MIB]", False),  # what it takes with no limit
+        ("jax", "[256 * MIB]", False),
+    ],
+)
+def test_a_tensorflow_with_no_symbols_keeps_to_the_sum_of_its_limits(
+    script, framework, thresholds, is_capped
+):
+    script(f"""
+        RELEASE_THRESHOLD = 4
+        it, free, total = Framework("{framework}"), ctypes.c_size_t(), ctypes.c_size_t()
+        it.do("cuMemGetInfo_v2", ctypes.addressof(free), ctypes.addressof(total))
+        for value in map(ctypes.c_uint64, {thresholds}):
+            it.do("cuMemPoolSetAttribute", it.pool(), RELEASE_THRESHOLD, ctypes.addressof(value))
+        assert it.alloc(256 * MIB) and bool(it.alloc(MIB)) != {is_capped}
+    """)
+
+
 def test_only_frameworks_that_need_it_are_told_of_a_newer_driver(script):
     code = """
         versions = [Framework(name).get("cuDriverGetVersion") for name in ("tensorflow", "other")]

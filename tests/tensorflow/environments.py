@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 
 class Release(NamedTuple):
-    pythons: tuple[str, ...]  # those that it has wheels for, the preferred one first
+    pythons: tuple[str, ...]  # those that it may run on, the preferred one first
     requirements: tuple[str, ...]
 
 
@@ -21,10 +21,12 @@ RELEASES = {
     "2.6": Release(
         ("3.9", "3.8", "3.7"), ("tensorflow==2.6.5", "tensorflow-estimator==2.6.0", "protobuf<3.20")
     ),
-    "2.8": Release(("3.9", "3.10", "3.8", "3.7"), ("tensorflow==2.8.4", "numpy<2")),
+    "2.8": Release(("3.10",), ("tensorflow==2.8.4", "numpy<2")),
     "2.22": Release(("3.11", "3.12", "3.13", "3.10"), ("tensorflow==2.22.0",)),
 }
 NEWEST = "2.22"
+# The others have no wheel for a Python that Sluice's package runs on.
+WITH_INSTALL = ("2.8", NEWEST)
 
 
 def python_of(folder, version):
@@ -79,7 +81,7 @@ def install(folder, version):
     python = python_of(folder, version)
     environment = python.parents[1]
     receipt = environment / "installed.txt"
-    wanted = "\n".join(release.requirements)
+    wanted = repr(release)
     if python.exists() and receipt.exists() and receipt.read_text() == wanted:
         return
     print(f"installing TensorFlow {version} in {environment}", flush=True)

@@ -2,6 +2,8 @@
  * calls its C interface. Like program.py it answers each line of its input, which is a size: it
  * copies a tensor of that size to the GPU and back, keeps it there, and says if it was intact.
  *
+ * With $HOST_CONFIG, which holds the bytes of a ConfigProto, TensorFlow is configured so.
+ *
  * Usage: host [LIBRARY_THAT_IT_NEEDS...] TENSORFLOW_LIBRARY */
 #include <dlfcn.h>
 #include <stdbool.h>
@@ -20,6 +22,8 @@ enum { TF_FLOAT = 1 };
     X(void *, TF_TensorData, (void *tensor))                                                       \
     X(void, TF_DeleteTensor, (void *tensor))                                                       \
     X(void *, TFE_NewContextOptions, (void))                                                       \
+    X(void, TFE_ContextOptionsSetConfig,                                                           \
+      (void *options, const void *proto, size_t size, void *status))                               \
     X(void *, TFE_NewContext, (void *options, void *status))                                       \
     X(void *, TFE_NewTensorHandle, (void *tensor, void *status))                                   \
     X(void *, TFE_TensorHandleCopyToDevice,                                                        \
@@ -78,7 +82,11 @@ int main(int count, char **arguments) {
         loaded(dlopen(arguments[i], RTLD_LAZY | RTLD_GLOBAL));
     load_tensorflow(arguments[count - 1]);
     status = TF_NewStatus();
-    void *context = checked(TFE_NewContext(TFE_NewContextOptions(), status));
+    void *options = TFE_NewContextOptions();
+    const char *config = getenv("HOST_CONFIG");
+    if (config)
+        TFE_ContextOptionsSetConfig(options, config, strlen(config), status);
+    void *context = checked(TFE_NewContext(checked(options), status));
     char line[32];
     while (fgets(line, sizeof line, stdin)) {
         bool intact = survives_the_gpu(context, strtoull(line, NULL, 10));

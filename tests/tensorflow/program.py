@@ -8,6 +8,7 @@ import importlib
 import json
 import os
 import sys
+import threading
 
 import numpy as np
 
@@ -66,8 +67,28 @@ def echo_in_a_session(values):
         return session.run(tf().identity(fed), {fed: values}).tolist()
 
 
+def limit_to(*mibs):
+    """Splits the first GPU into logical devices of these sizes."""
+    config = tf().config
+    parts = [config.LogicalDeviceConfiguration(memory_limit=mib) for mib in mibs]
+    config.set_logical_device_configuration(config.list_physical_devices("GPU")[0], parts)
+
+
+def reserve_in_a_session(size, **gpu_options):
+    v1 = tf().compat.v1
+    config = v1.ConfigProto(gpu_options=v1.GPUOptions(**gpu_options))
+    config.graph_options.optimizer_options.opt_level = v1.OptimizerOptions.L0
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    with tf().Graph().as_default(), tf().device("GPU:0"), v1.Session(config=config) as session:
+        session.run(tf().raw_ops.Empty(shape=[size // 4], dtype="float32").op)
+
+
 def drop(name):
     del tensors[name]
+
+
+def drop_later(name, seconds):
+    threading.Timer(seconds, drop, [name]).start()
 
 
 def allocate_directly(size):

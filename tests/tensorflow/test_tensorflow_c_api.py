@@ -1,11 +1,13 @@
 """TensorFlow's C interface, loaded by a program that is not Python, as in TensorFlow.js."""
 
+import os
+import struct
 import subprocess
 from pathlib import Path
 
 import pytest
 from environments import NEWEST, python_of
-from running import MIB
+from running import CARD, MIB, ProgramEnded
 
 WHERE_PYTHON_IS = "import sysconfig; print(*sysconfig.get_config_vars('LIBDIR', 'LDVERSION'))"
 
@@ -31,3 +33,13 @@ def test_a_host_that_is_not_python_is_served(launch, build, installed, version, 
     assert host(24 * MIB)
     assert host.mib_in_use() == 32
     assert host.devices()[0]["bypassed_total"] == 0
+
+
+def test_a_hosts_memory_fraction_is_kept_to(launch, build, installed, version):
+    # The ConfigProto {gpu_options {per_process_gpu_memory_fraction: 0.01}}, with no zero byte.
+    config = os.fsdecode(b"\x32\x09\x09" + struct.pack("<d", 0.01))
+    libraries = libraries_of(python_of(installed, version), version)
+    host = launch([build / "bin/tensorflow_host", *libraries], HOST_CONFIG=config)
+    assert host(CARD // 128)
+    with pytest.raises(ProgramEnded, match=r"limited it to 40\.96 MiB"):
+        host(CARD // 64)

@@ -1,7 +1,7 @@
-"""The newest TensorFlow from `sluice.install()` alone, with no launcher."""
+"""TensorFlow from `sluice.install()` alone, with no launcher."""
 
 import pytest
-from environments import NEWEST
+from environments import NEWEST, WITH_INSTALL
 from running import MIB, ProgramError
 
 BEFORE_THE_CALL = {
@@ -11,9 +11,16 @@ BEFORE_THE_CALL = {
 }
 
 
+@pytest.fixture(params=WITH_INSTALL)
+def version(request):
+    return request.param
+
+
 @pytest.fixture
 def start_with_package(start, build):
-    return lambda flags=None, **rest: start(NEWEST, flags, PYTHONPATH=build / "python", **rest)
+    return lambda flags=None, version=NEWEST, **rest: start(
+        version, flags, PYTHONPATH=build / "python", **rest
+    )
 
 
 @pytest.mark.parametrize("driver", ["11.0", "13.0"])
@@ -38,6 +45,32 @@ def test_install_is_refused_once_tensorflow_has_its_own_allocator(start_with_pac
         program("install()")
     assert program("is_intact('a')")
     assert program.devices() == {}
+
+
+@pytest.mark.parametrize("use", ["echo_in_a_session([1])", "tf().test.is_gpu_available()"])
+def test_install_is_refused_after_a_session_alone(start_with_package, version, use):
+    program = start_with_package(version=version)
+    assert program(use)
+    with pytest.raises(ProgramError, match=r"TensorFlow.*install"):
+        program("install()")
+
+
+def test_install_is_in_time_after_a_session_on_the_cpu(start_with_package, version):
+    program = start_with_package(version=version)
+    config = "tf().compat.v1.ConfigProto(device_count={'GPU': 0})"
+    program(f"tf().compat.v1.Session(config={config}).close()")
+    program("install()")
+    program(f"upload('a', {8 * MIB})")
+    assert program.mib_in_use() == 8
+
+
+def test_sessions_come_and_go_after_install(start_with_package, version):
+    program = start_with_package(version=version)
+    program("install()")
+    assert program("tf().test.is_gpu_available()")
+    for values in ([1, 2], [3, 4]):
+        assert program(f"echo_in_a_session({values})") == values
+    assert program.tag()["allocations"] >= 2
 
 
 def test_install_under_the_launcher_changes_the_one_pool(start_with_package):

@@ -85,7 +85,6 @@ def test_a_tensor_moves_between_two_gpus(start, version, driver):
     wait_until(lambda: (program.mib_in_use(0), program.mib_in_use(1)) == (24, 8))
 
 
-@pytest.mark.parametrize("version", ["2.8", "2.22"])
 def test_tensorflows_own_statistics_agree(start, version):
     program = start(version)
     program(f"upload('a', {8 * MIB})")
