@@ -163,6 +163,18 @@ def test_a_graph_keeps_its_streams_older_cupy_blocks(kind):
     assert simulator.first_word(bystander.mem.ptr, other.ptr) == 9
 
 
+@isolated
+def test_what_cupy_allocates_in_a_capture_keeps_its_tag():
+    cupy, simulator, sluice = start_cupy()
+    captured = cupy.cuda.Stream(simulator.new_stream())
+    captured.use()
+    arrays = [cupy.allocate(SIZE)]
+    captured.begin_capture()
+    arrays.append(cupy.allocate(SIZE))
+    simulator.end_capture(captured.ptr)
+    assert (sluice.stats(tag="cupy").in_use, sluice._native.get_tag()) == (2 * SIZE, None)
+
+
 def add_module(name, **members):
     module = sys.modules[name] = types.ModuleType(name)
     vars(module).update(members)
