@@ -94,8 +94,8 @@ MUTANTS = [
     Mutant(
         "the wait in the watcher",
         "src/pool/device_wait.c",
-        ": context_wait_beside_launches(&ignored);",
-        ": SLUICE_OK;",
+        "wait_for_card(&self->pages.card, job->peer_count, wait, &ignored);",
+        "SLUICE_OK;",
         "random",
     ),
     Mutant(
@@ -138,6 +138,13 @@ MUTANTS = [
         "src/scope/free.c",
         "heir->tenant.stream && heir->tenant.stream != stream",
         "false",
+        "random",
+    ),
+    Mutant(
+        "the wait for readers on a peer",
+        "src/pool/device_wait.c",
+        "self->streams.anywhere ? self->pages.card.peer_count : 0",
+        "0",
         "random",
     ),
     Mutant(

@@ -86,8 +86,7 @@ CUresult cuMemFreeHost(void *host) {
     Mapping *buffer = NULL;
     TRY(find(host, &buffer));
     TRY(capture_forbid_unsafe_call());
-    for (int number = 0; number < MOST_CONTEXTS; number++)
-        stream_wait_for_context(context_numbered(number));
+    stream_wait_for_context(buffer->context);
     TRY(find(host, &buffer)); /* Another thread may have freed it during the wait. */
     TRY(context_check(buffer->context));
     munmap(host, buffer->physical->size);

@@ -118,8 +118,12 @@ sluice_status check_is_capturing(pool *home, CUstream stream, bool *is_capturing
 static sluice_status fill_new(visit *self, failure *why) {
     if (!self->line)
         return SLUICE_OK;
-    if (self->item->contract) /* its last free waited for the device */
+    if (self->item->contract) {
+        if (!streams_is_finished(&self->home->streams,
+                                 find_live(self->home, self->item->base)->stamp))
+            TRY(wait_for_device(self->home, "a checked allocation", why));
         return write_block(self, false, NEW_BYTE, self->item->has_guards, why);
+    }
     bool is_foreign = self->line->foreign_context;
     if (is_foreign)
         TRY(wait_for_stream(self->home, self->stream, self->line->context, why));

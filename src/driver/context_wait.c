@@ -5,7 +5,10 @@
 
 enum { FIRST_MEASURED_VERSION = 13000 };
 
-#define TRIAL_WORK (5 * MILLISECOND)
+/* A thread that is held up for as long as the work lasts would pass one trial by chance. */
+enum { TRIALS = 3 };
+
+#define TRIAL_WORK (3 * MILLISECOND)
 
 typedef enum verdict { UNTRIED, WAITS, DOES_NOT_WAIT } verdict;
 
@@ -43,8 +46,8 @@ static sluice_status unload_behind_trial_work(CUstream stream, failure *why) {
     TRY(CUDA_STATUS(why, cuModuleUnload, module));
     TRY(queued);
     CUresult result = CUDA(cuStreamQuery, stream);
-    if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY)
-        atomic_store(&of_unloading, result == CUDA_SUCCESS ? WAITS : DOES_NOT_WAIT);
+    if (result == CUDA_ERROR_NOT_READY)
+        atomic_store(&of_unloading, DOES_NOT_WAIT);
     return driver_status(result, "cuStreamQuery", why);
 }
 
@@ -57,7 +60,12 @@ sluice_status context_wait_beside_launches(failure *why) {
     }
     CUstream stream = NULL;
     TRY(CUDA_STATUS(why, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING));
-    sluice_status status = unload_behind_trial_work(stream, why);
+    sluice_status status = SLUICE_OK;
+    for (int trial = 0; status == SLUICE_OK && trial < TRIALS; trial++)
+        status = unload_behind_trial_work(stream, why);
+    verdict untried = UNTRIED;
+    if (status == SLUICE_OK)
+        atomic_compare_exchange_strong(&of_unloading, &untried, WAITS);
     CUDA_CLEAN_UP(cuStreamDestroy_v2, stream);
     return status;
 }

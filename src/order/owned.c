@@ -87,3 +87,13 @@ sluice_status owned_note_context(streams *self, const timeline *line, failure *w
     self->other_contexts.items[self->other_contexts.count++] = met;
     return SLUICE_OK;
 }
+
+void owned_forget_dead_contexts(streams *self) {
+    for (size_t i = self->other_contexts.count; i-- > 0;) {
+        other_context *each = &self->other_contexts.items[i];
+        unsigned long long id = each->id;
+        CUresult result = CUDA(cuCtxGetId, each->context, &id);
+        if (id != each->id || driver_says_context_is_gone(result))
+            *each = self->other_contexts.items[--self->other_contexts.count];
+    }
+}

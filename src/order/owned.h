@@ -40,4 +40,7 @@ static inline timeline *owned_heir(const streams *self, uint32_t label) {
  * It needs a driver scope. */
 sluice_status owned_note_context(streams *self, const timeline *line, failure *why);
 
+/* Forgets those of the other contexts that have been destroyed. */
+void owned_forget_dead_contexts(streams *self);
+
 #endif

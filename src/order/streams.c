@@ -270,7 +270,8 @@ void streams_detach(streams *self, timeline *attached) {
 }
 
 static sluice_status fence_context_if_allowed(const streams *self, timeline *line, failure *why) {
-    if (self->other_contexts.count || !context_fence_begin())
+    /* Another context's streams may use these blocks too, and the fence would not cover them. */
+    if (self->other_contexts.count || self->card->peer_count || !context_fence_begin())
         return SLUICE_OK;
     sluice_status status = timeline_fence(line, why);
     context_fence_end();

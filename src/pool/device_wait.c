@@ -31,16 +31,45 @@ static void end_wait(pool *self, const stamp_list *ended, sluice_status status) 
     self->watcher.has_failed = status != SLUICE_OK;
 }
 
+typedef sluice_status context_wait(failure *why);
+
+static sluice_status wait_in(CUcontext context, context_wait *wait, failure *why) {
+    driver_scope scope;
+    TRY(driver_enter(&scope, context, why));
+    sluice_status status = wait(why);
+    driver_leave(&scope);
+    return status;
+}
+
+/* A peer's streams may read a block as freely as the device's own. */
+static unsigned peers_to_wait_for(const pool *self) {
+    return self->streams.anywhere ? self->pages.card.peer_count : 0;
+}
+
+/* Without the lock. Peers are only ever added, so the first `peer_count` hold still. */
+static sluice_status wait_for_card(const card *gpu, unsigned peer_count, context_wait *wait,
+                                   failure *why) {
+    TRY(wait_in(gpu->context, wait, why));
+    for (const peer *each = gpu->peers; each < gpu->peers + peer_count; each++) {
+        unsigned flags = 0;
+        int is_active = 0;
+        TRY(CUDA_STATUS(why, cuDevicePrimaryCtxGetState, each->device, &flags, &is_active));
+        if (is_active)
+            TRY(wait_in(each->context, wait, why));
+    }
+    return SLUICE_OK;
+}
+
 /* Whoever needs the wait makes it again after a failure, and so meets the error itself. */
 static void *watch(void *argument) {
     pool *self = argument;
     watcher *job = &self->watcher;
     failure ignored;
+    context_wait *wait =
+        job->blocks_launches ? context_wait_blocking_launches : context_wait_beside_launches;
+    sluice_status status = wait_for_card(&self->pages.card, job->peer_count, wait, &ignored);
     driver_scope scope;
-    sluice_status status = driver_enter(&scope, self->pages.card.context, &ignored);
-    if (status == SLUICE_OK) {
-        status = job->blocks_launches ? context_wait_blocking_launches(&ignored)
-                                      : context_wait_beside_launches(&ignored);
+    if (job->surplus && driver_enter(&scope, self->pages.card.context, &ignored) == SLUICE_OK) {
         host_chunks_destroy(job->surplus);
         driver_leave(&scope);
     } else {
@@ -59,6 +88,7 @@ static bool start_watcher(pool *self, bool blocks_launches, host_chunk *surplus)
     watcher *job = &self->watcher;
     job->blocks_launches = blocks_launches;
     job->surplus = surplus;
+    job->peer_count = peers_to_wait_for(self);
     pthread_t thread;
     job->has_failed = !begin_wait(self, &job->ended) || thread_start(&thread, watch, self) != 0;
     if (job->has_failed)
@@ -116,16 +146,19 @@ sluice_status watch_device_for_release(pool *self, host_chunk *surplus, failure 
     return SLUICE_OK;
 }
 
-/* One that has been destroyed has no work left. */
-static sluice_status wait_for_other_context(other_context other, failure *why) {
-    unsigned long long id = other.id;
-    CUresult result = CUDA(cuCtxGetId, other.context, &id);
-    if (id != other.id || driver_says_context_is_gone(result))
-        return SLUICE_OK;
-    driver_scope scope;
-    TRY(driver_enter(&scope, other.context, why));
-    sluice_status status = context_wait_blocking_launches(why);
-    driver_leave(&scope);
+/* From the last down, since one that has died is replaced by the last while the lock is let go. */
+static sluice_status wait_for_other_contexts(pool *self, failure *why) {
+    sluice_status status = SLUICE_OK;
+    for (size_t left = self->streams.other_contexts.count; status == SLUICE_OK && left > 0;
+         left--) {
+        owned_forget_dead_contexts(&self->streams);
+        if (left > self->streams.other_contexts.count)
+            continue;
+        CUcontext other = self->streams.other_contexts.items[left - 1].context;
+        lock_release(&self->lock);
+        status = wait_in(other, context_wait_blocking_launches, why);
+        lock_acquire(&self->lock);
+    }
     return status;
 }
 
@@ -133,13 +166,13 @@ static sluice_status wait_on_this_thread(pool *self, failure *why) {
     stamp_list ended = {0};
     if (!begin_wait(self, &ended))
         return FAIL_HOST_MEMORY(why);
-    sluice_status status = SLUICE_OK;
-    for (size_t i = 0; status == SLUICE_OK && i <= self->streams.other_contexts.count; i++) {
-        other_context other = i ? self->streams.other_contexts.items[i - 1] : (other_context){0};
-        lock_release(&self->lock);
-        status = i ? wait_for_other_context(other, why) : context_wait_blocking_launches(why);
-        lock_acquire(&self->lock);
-    }
+    unsigned peer_count = peers_to_wait_for(self);
+    lock_release(&self->lock);
+    sluice_status status =
+        wait_for_card(&self->pages.card, peer_count, context_wait_blocking_launches, why);
+    lock_acquire(&self->lock);
+    if (status == SLUICE_OK)
+        status = wait_for_other_contexts(self, why);
     end_wait(self, &ended, status);
     free(ended.items);
     return status;

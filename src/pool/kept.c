@@ -3,13 +3,26 @@
 #include "pool/live.h"
 #include "pool/settle.h"
 
+/* A block may be kept for hundreds of graphs, so only its newest stamp is looked at. */
+static bool add_keepers_stamp(const pool *self, block *live, stamp point) {
+    if (!stamp_set_reserve(&live->stamps, 1))
+        return false;
+    stamp_set *set = live->stamps;
+    stamp newest = set->count ? set->stamps[set->count - 1] : 0;
+    bool is_outdated =
+        newest == point || (newest >= ONE_EPOCH && streams_is_finished(&self->streams, newest));
+    set->count += !is_outdated;
+    set->stamps[set->count - 1] = point;
+    return true;
+}
+
 static sluice_status keep(pool *self, graph_use *graphs, block *live, failure *why) {
     if (!graphs->keeper) {
         TRY(streams_add_lane(&self->streams, &graphs->keeper, why));
         graphs->keeper->is_keeper = true;
     }
-    return record_work(live, graphs->keeper, timeline_open(graphs->keeper)) ? SLUICE_OK
-                                                                            : FAIL_HOST_MEMORY(why);
+    return add_keepers_stamp(self, live, timeline_open(graphs->keeper)) ? SLUICE_OK
+                                                                        : FAIL_HOST_MEMORY(why);
 }
 
 /* Only its own cache can have lent its blocks, and that is closed. Others are not read at all. */
@@ -22,7 +35,7 @@ static sluice_status keep_blocks_of(pool *self, owner *graph_pool, const timelin
                                     failure *why) {
     drain_cache(self, owned->number, true);
     for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
-        if (owner_of(each) == graph_pool || stays_with_timeline(each->arena, owned))
+        if (owner_of(each) == graph_pool)
             continue;
         for (block *item = each->lowest; item; item = block_above(&self->store, item)) {
             if (is_live_on(item, owned))
@@ -55,11 +68,31 @@ static bool let_go(pool *self, stamp_set *work) {
     return was_kept;
 }
 
-bool let_go_of_kept_blocks(pool *self) {
-    bool any = false;
-    for (const arena *each = self->arenas; each; each = each->next) {
-        for (block_id id = each->heap.newest_waiting; id; id = block_at(&self->store, id)->older)
-            any |= let_go(self, block_at(&self->store, id)->stamps);
+static bool has_stamp_of(const stamp_set *work, const timeline *line) {
+    for (uint32_t i = 0; i < work->count; i++) {
+        if (stamp_timeline(work->stamps[i]) == line->number)
+            return true;
     }
-    return any;
+    return false;
+}
+
+/* The largest go first, so that a small workspace outlasts a large tensor. `owned` may be NULL. */
+static bool let_go_of_largest(pool *self, const timeline *owned, uint64_t needed) {
+    uint64_t given_up = 0;
+    for (uint64_t least = (uint64_t)1 << floor_log2(needed); least >= BLOCK_ALIGNMENT; least /= 2) {
+        for (const arena *each = self->arenas; each; each = each->next) {
+            for (block *item = block_or_null(&self->store, each->heap.newest_waiting);
+                 item && given_up < needed; item = block_or_null(&self->store, item->older)) {
+                if (item->size >= least && (!owned || has_stamp_of(item->stamps, owned)) &&
+                    let_go(self, item->stamps))
+                    given_up += item->size;
+            }
+        }
+    }
+    return given_up > 0;
+}
+
+bool let_go_of_kept_blocks(pool *self, const request *wanted) {
+    return self->streams.anywhere && (let_go_of_largest(self, wanted->timeline, wanted->size) ||
+                                      let_go_of_largest(self, NULL, wanted->size));
 }

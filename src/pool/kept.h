@@ -13,8 +13,9 @@
 /* Marks the blocks that any client has live on the stream. No driver call. */
 sluice_status keep_older_blocks(pool *self, owner *graph_pool, CUstream stream, failure *why);
 
-/* Before a request fails, those allocators give up all that they keep. This does the same for the
- * marked blocks that have been freed, and says whether there were any. */
-bool let_go_of_kept_blocks(pool *self);
+/* Before a request fails, those allocators give up all that they keep. This gives up about
+ * as much as is wanted of the marked blocks that have been freed, the requester's own first, and
+ * says whether there were any. */
+bool let_go_of_kept_blocks(pool *self, const request *wanted);
 
 #endif

@@ -67,7 +67,8 @@ static sluice_status wait_rather_than_pile_up_mappings(attempt *self) {
     if (whole->pages.vacated.count < MOST_VACATED || self->wanted->has_waited_for_device)
         return SLUICE_OK;
     TRY(settle_pages(self->pool, self->why));
-    bool is_stuck = streams_have_unfenceable_work(&whole->streams) && !pool_is_watching(whole);
+    bool is_stuck = whole->pages.vacated.count >= MOST_VACATED &&
+                    streams_have_unfenceable_work(&whole->streams) && !pool_is_watching(whole);
     return is_stuck ? wait_for_all_work(self) : SLUICE_OK;
 }
 
@@ -354,7 +355,7 @@ static sluice_status run_steps_until_settled(attempt *self, host_wait *wait) {
             continue;
         }
         if (!self->fits_once_finished && may_fit_without_kept_blocks(self) &&
-            let_go_of_kept_blocks(self->pool))
+            let_go_of_kept_blocks(self->pool, self->wanted))
             continue;
         quiet_attempts = is_anything_under_way(self->pool) ? 0 : quiet_attempts + 1;
         if (!self->fits_once_finished || quiet_attempts > QUIET_RETRIES)

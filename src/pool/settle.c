@@ -38,6 +38,7 @@ static bool is_finished(const void *known_streams, stamp point) {
 }
 
 sluice_status settle_pages(pool *self, failure *why) {
+    owned_forget_dead_contexts(&self->streams);
     TRY(streams_fence_and_poll(&self->streams, why));
     watch_device(self);
     collect_dead_graphs(self);

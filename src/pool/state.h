@@ -113,6 +113,7 @@ typedef struct watcher {
     /* The wait in hand. While it runs, the thread alone touches these. */
     stamp_list ended;
     host_chunk *surplus;
+    unsigned peer_count;
     bool blocks_launches;
 
     bool has_failed; /* so it is not started again until some wait has succeeded */

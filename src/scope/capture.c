@@ -149,6 +149,18 @@ static sluice_status make_automatic_pool(pool *self, const char *default_tag, ow
     return SLUICE_OK;
 }
 
+/* A pool that was made for a notice learns the client's tag only with its first allocation. */
+static sluice_status adopt_tag(pool *self, owner *home, const char *default_tag, failure *why) {
+    if (!default_tag || !home->ended || home->account->number || owner_next_block(home, NULL))
+        return SLUICE_OK;
+    account *payer = NULL;
+    TRY(tag_thread_account(self, default_tag, &payer, why));
+    home->account->owners--;
+    home->account = payer;
+    payer->owners++;
+    return SLUICE_OK;
+}
+
 sluice_status find_graph_pool(pool *self, CUstream stream, const char *default_tag, owner **found,
                               failure *why) {
     int status = 0;
@@ -156,7 +168,7 @@ sluice_status find_graph_pool(pool *self, CUstream stream, const char *default_t
     TRY(CUDA_STATUS(why, cuStreamGetCaptureInfo, stream, &status, &id));
     for (*found = self->owners; *found; *found = (*found)->next) {
         if ((*found)->graphs.has_captured && (*found)->graphs.capture_id == id)
-            return SLUICE_OK;
+            return adopt_tag(self, *found, default_tag, why);
     }
     TRY(settle_pages(self, why));
     announcement *announced = NULL;

@@ -118,9 +118,18 @@ static bool stays_live(const rollback *self, const block *live) {
     return has(&self->saved, &wanted);
 }
 
-static bool stays_with_its_stream(const rollback *self, stamp point) {
-    return stays_with_timeline(&self->home->large,
-                               streams_timeline_of(&self->pool->streams, point));
+/* The client's own allocator orders none of this work in a restore, and the blocks keep it. */
+static bool is_clients_affair(const rollback *self, stamp point) {
+    const timeline *line = streams_timeline_of(&self->pool->streams, point);
+    return point && (line->is_device_wide || line->is_keeper);
+}
+
+static bool prepare_to_discard(const rollback *self, const block *live) {
+    if (!label_is_device_wide(live->allocated_on))
+        return true;
+    const timeline *heir = owned_heir(&self->pool->streams, live->allocated_on);
+    return heap_prepare(heap_of(self->pool, live), heir->number) &&
+           stamp_set_reserve(&find_live(self->pool, live->start)->stamps, 2);
 }
 
 static bool gather_work(rollback *self) {
@@ -129,37 +138,39 @@ static bool gather_work(rollback *self) {
         if (item->state != BLOCK_TAKEN)
             added = add_work_on(self->pool, item, item->start, block_end(item), &self->work);
         else if (!stays_live(self, item))
-            added = gather_work_on_live(self, item);
+            added = gather_work_on_live(self, item) && prepare_to_discard(self, item);
     }
     added = added && stamp_set_insert_all(&self->work, self->home->graphs.eager_work);
     for (uint32_t i = 0; added && self->work && i < self->work->count; i++) {
         stamp *point = &self->work->stamps[i];
-        if (is_lane_of(self->home, *point) || (*point && stays_with_its_stream(self, *point)))
+        if (is_lane_of(self->home, *point) || is_clients_affair(self, *point))
             *point = 0;
     }
     return added;
 }
 
-/* The stream-owned timeline that has the free block at an address, or NULL. */
+/* The device-wide timeline that has the free block at an address, or NULL. */
 static timeline *owner_at(const rollback *self, const block *near, uint64_t address) {
     while (block_end(near) <= address)
         near = block_above(&self->pool->store, near);
     bool is_waiting = near->state == BLOCK_WAITING;
     const stamp *work = is_waiting ? near->stamps->stamps : &near->stamp;
     for (uint32_t i = 0; i < (is_waiting ? near->stamps->count : 1); i++) {
-        if (work[i] && stays_with_its_stream(self, work[i]))
+        if (work[i] && streams_timeline_of(&self->pool->streams, work[i])->is_device_wide)
             return streams_timeline_of(&self->pool->streams, work[i]);
     }
     return NULL;
 }
 
-static void discard(pool *whole, block *live, stamp last_work) {
-    if (label_is_device_wide(live->allocated_on)) {
-        timeline *heir = owned_heir(&whole->streams, live->allocated_on);
-        last_work = timeline_open(heir);
-        timeline_want(heir, last_work);
+static void discard(pool *whole, uint64_t address, stamp last_work) {
+    block_id *link = find_live_link(whole, address);
+    block *live = block_at(&whole->store, *link);
+    if (!label_is_device_wide(live->allocated_on)) {
+        discard_live(whole, live, last_work);
+        return;
     }
-    discard_live(whole, live, last_work);
+    timeline *heir = owned_heir(&whole->streams, live->allocated_on);
+    (void)free_live(whole, link, heir, timeline_open(heir));
 }
 
 /* Nothing in here can fail. The saved blocks are sorted, so each is looked for from the last. */
@@ -168,7 +179,7 @@ static void rearrange(const rollback *self, timeline *line, stamp last_work) {
     timeline_want(line, last_work);
     for (size_t i = 0; i < self->live.count; i++) {
         if (!has(&self->saved, &self->live.items[i]))
-            discard(whole, find_live(whole, start_of(&self->live.items[i])), last_work);
+            discard(whole, start_of(&self->live.items[i]), last_work);
     }
     block *near = NULL;
     for (size_t i = 0; i < self->saved.count; i++) {

@@ -96,6 +96,58 @@ TEST(a_restored_block_keeps_its_contract, .card = CARD, .backends = BOTH) {
     pool_release(pool);
 }
 
+static buffer from_pool(sluice_contract contract, sluice_graph_pool pool, stream s) {
+    buffer b = {.size = 8 * MIB, .pattern = 5};
+    CHECK_OK(sluice_alloc_under(&b.ptr, b.size, 0, s.handle, contract, NULL, pool));
+    buffer_fill(b, s);
+    return b;
+}
+
+TEST(a_pool_with_no_graph_can_be_restored, .card = CARD, .backends = BOTH) {
+    stream s = stream_create();
+    for (sluice_contract contract = SLUICE_DEVICE_ORDERED; contract <= PYTORCH; contract++) {
+        sluice_graph_pool pool = pool_create();
+        sluice_saved_block saved = {from_pool(contract, pool, s).ptr, 8 * MIB};
+        for (size_t count = 0; count < 3; count++) {
+            CHECK_OK(sluice_graph_pool_restore(pool, &saved, count % 2, s.handle));
+            CHECK_EQ(pool_live_count(pool), count % 2);
+        }
+        pool_release(pool);
+    }
+}
+
+TEST(a_restore_keeps_what_was_recorded, .card = CARD, .backends = BOTH) {
+    stream s = stream_create();
+    stream reader = stream_create();
+    sluice_graph_pool pool = pool_create();
+    buffer read = from_pool(PYTORCH, pool, s);
+    stream_follow(reader, s);
+    hold(reader);
+    buffer_check(read, reader);
+    CHECK_OK(sluice_record_stream(read.ptr, reader.handle));
+    CHECK_OK(sluice_graph_pool_restore(pool, NULL, 0, stream_create().handle));
+    buffer next = from_pool(PYTORCH, pool, s);
+    CHECK(!buffers_overlap(read, next), "it is still read");
+    buffer_free(next, s);
+    pool_release(pool);
+}
+
+TEST(a_noticed_capture_counts_under_its_clients_tag, .card = CARD, .backends = VMM,
+     .streams = UNATTACHED) {
+    stream s = stream_create();
+    buffer older = buffer_under(CUPY, KIB, s);
+    capture open = capture_begin(s, 0);
+    CHECK_OK(sluice_notice_capture(0, s.handle));
+    void *output = NULL;
+    CHECK_OK(sluice_alloc_under(&output, MIB, 0, s.handle, CUPY, "cupy", 0));
+    graph_destroy(capture_end(open));
+    sluice_stats tagged = {.size = sizeof tagged};
+    CHECK_OK(sluice_get_tag_stats(0, "cupy", &tagged));
+    CHECK_EQ(tagged.in_use, MIB);
+    CHECK_OK(sluice_free(output, s.handle));
+    buffer_free(older, s);
+}
+
 /* ---- A workspace that is freed while a graph still uses it ---- */
 
 typedef enum sign { BY_ITS_POOL, BY_AN_ALLOCATION, BY_A_NOTICE, SIGNS } sign;
@@ -132,6 +184,54 @@ TEST(an_older_block_is_kept_while_the_graph_lives, .card = 256 * MIB, .backends 
             pool_release(pool);
         await_empty_pool();
     }
+}
+
+TEST(a_workspace_outlives_the_pool_that_it_came_from, .card = 256 * MIB, .backends = BOTH) {
+    stream s = stream_create();
+    sluice_graph_pool first_pool = pool_create();
+    capture open = capture_begin(s, first_pool);
+    buffer workspace = buffer_under(PYTORCH, 32 * MIB, s);
+    buffer_under(PYTORCH, KIB, s);
+    graph first = capture_end(open);
+    open = capture_begin(s, 0);
+    CHECK_OK(sluice_notice_capture(0, s.handle));
+    buffer_fill(workspace, s);
+    graph second = capture_end(open);
+    buffer_drop(workspace, s);
+    CHECK_OK(sluice_graph_pool_restore(first_pool, NULL, 0, s.handle));
+    graph_destroy(first);
+    pool_release(first_pool);
+    CHECK_LE(32 * MIB, held_after_trim(SLUICE_WAIT));
+    graph_replay(second, s);
+    graph_destroy(second);
+}
+
+TEST(a_stream_gives_up_its_own_kept_blocks_first, .card = CARD, .backends = BOTH) {
+    stream one = stream_create();
+    stream other = stream_create();
+    graph spared = graph_on_a_dropped_workspace(32 * MIB, one, 0, BY_A_NOTICE);
+    graph robbed = graph_on_a_dropped_workspace(24 * MIB, other, 0, BY_A_NOTICE);
+    block_alloc_under(PYTORCH, 24 * MIB, other);
+    trim(SLUICE_WAIT);
+    graph_replay(spared, one);
+    graph_destroy(spared);
+    graph_destroy(robbed);
+}
+
+TEST(a_checked_block_follows_an_unchecked_one, .card = CARD, .backends = BOTH, .bare = true,
+     .settings = "check=true") {
+    test_begin();
+    stream legacy = stream_default(0);
+    capture open =
+        capture_begin_in_mode(blocking_stream_create(), 0, CU_STREAM_CAPTURE_MODE_RELAXED);
+    buffer unchecked = {.size = 4 * MIB};
+    CHECK_OK(sluice_alloc_under(&unchecked.ptr, unchecked.size, 0, NULL, PYTORCH, NULL, 0));
+    graph_destroy(capture_end(open));
+    hold(legacy);
+    buffer_fill(unchecked, legacy);
+    buffer_drop(unchecked, legacy);
+    CHECK_OK(sluice_free(buffer_under(PYTORCH, 2 * MIB, legacy).ptr, NULL));
+    test_end();
 }
 
 TEST(a_kept_block_is_given_up_only_if_that_may_help, .card = CARD, .backends = BOTH) {

@@ -229,14 +229,20 @@ TEST(threads_may_outnumber_the_timelines, .card = CARD, .backends = VMM, .stream
     }
 }
 
+static void find_in_driver(const char *name, void *function_pointer) {
+    void *symbol = dlsym(driver()->library, name);
+    memcpy(function_pointer, (const void *)&symbol, sizeof symbol);
+}
+
 /* No context fence covers a context from cuCtxCreate, and the attached legacy stream is not its. */
 ON_EVERY_ROUTE(another_contexts_legacy_stream_is_waited_for, .card = CARD, .backends = VMM) {
     stream legacy = stream_default(0);
     free_silently(block_alloc_under(PYTORCH, 16 * MIB, legacy));
     stream_finish(legacy);
     CUresult (*create)(CUcontext *, unsigned, CUdevice) = NULL;
-    void *symbol = dlsym(driver()->library, "cuCtxCreate_v2");
-    memcpy((void *)&create, (const void *)&symbol, sizeof symbol);
+    CUresult (*destroy)(CUcontext) = NULL;
+    find_in_driver("cuCtxCreate_v2", (void *)&create);
+    find_in_driver("cuCtxDestroy_v2", (void *)&destroy);
     CUcontext primary = current_context();
     CUcontext other = NULL;
     CHECK_EQ(create(&other, 0, 0), CUDA_SUCCESS);
@@ -246,6 +252,12 @@ ON_EVERY_ROUTE(another_contexts_legacy_stream_is_waited_for, .card = CARD, .back
     CUDA(cuCtxSetCurrent, (primary));
     CHECK_EQ(trim(0), 0);
     CHECK_EQ(trim(SLUICE_WAIT), 16 * MIB);
+
+    CHECK_EQ(destroy(other), CUDA_SUCCESS);
+    CUDA(cuCtxSetCurrent, (primary));
+    free_silently(block_alloc_under(PYTORCH, 16 * MIB, legacy));
+    for (int ticks = 0; stats_now().held; ticks++) /* the background thread may wait again */
+        let_a_tick_pass(ticks);
 }
 
 ON_EVERY_ROUTE(a_checked_free_spares_the_reader, .card = CARD, .backends = BOTH,

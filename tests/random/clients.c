@@ -103,7 +103,7 @@ void allocate_as_an_owner(worker *self) {
 }
 
 static void read_elsewhere(worker *self, const item *live) {
-    stream reader = any_stream(self, live->block.home.device);
+    stream reader = any_stream(self, self->device); /* on either device */
     block_read(live->block, reader);
     if (live->owner)
         stream_follow(live->owner->debts, reader);
