@@ -173,7 +173,7 @@ void block_does_not_fit(size_t size, stream s, const char *words) {
 }
 
 void block_read(block b, stream s) {
-    if (s.handle != b.home.handle)
+    if (s.handle != b.home.handle || s.device != b.home.device)
         stream_follow(s, b.home);
     CUcontext previous = card_enter(s.device);
     card_check_words(s.device, b.ptr, b.usable / sizeof b.pattern, b.pattern, s.handle);
