@@ -192,8 +192,11 @@ static CUresult before_reset(int device) {
     if (!session_is_exiting() && device_context(device) && device_is_plain(device))
         TRY_CUDA(give_up_plain_blocks(device));
     streams_before_reset(device);
-    if (!session_is_exiting())
+    if (!session_is_exiting()) {
         ledger_take_classic(device, NULL, lose_with_context);
+        /* It releases nothing, but no thread of Sluice's may still be waiting in the context. */
+        (void)sluice_trim(device, SIZE_MAX, SLUICE_WAIT | SLUICE_KEEP_RESERVED, NULL);
+    }
     relays_before_reset(device);
     device_forget_context(device);
     return CUDA_SUCCESS;
