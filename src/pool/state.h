@@ -55,6 +55,7 @@ typedef struct graph_use {
     bool may_be_capturing;    /* unannounced, and not yet seen to have ended */
     bool has_captured;
     uint64_t capture_id;
+    bool has_clients;  /* it has served blocks that are not stream-ordered */
     bool is_announced; /* a capture with it has been announced, and has not ended */
     timeline *keeper;  /* see pool/kept.h; or NULL */
     timeline *origin;  /* of the stream on which that capture was announced, or NULL */

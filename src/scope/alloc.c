@@ -48,7 +48,7 @@ static inline sluice_status choose_arena(pool *self, const order *wish, owner *g
                     "stream %p is in a capture that was not announced with this graph pool",
                     (void *)wish->stream);
     if (home && wanted->timeline->is_device_wide)
-        wanted->timeline->has_graph_blocks = true;
+        wanted->timeline->has_graph_blocks = home->graphs.has_clients = true;
     if (home)
         wanted->account = home->account;
     else

@@ -149,7 +149,9 @@ static bool gather_work(rollback *self) {
     return added;
 }
 
-/* The device-wide timeline that has the free block at an address, or NULL. */
+/* The device-wide timeline that has the free block at an address. If none has it any more, a
+ * client's block comes back as device-ordered, which is always safe. NULL for a stream-ordered one.
+ */
 static timeline *owner_at(const rollback *self, const block *near, uint64_t address) {
     while (block_end(near) <= address)
         near = block_above(&self->pool->store, near);
@@ -159,7 +161,7 @@ static timeline *owner_at(const rollback *self, const block *near, uint64_t addr
         if (work[i] && streams_timeline_of(&self->pool->streams, work[i])->is_device_wide)
             return streams_timeline_of(&self->pool->streams, work[i]);
     }
-    return NULL;
+    return self->home->graphs.has_clients ? self->pool->streams.unknown : NULL;
 }
 
 static void discard(pool *whole, uint64_t address, stamp last_work) {
