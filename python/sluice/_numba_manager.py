@@ -15,6 +15,7 @@ from numba.cuda.cudadrv import driver
 from . import _native
 
 _TAG = "numba"
+_KEEP_ALL = 2**64 - 1
 _OUT_OF_MEMORY = 2  # CUDA_ERROR_OUT_OF_MEMORY
 
 
@@ -76,6 +77,10 @@ class Manager(cuda.GetIpcHandleMixin, cuda.HostOnlyCUDAMemoryManager):  # type: 
         live, self._live = self._live, {}
         self._deferred += live.values()
         self._flush()
+        # The context may be reset next, and Sluice must not still be waiting on it then. This trim
+        # only waits. A reset is also how a program recovers from a fault, so it must go on.
+        with contextlib.suppress(_native.Error):
+            _native.trim(self._device, _KEEP_ALL, _native.WAIT | _native.KEEP_RESERVED)
 
     def get_memory_info(self) -> Any:
         free, total = driver.driver.cuMemGetInfo()

@@ -216,6 +216,9 @@ class NumbaBase:
         self.device = types.SimpleNamespace(id=0)
         self.deallocations = types.SimpleNamespace(is_disabled=False)
 
+    def reset(self):
+        pass
+
     @contextlib.contextmanager
     def defer_cleanup(self):
         self.deallocations.is_disabled = True
@@ -293,3 +296,15 @@ def test_numba_defers_its_frees_when_asked():
         free()
         assert sluice.stats().in_use == SIZE
     assert sluice.stats().in_use == 0
+
+
+@isolated
+def test_numbas_reset_leaves_nothing_for_sluice_to_wait_for():
+    import simulator
+    import sluice
+
+    manager, stream = numba_manager(), simulator.new_stream()
+    read_late(manager.memalloc(SIZE)[0], stream)
+    simulator.driver.sluice_sim_waits_let_go(True)
+    manager.reset()
+    assert (sluice.stats().in_use, sluice.stats().pending) == (0, 0)
