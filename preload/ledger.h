@@ -6,7 +6,7 @@
 #include "real.h"
 
 typedef struct entry {
-    CUdeviceptr address;
+    CUdeviceptr address; /* its key in a map */
     uint64_t size;
     struct pool_usage *usage; /* of the pool that served it, or NULL */
     CUcontext context;        /* of a classic one that is not in the primary context, or NULL */

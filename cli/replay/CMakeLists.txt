@@ -3,7 +3,7 @@ include(embed.cmake)
 
 # What the command shares with the benchmark and the tests.
 add_library(sluice_replay STATIC
-  count_wrong_words.c csv.c gpu.c index_map.c numbers.c pass.c progress.c rmm_log.c snapshot.c
+  count_wrong_words.c csv.c gpu.c numbers.c pass.c progress.c rmm_log.c snapshot.c
   tag_table.c trace.c)
 embed_text(sluice_replay snapshot_converter ${PROJECT_SOURCE_DIR}/python/sluice/_snapshot.py)
 target_include_directories(sluice_replay PUBLIC ${PROJECT_SOURCE_DIR}/cli)

@@ -56,7 +56,7 @@ sluice_status tag_table_number(tag_table *tags, const csv *table, span cell, uin
         return CSV_FAIL(table, why, "Tag %s is longer than the limit of %d bytes",
                         span_quote(cell).text, SLUICE_MAX_TAG_LENGTH);
     uint64_t key = hash_of(name);
-    for (const index_entry *known; (known = index_map_find(&tags->numbers, key)); key++) {
+    for (const index_entry *known; (known = map_find(&tags->numbers, key)); key++) {
         *number = known->index;
         if (strcmp(tags->names.items[known->index - 1], name) == 0)
             return SLUICE_OK;

@@ -8,7 +8,7 @@
 
 typedef struct tag_table {
     ARRAY(char *) names;
-    index_map numbers; /* from a name's hash, or on a collision from the next key that is unused */
+    map numbers; /* from a name's hash, or on a collision from the next key that is unused */
 } tag_table;
 
 /* Undoes the escapes of a Tag cell in the table's current row. An empty cell gives 0. */

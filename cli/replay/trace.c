@@ -29,8 +29,8 @@ typedef struct builder {
     bool has_tags;
     tag_table tags;
     uint64_t latest_time; /* as the file gives it */
-    index_map live;       /* a pointer to the event that allocated it */
-    index_map streams;    /* a label to its number */
+    map live;             /* a pointer to the event that allocated it */
+    map streams;          /* a label to its number */
     uint32_t *idle_slots; /* a stack, so that few slots are in use and stay in the cache */
     size_t idle_count;
     size_t capacity; /* of idle_slots, and of each array by event */
@@ -90,7 +90,7 @@ static void add_time(builder *build, span text) {
 }
 
 static sluice_status number_stream(builder *build, uint64_t label, uint16_t *number, failure *why) {
-    const index_entry *known = index_map_find(&build->streams, label);
+    const index_entry *known = map_find(&build->streams, label);
     *number = (uint16_t)(known ? known->index : build->streams.count);
     if (known)
         return SLUICE_OK;
@@ -116,7 +116,7 @@ static sluice_status add_allocation(builder *build, const rmm_row *row, failure 
     trace *result = build->result;
     if (row->pointer == 0)
         return append(build, (trace_event){.slot = NULL_SLOT}, 0, row, why);
-    const index_entry *earlier = index_map_find(&build->live, row->pointer);
+    const index_entry *earlier = map_find(&build->live, row->pointer);
     if (earlier)
         return CSV_FAIL(build->table, why,
                         "0x%" PRIx64 " is allocated again, but is still live from line %" PRIu32
@@ -157,7 +157,7 @@ static sluice_status add_recorded_streams(builder *build, span labels, failure *
 static sluice_status add_free(builder *build, const rmm_row *row, failure *why) {
     if (row->pointer == 0)
         return append(build, (trace_event){.slot = NULL_SLOT, .is_free = true}, 0, row, why);
-    index_entry *allocation = index_map_find(&build->live, row->pointer);
+    index_entry *allocation = map_find(&build->live, row->pointer);
     if (!allocation) {
         build->result->unknown_frees++;
         return SLUICE_OK;
@@ -165,7 +165,7 @@ static sluice_status add_free(builder *build, const rmm_row *row, failure *why) 
     trace_event event = build->result->events[allocation->index];
     uint32_t tag = trace_tag(build->result, allocation->index);
     event.is_free = true;
-    index_map_remove(&build->live, allocation);
+    map_remove(&build->live, allocation);
     build->idle_slots[build->idle_count++] = event.slot;
     build->in_use -= event.size;
     TRY(append(build, event, tag, row, why));
@@ -249,9 +249,9 @@ sluice_status trace_read_with(trace *result, const char *path, trace_options wan
     result->live_at_end = build.live.count;
     result->tag_names = build.tags.names.items;
     result->tag_count = build.tags.names.count;
-    index_map_destroy(&build.tags.numbers);
-    index_map_destroy(&build.live);
-    index_map_destroy(&build.streams);
+    map_destroy(&build.tags.numbers);
+    map_destroy(&build.live);
+    map_destroy(&build.streams);
     free(build.idle_slots);
     if (status != SLUICE_OK)
         trace_destroy(result);

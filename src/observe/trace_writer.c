@@ -20,7 +20,7 @@ typedef struct source {
 struct trace_writer {
     trace_file *file;
     uint64_t started, latest;
-    traced_blocks live;
+    map live; /* of traced_block */
     ARRAY(source) sources;
     row_memory last_row;
     size_t used;
@@ -29,10 +29,8 @@ struct trace_writer {
 
 trace_writer *trace_writer_create(trace_file *file, uint64_t started) {
     trace_writer *self = calloc(1, sizeof *self);
-    if (!self || !traced_blocks_reserve(&self->live)) {
-        free(self);
+    if (!self)
         return NULL;
-    }
     self->file = file;
     self->started = self->latest = started;
     return self;
@@ -80,15 +78,12 @@ static sluice_status write_free(trace_writer *self, uint32_t thread, traced_bloc
 
 static sluice_status write_allocation(trace_writer *self, uint32_t thread, traced_block added,
                                       failure *why) {
-    traced_block *place = traced_blocks_find(&self->live, added.address);
-    if (UNLIKELY(place->address)) { /* it went with no call, as in a reset of the context */
-        TRY(write_free(self, 0, place, why));
-        place = traced_blocks_find(&self->live, added.address);
-    }
-    tag_cell_share(added.tag);
-    traced_blocks_add(&self->live, place, added);
-    if (UNLIKELY(!traced_blocks_reserve(&self->live)))
+    traced_block *earlier = map_find(&self->live, added.address);
+    if (UNLIKELY(earlier)) /* it went with no call, as in a reset of the context */
+        TRY(write_free(self, 0, earlier, why));
+    if (UNLIKELY(!map_put(&self->live, &added, sizeof added)))
         return fail_for_host_memory(self, why);
+    tag_cell_share(added.tag);
     return write_row(self, thread, ACTION_ALLOCATE, &added, why);
 }
 
@@ -153,8 +148,8 @@ static sluice_status write_event(trace_writer *self, trace_queue *queue, const t
         return write_allocation(self, event->thread, subject, why);
     if (event->kind == EVENT_FAILURE)
         return write_row(self, event->thread, ACTION_FAILURE, &subject, why);
-    traced_block *live = traced_blocks_find(&self->live, event->address);
-    if (!live->address)
+    traced_block *live = map_find(&self->live, event->address);
+    if (!live)
         return SLUICE_OK;
     if (event->kind == EVENT_RECORD)
         return traced_block_record(live, event->stream) ? SLUICE_OK
@@ -170,7 +165,7 @@ static const trace_event *head_of(const source *from) {
 /* Lower comes first among events that a coarse clock has given one time. One that cannot happen yet
  * must be waiting for another, and a stream is recorded before its block is freed. */
 static int rank_in_tie(const trace_writer *self, const trace_event *event) {
-    bool is_live = traced_blocks_find(&self->live, event->address)->address != 0;
+    bool is_live = map_find(&self->live, event->address) != NULL;
     if (event->kind != EVENT_FAILURE && is_live == (event->kind == EVENT_ALLOCATE))
         return 2;
     return event->kind == EVENT_FREE;
