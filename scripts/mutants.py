@@ -38,8 +38,8 @@ MUTANTS = [
     Mutant(
         "the stream identity check",
         "src/order/streams.c",
-        "line->identity == identity &&",
-        "",
+        "who->identity = id + 1;",
+        "who->identity = (uintptr_t)who->stream;",
         "pool",
     ),
     Mutant(

@@ -58,7 +58,8 @@ def bench(tmp_path):
 def test_a_recorded_trace_is_replayed_by_each_variant(bench):
     figures = bench.run("--parts", "replay", "--traces", "gnn_train")
     replay = {name: cells["gnn_train"] for name, cells in figures["replay"].items()}
-    assert list(replay) == ["sluice", "sluice-slack0", "sluice-unattached", "sluice-traced"]
+    variants = ["", "-owned", "-slack0", "-unattached", "-traced"]
+    assert list(replay) == [f"sluice{variant}" for variant in variants]
     for cell in replay.values():
         assert (cell["events"], cell["peak_in_use"] // MIB) == (24338, 11175)
         assert cell["cold_held"] == cell["own_held"]

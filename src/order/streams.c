@@ -21,15 +21,6 @@ uint64_t thread_of_stream(CUstream stream) {
     return serial;
 }
 
-timeline *streams_search_attached(const streams *self, CUstream stream) {
-    for (unsigned number = 1; number <= self->count; number++) {
-        timeline *line = self->timelines[number];
-        if (line->attachments && line->stream == stream)
-            return line;
-    }
-    return NULL;
-}
-
 sluice_status streams_refuse_state(CUstream stream, capture_state state, failure *why) {
     static const char *const doing[] = {[CAPTURING] = "capturing a graph",
                                         [CAPTURE_RUINED] = "in a graph capture that has failed",
@@ -83,8 +74,16 @@ static sluice_status describe(const streams *self, const driver_scope *scope, ti
     return driver_status(result, "cuStreamGetId", why);
 }
 
+static bool has_id(CUstream stream, uint64_t identity) {
+    return identity && !is_default_stream(stream);
+}
+
 static timeline *find_known(const streams *self, CUstream stream, uint64_t identity,
                             CUcontext context) {
+    if (has_id(stream, identity)) {
+        timeline *line = timeline_with_key(&self->identified, identity);
+        return line && line->stream == stream ? line : NULL;
+    }
     for (unsigned number = 1; number <= self->count; number++) {
         timeline *line = self->timelines[number];
         if (line->stream == stream && line->identity == identity &&
@@ -158,13 +157,22 @@ static sluice_status admit(streams *self, timeline *who, bool may_wait, timeline
                            failure *why) {
     if (!who->context)
         TRY(CUDA_STATUS(why, cuStreamGetCtx, who->stream, &who->context));
+    if (!map_reserve(&self->identified, sizeof(keyed_timeline)))
+        return FAIL_HOST_MEMORY(why);
     if (may_wait)
         TRY(find_replaceable(self, who->context, admitted, why));
     if (!*admitted)
         TRY(add_timeline(self, admitted, why));
-    TRY(timeline_hand_over(*admitted, who->stream, who->context,
-                           who->context != self->card->context, why));
-    (*admitted)->identity = who->identity;
+    timeline *line = *admitted;
+    TRY(timeline_hand_over(line, who->stream, who->context, who->context != self->card->context,
+                           why));
+    keyed_timeline *former = map_find(&self->identified, line->identity);
+    if (former && former->line == line)
+        map_remove(&self->identified, former);
+    line->identity = who->identity;
+    keyed_timeline entry = {line->identity, line};
+    if (has_id(line->stream, line->identity))
+        (void)map_put(&self->identified, &entry, sizeof entry); /* room was reserved */
     return SLUICE_OK;
 }
 
@@ -246,17 +254,22 @@ static attached_hint *find_hint(streams *self, CUstream stream, CUstream holding
     return NULL;
 }
 
-void streams_attach(streams *self, timeline *identified) {
-    if (identified->attachments++ > 0)
-        return;
+static bool make_findable(streams *self, timeline *line) {
+    attached_hint *hint = find_hint(self, line->stream, NULL);
+    keyed_timeline entry = {(uintptr_t)line->stream, line};
+    if (!hint)
+        return map_put(&self->unhinted, &entry, sizeof entry);
+    atomic_store(&hint->timeline, line->number);
+    atomic_store(&hint->stream, line->stream);
+    return true;
+}
+
+sluice_status streams_attach(streams *self, timeline *identified, failure *why) {
+    if (!identified->attachments && !make_findable(self, identified))
+        return FAIL_HOST_MEMORY(why);
+    identified->attachments++;
     identified->uses_cache = true;
-    attached_hint *hint = find_hint(self, identified->stream, NULL);
-    if (!hint) {
-        self->unhinted++;
-        return;
-    }
-    atomic_store(&hint->timeline, identified->number);
-    atomic_store(&hint->stream, identified->stream);
+    return SLUICE_OK;
 }
 
 void streams_detach(streams *self, timeline *attached) {
@@ -266,7 +279,7 @@ void streams_detach(streams *self, timeline *attached) {
     if (hint)
         atomic_store(&hint->stream, NULL);
     else
-        self->unhinted--;
+        map_remove(&self->unhinted, map_find(&self->unhinted, (uintptr_t)attached->stream));
 }
 
 static sluice_status fence_context_if_allowed(const streams *self, timeline *line, failure *why) {

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/check.h"
+#include "base/map.h"
 #include "driver/card.h"
 #include "order/timeline.h"
 
@@ -21,11 +22,18 @@ typedef struct other_context {
     unsigned long long id; /* 0 on a driver that has none */
 } other_context;
 
+typedef struct keyed_timeline {
+    uint64_t key;
+    timeline *line;
+} keyed_timeline;
+
 typedef struct streams {
     const card *card;
     bool deterministic;
-    unsigned count;    /* timelines are numbered 1 to count */
-    unsigned unhinted; /* attached streams that found no place among the hints */
+    unsigned count; /* timelines are numbered 1 to count */
+    /* Of keyed_timeline: the attached streams that found no place among the hints, by their
+     * handles, and the streams that have an id, by `identity`. */
+    map unhinted, identified;
     /* While not 0, any attached stream may be capturing, so none is touched from outside. */
     unsigned captures_announced;
     uint64_t uses;
@@ -62,14 +70,16 @@ static inline unsigned streams_guess_attached(const streams *self, CUstream stre
     return 0;
 }
 
-__attribute__((cold, noinline)) timeline *streams_search_attached(const streams *self,
-                                                                  CUstream stream);
+static inline timeline *timeline_with_key(const map *timelines, uint64_t key) {
+    const keyed_timeline *found = map_find(timelines, key);
+    return found ? found->line : NULL;
+}
 
 /* The timeline of an attached stream, or NULL. No driver call. */
 static inline timeline *streams_attached(streams *self, CUstream stream) {
     timeline *found = self->timelines[streams_guess_attached(self, stream)];
-    if (UNLIKELY(!found && self->unhinted))
-        found = streams_search_attached(self, stream);
+    if (UNLIKELY(!found && self->unhinted.count))
+        found = timeline_with_key(&self->unhinted, (uintptr_t)stream);
     if (found)
         found->last_used = ++self->uses;
     return found;
@@ -117,7 +127,7 @@ sluice_status streams_add_lane(streams *self, timeline **lane, failure *why);
 /* Sets *line to a new device-wide timeline, unless it is one already. It needs no driver scope. */
 sluice_status streams_add_device_wide(streams *self, timeline **line, failure *why);
 
-void streams_attach(streams *self, timeline *identified);
+sluice_status streams_attach(streams *self, timeline *identified, failure *why);
 
 /* Ends the last attachment. The caller has just fenced the stream. */
 void streams_detach(streams *self, timeline *attached);

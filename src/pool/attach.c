@@ -49,8 +49,7 @@ static sluice_status attach(pool *self, const driver_scope *scope, CUstream stre
     if (!line)
         TRY(streams_identify_outside_capture(&self->streams, scope, stream, &line, why));
     TRY(give_cache(self, line, why));
-    streams_attach(&self->streams, line);
-    return SLUICE_OK;
+    return streams_attach(&self->streams, line, why);
 }
 
 static sluice_status detach(pool *self, CUstream stream, failure *why) {

@@ -64,6 +64,7 @@ static sluice_status wait_for_card(const card *gpu, unsigned peer_count, context
 static void *watch(void *argument) {
     pool *self = argument;
     watcher *job = &self->watcher;
+    (void)pthread_setname_np(pthread_self(), "sluice-watcher");
     failure ignored;
     context_wait *wait =
         job->blocks_launches ? context_wait_blocking_launches : context_wait_beside_launches;

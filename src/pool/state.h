@@ -140,7 +140,7 @@ struct pool {
     unsigned segments_leaving; /* out of the heap, but held: they are freed without the lock */
     uint64_t host_waits, failures;
     uint64_t stalling_frees; /* calls of cuMemFree, which waits for the GPU */
-    uint64_t uses_at_last_tick;
+    uint64_t uses_at_last_tick, ticks_since_thorough;
     uint64_t small_page, large_page, largest_region;
     const char *policy_reason;
     void (*wake)(void);

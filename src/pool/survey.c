@@ -104,30 +104,36 @@ static bool has_movable_pages(const arena *home) {
     return home->kind == ARENA_PAGED && !owner_is_frozen(home->owner);
 }
 
-static void see_every_block(surveyor *self) {
-    const pool *whole = self->pool;
-    for (self->region = next_region(whole, NULL); self->region;
-         self->region = next_region(whole, self->region)) {
-        if (!has_movable_pages(self->region->arena))
-            continue;
-        for (const block *item = self->region->lowest; item;
-             item = block_above(&whole->store, item))
-            see_block(self, item);
-    }
+/* Each run of blocks that are not taken is walked once, from its lowest. */
+static void see_run_if_lowest(surveyor *self, const block *item) {
+    const block_store *store = &self->pool->store;
+    if (block_at(store, item->below)->state != BLOCK_TAKEN)
+        return;
+    for (; item && item->state != BLOCK_TAKEN; item = block_above(store, item))
+        see_block(self, item);
 }
 
-static void see_blocks_of_a_page_or_more(surveyor *self, const arena *home) {
+static void see_from(surveyor *self, const block *item, survey_depth depth) {
+    self->region = region_of(self->pool, item);
+    self->worst = READY_NEVER; /* whatever lies below it on its first page */
+    if (depth == SURVEY_THOROUGH)
+        see_run_if_lowest(self, item);
+    else
+        see_block(self, item);
+}
+
+static void see_arena(surveyor *self, const arena *home, survey_depth depth) {
     const block_store *store = &self->pool->store;
-    for (unsigned number = 0; has_movable_pages(home) && number < home->heap.timeline_bound;
-         number++) {
+    uint64_t least = depth == SURVEY_THOROUGH ? 0 : home->page_size;
+    for (unsigned number = 0; number < home->heap.timeline_bound; number++) {
         const bins *each = home->heap.bins_of[number];
-        for (const block *item = each ? bins_first(each, store, home->page_size) : NULL; item;
-             item = bins_next(each, store, item)) {
-            self->region = region_of(self->pool, item);
-            self->worst = READY_NEVER; /* whatever lies below it on its first page */
-            see_block(self, item);
-        }
+        for (const block *item = each ? bins_first(each, store, least) : NULL; item;
+             item = bins_next(each, store, item))
+            see_from(self, item, depth);
     }
+    for (block_id id = depth == SURVEY_THOROUGH ? home->heap.newest_waiting : 0; id;
+         id = block_at(store, id)->older)
+        see_from(self, block_at(store, id), depth);
 }
 
 static int compare_runs(const void *left, const void *right) {
@@ -144,10 +150,10 @@ sluice_status survey_free_pages(const pool *self, const request *wanted, survey_
                                 survey *found, failure *why) {
     found->count = 0;
     surveyor walker = {.pool = self, .wanted = wanted, .found = found};
-    if (depth == SURVEY_THOROUGH)
-        see_every_block(&walker);
-    for (const arena *each = self->arenas; each && depth == SURVEY_QUICK; each = each->next)
-        see_blocks_of_a_page_or_more(&walker, each);
+    for (const arena *each = self->arenas; each; each = each->next) {
+        if (has_movable_pages(each))
+            see_arena(&walker, each, depth);
+    }
     if (walker.out_of_host_memory)
         return FAIL_HOST_MEMORY(why);
     if (found->count > 1)

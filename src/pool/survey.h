@@ -42,7 +42,7 @@ typedef ARRAY(free_run) survey;
 
 typedef enum survey_depth {
     SURVEY_QUICK,   /* only pages within one free block; takes time in the number of pages */
-    SURVEY_THOROUGH /* all; takes time in the number of blocks */
+    SURVEY_THOROUGH /* all; takes time in the number of free blocks */
 } survey_depth;
 
 /* `wanted` may be NULL. `found` is all zero, or an earlier survey. */

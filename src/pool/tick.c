@@ -1,4 +1,5 @@
 /* Giving memory back unasked: what the background thread does with a pool, four times a second. */
+#include "base/clock.h"
 #include "pool/context.h"
 #include "pool/device_wait.h"
 #include "pool/owner.h"
@@ -9,8 +10,9 @@
 
 #include <stdlib.h>
 
-/* With more blocks than this, a busy pool is not stopped for a walk over all of them. */
-enum { MOST_BLOCKS_TO_WALK = 16384 };
+/* Hits wait while a tick holds the lock. So a busy pool has this many free blocks walked for each
+ * tick on average, and lets go of the lock whenever it has given back this many pages. */
+enum { BLOCKS_WALKED_A_TICK = 65536, PAGES_A_BATCH = 128 };
 
 #define UNKNOWN_WORK UINT64_MAX
 
@@ -103,7 +105,17 @@ static sluice_status release_due(tick *self, uint64_t keep, uint64_t idle, failu
                          .wants_segment = wants_segment,
                          .context = &rules};
     uint64_t released = 0;
-    return release_free_memory(whole, &rule, &released, why);
+    size_t pages_left = 0;
+    rule.pages_left = &pages_left;
+    for (;;) {
+        pages_left = PAGES_A_BATCH;
+        TRY(release_free_memory(whole, &rule, &released, why));
+        if (pages_left > 0)
+            return SLUICE_OK;
+        lock_release(&whole->lock);
+        clock_sleep(50 * MICROSECOND); /* or this thread would be the first to take it again */
+        lock_acquire(&whole->lock);
+    }
 }
 
 static bool has_ended_owner(const pool *self) {
@@ -220,6 +232,16 @@ static bool could_give_back(const pool *self) {
            has_loose_ends(self);
 }
 
+/* A quick survey misses the pages under several free blocks, so a thorough one must have its turn.
+ */
+static survey_depth affordable_depth(pool *self, bool quiet) {
+    size_t free_blocks = self->store.committed - self->store.spare_count - self->index.count;
+    if (!quiet && ++self->ticks_since_thorough * BLOCKS_WALKED_A_TICK < free_blocks)
+        return SURVEY_QUICK;
+    self->ticks_since_thorough = 0;
+    return SURVEY_THOROUGH;
+}
+
 /* Returns whether something is left that a later tick could give back. */
 static bool tick_with_driver(pool *self, uint64_t now, bool quiet) {
     failure ignored; /* the program's own next call will meet the same error */
@@ -228,11 +250,11 @@ static bool tick_with_driver(pool *self, uint64_t now, bool quiet) {
         pool_enter_driver(self, &scope, &ignored) != SLUICE_OK)
         return false;
     tick this_one = {self, now, self->pages.budget.idle, .is_quiet = quiet,
-                     .depth = quiet || self->index.count < MOST_BLOCKS_TO_WALK ? SURVEY_THOROUGH
-                                                                               : SURVEY_QUICK};
+                     .depth = affordable_depth(self, quiet)};
     sluice_status status = give_back(&this_one, &ignored);
     driver_leave(&scope);
-    return status != SLUICE_OK || this_one.any_free || has_loose_ends(self);
+    return status != SLUICE_OK || this_one.any_free || this_one.depth == SURVEY_QUICK ||
+           has_loose_ends(self);
 }
 
 bool pool_tick(pool *self, uint64_t now) {

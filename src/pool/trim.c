@@ -14,11 +14,14 @@ static sluice_status release_run(pool *self, const release_rule *rule, const fre
                                  failure *why) {
     if (!rule->wants_page && run->readiness != READY_FINISHED)
         return SLUICE_OK;
-    for (size_t slot = run->end;
-         self->pages.budget.held > rule->keep && run_next_page(run, &slot);) {
-        if (!rule->wants_page || rule->wants_page(self, run, slot, rule->context))
-            TRY(pages_release(&self->pages, (slot_ref){&run->region->table, slot}, rule->floor,
-                              why));
+    for (size_t slot = run->end; self->pages.budget.held > rule->keep &&
+                                 (!rule->pages_left || *rule->pages_left) &&
+                                 run_next_page(run, &slot);) {
+        if (rule->wants_page && !rule->wants_page(self, run, slot, rule->context))
+            continue;
+        TRY(pages_release(&self->pages, (slot_ref){&run->region->table, slot}, rule->floor, why));
+        if (rule->pages_left)
+            --*rule->pages_left;
     }
     return SLUICE_OK;
 }

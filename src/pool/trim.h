@@ -15,6 +15,7 @@ typedef struct release_rule {
     bool (*wants_segment)(const region *empty, const void *context); /* asked if it is finished */
     bool (*is_worth_waiting)(const pool *self, const void *context); /* NULL: it always is */
     const void *context;
+    size_t *pages_left; /* it stops when this has counted down to 0; or NULL */
 } release_rule;
 
 /* These add the bytes that went back to *released. */

@@ -16,6 +16,7 @@ extern "C" {
 #include "driver/cuda_abi.h"
 #define DECLARE_CALL(name, parameters) CUresult name parameters;
 CUDA_REQUIRED_CALLS(DECLARE_CALL)
+CUDA_TOOL_CALLS(DECLARE_CALL)
 }
 #endif
 

@@ -1,6 +1,8 @@
 /* What the background thread gives back, and what it leaves. */
 #include "shorthands.h"
 
+#include <pthread.h>
+
 TEST(one_big_request_does_not_inflate_a_process_for_good, .card = 64 * MIB, .settings = "idle=1s",
      .backends = VMM | PLAIN) {
     stream s = stream_create();
@@ -13,6 +15,53 @@ TEST(one_big_request_does_not_inflate_a_process_for_good, .card = 64 * MIB, .set
         CHECK_HELD(16 * MIB);
         pass_time(5 * SECOND);
     }
+}
+
+/* Each page lies under several free blocks, which have not merged since a stream was recorded. */
+TEST(a_busy_pool_of_many_blocks_gives_back, .card = 80 * GIB, .settings = "idle=1s",
+     .backends = VMM, .streams = ATTACHED) {
+    stream s = stream_create();
+    stream other = stream_create();
+    for (int i = 0; i < 20000; i++)
+        block_alloc(4 * KIB, s);
+    uint64_t staying = stats_now().held;
+    block freed[512];
+    for (size_t i = 0; i < COUNT_OF(freed); i++)
+        freed[i] = block_alloc(8 * MIB, s);
+    for (size_t i = 0; i < COUNT_OF(freed); i++) {
+        block_use(freed[i], other);
+        block_free(freed[i]);
+    }
+    for (int tenths = 0; tenths < 20; tenths++) {
+        block_free(block_alloc(256 * KIB, s));
+        pass_time(100 * MILLISECOND);
+    }
+    CHECK_LE(stats_now().held, staying + 2 * MIB);
+}
+
+static void *let_pages_fall_idle(void *unused) {
+    pass_time(2 * SECOND);
+    return unused;
+}
+
+/* Reading the counters takes the pool's lock, so it sees only what stands between two batches. */
+TEST(idle_pages_go_back_in_batches, .card = 80 * GIB, .settings = "idle=1s", .backends = VMM,
+     .streams = ATTACHED) {
+    static void *blocks[16384];
+    stream s = stream_create();
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        CHECK_OK(sluice_alloc(&blocks[i], 768 * KIB, 0, s.handle));
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        CHECK_OK(sluice_free(blocks[i], s.handle));
+    uint64_t all = stats_now().held;
+    pthread_t thread;
+    CHECK_EQ(pthread_create(&thread, NULL, let_pages_fall_idle, NULL), 0);
+    uint64_t held = all;
+    while (held == all)
+        held = stats_now().held;
+    CHECK(held > 0, "no call got through while %d MiB went back", (int)(all / MIB));
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+    CHECK_HELD(0);
 }
 
 TEST(idleness_changes_nothing_under_fixed, .card = 64 * MIB, .limit = 60 * MIB,

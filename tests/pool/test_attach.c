@@ -93,7 +93,7 @@ TEST(the_per_thread_stream_cannot_be_attached, .card = 64 * MIB, .backends = VMM
 }
 
 TEST(many_streams_can_be_attached_at_once, .card = GIB, .backends = VMM, .streams = ATTACHED) {
-    enum { COUNT = 300 };
+    enum { COUNT = 1000 }; /* more than there are hints */
     stream streams[COUNT];
     for (size_t i = 0; i < COUNT; i++)
         streams[i] = stream_create();
