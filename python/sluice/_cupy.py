@@ -13,7 +13,6 @@ from cupy.cuda import MemoryPointer, UnownedMemory, get_current_stream, runtime
 
 from . import _driver, _native, _preload
 from ._adapter import is_from_rmm, leave_alone
-from ._tags import tag
 
 _TAG = "cupy"
 _stock_pool = cupy.get_default_memory_pool()
@@ -62,11 +61,9 @@ def _watch_captures(kind: Any) -> None:
 
     @functools.wraps(begin)
     def begin_capture(stream: Any, *arguments: Any, **keywords: Any) -> None:
-        # The graph's memory counts under the tag in force when Sluice first hears of the capture.
-        with tag(_native.get_tag() or _TAG):
-            begin(stream, *arguments, **keywords)
-            device = stream.device_id if stream.device_id >= 0 else runtime.getDevice()
-            _native.notice_capture(device, stream.ptr)
+        begin(stream, *arguments, **keywords)
+        device = stream.device_id if stream.device_id >= 0 else runtime.getDevice()
+        _native.notice_capture(device, stream.ptr)
 
     kind.begin_capture = begin_capture
 

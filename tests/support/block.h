@@ -13,8 +13,8 @@ typedef struct block {
     size_t size;
     size_t usable;
     uint32_t pattern;
-    stream home; /* ordered behind the fill */
     sluice_contract contract;
+    stream home; /* ordered behind the fill */
 } block;
 
 block block_alloc(size_t size, stream s);
