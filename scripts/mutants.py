@@ -94,7 +94,7 @@ MUTANTS = [
     Mutant(
         "the wait in the watcher",
         "src/pool/device_wait.c",
-        "wait_for_card(&self->pages.card, job->peer_count, wait, &ignored);",
+        "wait_for_card(&self->pages.card, job->wait.peer_count, &ignored);",
         "SLUICE_OK;",
         "random",
     ),

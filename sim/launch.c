@@ -5,7 +5,6 @@
 #include "handles.h"
 #include "pinned.h"
 #include "reset.h"
-#include "schedule.h"
 
 #include <string.h>
 
@@ -14,7 +13,6 @@ enum { MOST_THREADS_IN_BLOCK = 1024 };
 /* Every image loads as its context's only module, which has one function. */
 typedef struct Module {
     uint64_t handle, function; /* 0 until it is loaded. */
-    size_t loads;
 } Module;
 
 static Module modules[MOST_CONTEXTS];
@@ -98,29 +96,10 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     REQUIRE(module && image, CUDA_ERROR_INVALID_VALUE);
     Module *loaded = &modules[context_number(context)];
     if (!loaded->handle)
-        *loaded = (Module){handles_add(&module_handles, loaded),
-                           handles_add(&function_handles, loaded), 0};
-    loaded->loads++;
+        *loaded =
+            (Module){handles_add(&module_handles, loaded), handles_add(&function_handles, loaded)};
     *module = handle_as_pointer(loaded->handle);
     return CUDA_SUCCESS;
-}
-
-/* The driver cannot tell which work uses a module, so it waits for all that the context has. */
-CUresult cuModuleUnload(CUmodule module) {
-    ENTER(cuModuleUnload);
-    Context *context = NULL;
-    TRY(context_current(&context));
-    REQUIRE(handles_expect(&module_handles, module), CUDA_ERROR_INVALID_HANDLE);
-    TRY(capture_forbid_unsafe_call());
-    uint64_t id = context->id;
-    Clock all = {0};
-    stream_gather_context(context, &all);
-    host_watch(&all);
-    clock_clear(&all);
-    REQUIRE(context->id == id, CUDA_ERROR_CONTEXT_IS_DESTROYED);
-    if (--modules[context_number(context)].loads == 0)
-        module_reset(context);
-    return context_check(context);
 }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {

@@ -5,6 +5,7 @@
 #include "spans.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Its ticket is its timeline's id. */
 typedef struct Hold {
@@ -73,21 +74,24 @@ CUresult host_query(const Clock *clock) {
     return CUDA_SUCCESS;
 }
 
+/* No call of the test is waiting then, so the test's holds must stay as it has left them. */
+static bool is_the_librarys_watcher(void) {
+    char name[16] = "";
+    return pthread_getname_np(pthread_self(), name, sizeof name) == 0 &&
+           strcmp(name, "sluice-watcher") == 0;
+}
+
 void host_wait(const Clock *clock) {
     if (host_query(clock) == CUDA_SUCCESS)
         return;
-    blocked_waits++;
+    bool is_the_tests = !is_the_librarys_watcher();
+    blocked_waits += is_the_tests;
     Clock awaited = {0}; /* Other threads may change or destroy the caller's clock. */
     clock_merge(&awaited, clock);
-    while (!waits_let_go && clock_hold(&awaited))
+    while (!(waits_let_go && is_the_tests) && clock_hold(&awaited))
         lock_wait();
     schedule_finish(&awaited);
     clock_clear(&awaited);
-}
-
-void host_watch(const Clock *clock) {
-    while (host_query(clock) != CUDA_SUCCESS)
-        lock_wait();
 }
 
 void sluice_sim_go(uint64_t ticket) {

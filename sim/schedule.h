@@ -22,7 +22,5 @@ void schedule_finish(const Clock *clock);
 CUresult host_query(const Clock *clock);
 /* Gives up the lock while it blocks, so the caller's pointers may be stale afterwards. */
 void host_wait(const Clock *clock);
-/* The same for a wait that holds no program up: it lets no hold go, and is not counted. */
-void host_watch(const Clock *clock);
 
 #endif

@@ -121,7 +121,7 @@ static sluice_status fill_new(visit *self, failure *why) {
     if (self->item->contract) {
         if (!streams_is_finished(&self->home->streams,
                                  find_live(self->home, self->item->base)->stamp))
-            TRY(wait_for_device(self->home, "a checked allocation", why));
+            TRY(wait_for_device(self->home, why));
         return write_block(self, false, NEW_BYTE, self->item->has_guards, why);
     }
     bool is_foreign = self->line->foreign_context;
@@ -205,7 +205,7 @@ static bool find_damage(const checked_block *item, const guard_bytes *seen, int6
 
 static sluice_status wait_for_users(const visit *self, const block *live, failure *why) {
     if (self->item->contract)
-        return wait_for_device(self->home, "a checked free", why);
+        return wait_for_device(self->home, why);
     CUcontext context = self->line->context;
     bool is_ordered = false;
     TRY(follow_recorded_work(self, live, &is_ordered, why));

@@ -189,9 +189,6 @@ typedef struct CUipcMemHandle {
     X(cuStreamGetCaptureInfo, (CUstream stream, int *status, uint64_t *id))                        \
     X(cuDriverGetVersion, (int *version))                                                          \
     X(cuStreamQuery, (CUstream stream))                                                            \
-    X(cuModuleLoadData, (CUmodule * module, const void *image))                                    \
-    X(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void *data))                          \
-    X(cuModuleUnload, (CUmodule module))                                                           \
     X(cuThreadExchangeStreamCaptureMode, (int *mode))
 
 /* From driver 10.2. */
@@ -246,6 +243,7 @@ typedef struct CUipcMemHandle {
     X(cuMemsetD32Async, (CUdeviceptr address, unsigned value, size_t count, CUstream stream))      \
     X(cuMemcpyDtoDAsync_v2, (CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream))      \
     X(cuMemGetAddressRange_v2, (CUdeviceptr * start, size_t * size, CUdeviceptr address))          \
+    X(cuModuleLoadData, (CUmodule * module, const void *image))                                    \
     X(cuModuleGetFunction, (CUfunction * function, CUmodule module, const char *name))             \
     X(cuLaunchKernel, (CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,     \
                        unsigned block_x, unsigned block_y, unsigned block_z,                       \
@@ -310,6 +308,7 @@ typedef struct CUipcMemHandle {
 /* What only the programs that are tested under the preload library call. */
 #define CUDA_CLIENT_CALLS(X)                                                                       \
     X(cuGetErrorString, (CUresult error, const char **text))                                       \
+    X(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void *data))                          \
     X(cuStreamAddCallback,                                                                         \
       (CUstream stream, CUstreamCallback callback, void *data, unsigned flags))                    \
     X(cuGraphCreate, (CUgraph * graph, unsigned flags))

@@ -2,24 +2,20 @@
  * timelines while no context fence may be recorded, and what a stream queued before an unannounced
  * capture.
  *
- * The driver has only blocking calls for that. So a short-lived thread, the watcher, makes the call
- * and then declares that work finished. To the rest of the pool it is one more fence to poll. */
+ * cuCtxSynchronize would ruin a capture. The waits that spare one block other threads' launches
+ * until they end, as cudaFree does, so they are for rare use. */
 #ifndef SLUICE_POOL_DEVICE_WAIT_H
 #define SLUICE_POOL_DEVICE_WAIT_H
 
 #include "pool/state.h"
 
-/* Starts the watcher if there is such work, and it can wait without holding up the program. */
-void watch_device(pool *self);
+/* Waits without the lock. */
+sluice_status wait_for_device(pool *self, failure *why);
 
-/* For the background thread, when pages are due to go back. If the only wait that this driver has
- * blocks launches, it is made while the known streams are idle. `surplus` is pinned memory to free
- * afterwards, which blocks them too; until then it goes back to the pool. It gives the wait a
- * moment to end, without the lock. */
-sluice_status watch_device_for_release(pool *self, host_chunk *surplus, failure *why);
-
-/* Waits without the lock. Captures stay intact. */
-sluice_status wait_for_device(pool *self, const char *purpose, failure *why);
+/* For the background thread, which must not be held up: if the known streams are idle, a
+ * short-lived thread, the watcher, makes the wait, and gets a moment to end. It also frees
+ * `surplus`, which takes such a wait too. Otherwise that goes back to the pool. */
+sluice_status watch_device_if_idle(pool *self, host_chunk *surplus, failure *why);
 
 /* For one who waits for pending memory: whether polling is not enough. */
 bool is_wait_for_device_due(const pool *self);

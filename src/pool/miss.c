@@ -12,8 +12,6 @@
 #include "pool/settle.h"
 #include "pool/trim.h"
 
-enum { MOST_VACATED = 4096 };
-
 /* One pass through the steps. Each is tried only if those before it have not taken a block. */
 typedef struct attempt {
     pool *pool;
@@ -27,16 +25,25 @@ typedef struct attempt {
 
 typedef sluice_status step(attempt *self);
 
+/* Where no context fence is recorded, each move leaves its old mapping until the next wait for the
+ * device. Beyond this many the pool grows instead, as the client's own allocator would. */
+enum { MOST_VACATED = 4096 };
+
+static bool may_move_unfinished_pages(const attempt *self) {
+    return !self->wanted->cannot_wait && (!self->wanted->timeline->is_device_wide ||
+                                          self->pool->pages.vacated.count < MOST_VACATED);
+}
+
 static sluice_status take(attempt *self, spot place, readiness hardest_page) {
     return occupy(self->pool, self->wanted, place,
-                  self->wanted->cannot_wait ? READY_FINISHED : hardest_page, &self->taken,
+                  may_move_unfinished_pages(self) ? hardest_page : READY_FINISHED, &self->taken,
                   self->why);
 }
 
 static sluice_status wait_for_all_work(attempt *self) {
     self->wanted->has_waited_for_device = true;
     self->pool->host_waits++;
-    return wait_for_device(self->pool, "an allocation", self->why);
+    return wait_for_device(self->pool, self->why);
 }
 
 static sluice_status take_best(attempt *self, spot_search rules) {
@@ -59,17 +66,6 @@ static sluice_status take_unused_end_of_anothers_block(attempt *self) {
 static sluice_status find_usual_spot(attempt *self, spot *place) {
     TRY(settle_for(self->pool, self->wanted, self->why));
     return spot_usual(self->pool, self->wanted, place, self->why);
-}
-
-/* Where nothing else learns that the device has finished, every move leaves a mapping behind. */
-static sluice_status wait_rather_than_pile_up_mappings(attempt *self) {
-    const pool *whole = self->pool;
-    if (whole->pages.vacated.count < MOST_VACATED || self->wanted->has_waited_for_device)
-        return SLUICE_OK;
-    TRY(settle_pages(self->pool, self->why));
-    bool is_stuck = whole->pages.vacated.count >= MOST_VACATED &&
-                    streams_have_unfenceable_work(&whole->streams) && !pool_is_watching(whole);
-    return is_stuck ? wait_for_all_work(self) : SLUICE_OK;
 }
 
 /* cudaFree waits for the device, so a program that was written for it never holds what it has
@@ -246,7 +242,6 @@ static sluice_status take_deterministic_tightest_spot(attempt *self) {
 /* clang-format off */
 static step *const paged_steps[] = {
     take_unused_end_of_anothers_block,
-    wait_rather_than_pile_up_mappings,
     wait_rather_than_grow,
     take_usual_spot,
     take_usual_spot_with_caches_drained,

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "pool/device_wait.h"
 #include "pool/owner.h"
 #include "pool/reservation.h"
 
@@ -40,7 +39,6 @@ static bool is_finished(const void *known_streams, stamp point) {
 sluice_status settle_pages(pool *self, failure *why) {
     owned_forget_dead_contexts(&self->streams);
     TRY(streams_fence_and_poll(&self->streams, why));
-    watch_device(self);
     collect_dead_graphs(self);
     return_empty_loans(self);
     TRY(pages_unmap_vacated(&self->pages, is_finished, &self->streams, why));

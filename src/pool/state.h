@@ -104,20 +104,18 @@ typedef struct announcement {
     bool was_matched;   /* with its capture */
 } announcement;
 
-typedef ARRAY(stamp) stamp_list;
-
-/* The thread that waits for the device in the pool's place; see pool/device_wait.h. */
-typedef struct watcher {
-    atomic_bool is_running;             /* also read with no lock, at exit */
-    uint64_t waits_begun, last_success; /* waits are numbered from 1 */
-    uint64_t began_at;
-    /* The wait in hand. While it runs, the thread alone touches these. */
-    stamp_list ended;
-    host_chunk *surplus;
+/* See pool/device_wait.h for these two. */
+typedef struct device_wait {
+    ARRAY(stamp) ended; /* the epochs that it finishes */
     unsigned peer_count;
-    bool blocks_launches;
+} device_wait;
 
-    bool has_failed; /* so it is not started again until some wait has succeeded */
+typedef struct watcher {
+    atomic_bool is_running; /* also read with no lock, at exit */
+    uint64_t began_at;
+    /* While it runs, its thread alone touches these. */
+    device_wait wait;
+    host_chunk *surplus;
 } watcher;
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps cache lines apart */

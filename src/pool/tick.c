@@ -21,7 +21,6 @@ typedef struct tick {
     uint64_t now;
     uint64_t idle; /* how long memory must have been free to go */
     survey_depth depth;
-    bool is_quiet; /* no call has been made since the last tick */
     bool any_free, any_due;
 } tick;
 
@@ -181,7 +180,7 @@ static sluice_status catch_up_with_device(const tick *self, bool pages_are_due, 
     host_chunk *surplus = take_idle_chunks(self);
     if (!surplus && !(pages_are_due && streams_have_unfenceable_work(&whole->streams)))
         return SLUICE_OK;
-    TRY(watch_device_for_release(whole, surplus, why));
+    TRY(watch_device_if_idle(whole, surplus, why));
     return settle_pages(whole, why);
 }
 
@@ -200,8 +199,7 @@ static sluice_status give_back(tick *self, failure *why) {
         TRY(settle_pages(whole, why));
     TRY(catch_up_with_device(self,
                              self->any_due || ceiling < means->held || whole->trim_is_pending ||
-                                 has_stranded_graph_pool(whole) ||
-                                 (self->is_quiet && whole->pages.vacated.count),
+                                 has_stranded_graph_pool(whole),
                              why));
     whole->trim_is_pending = false;
     if (ceiling < means->held)
@@ -216,7 +214,8 @@ static sluice_status give_back(tick *self, failure *why) {
 
 /* What keeps the ticks going although no page is free. */
 static bool has_loose_ends(const pool *self) {
-    return self->pages.vacated.count || awaits_eager_work(self) || self->reservation_is_owed ||
+    bool may_unmap = self->pages.vacated.count && !streams_have_unfenceable_work(&self->streams);
+    return may_unmap || awaits_eager_work(self) || self->reservation_is_owed ||
            self->trim_is_pending || has_stranded_graph_pool(self) || has_surplus_chunk(self);
 }
 
@@ -249,8 +248,7 @@ static bool tick_with_driver(pool *self, uint64_t now, bool quiet) {
     if (!card_is_active(&self->pages.card) ||
         pool_enter_driver(self, &scope, &ignored) != SLUICE_OK)
         return false;
-    tick this_one = {self, now, self->pages.budget.idle, .is_quiet = quiet,
-                     .depth = affordable_depth(self, quiet)};
+    tick this_one = {self, now, self->pages.budget.idle, .depth = affordable_depth(self, quiet)};
     sluice_status status = give_back(&this_one, &ignored);
     driver_leave(&scope);
     return status != SLUICE_OK || this_one.any_free || this_one.depth == SURVEY_QUICK ||

@@ -171,7 +171,7 @@ sluice_status trim_and_wait(pool *self, const release_rule *rule, uint64_t patie
     if (status != SLUICE_OK || patience != WAIT_FOR_EVER ||
         !streams_have_unfenceable_work(&self->streams))
         return status;
-    TRY(wait_for_device(self, "a trim", why));
+    TRY(wait_for_device(self, why));
     return trim_by(self, rule, released, why);
 }
 
@@ -185,7 +185,7 @@ static sluice_status trim_in_scope(pool *self, trim_order order, uint64_t *relea
     /* Programs count on their allocator's cudaFree to have waited for the device. */
     if (order.patience == WAIT_FOR_EVER && self->streams.anywhere) {
         drain_caches(self, false);
-        TRY(wait_for_device(self, "a trim", why));
+        TRY(wait_for_device(self, why));
     }
     collect_dead_graphs(self);
     collect_ended_owners(self);

@@ -55,8 +55,8 @@ static sluice_status outlive_unwatched_graphs(pool *self, owner *home, failure *
     bool capturing = false;
     TRY(may_be_capturing(self, &capturing, why));
     home->users++;
-    sluice_status status = capturing ? freeze_until_a_wait(self, home, why)
-                                     : wait_for_device(self, "releasing a graph pool", why);
+    sluice_status status =
+        capturing ? freeze_until_a_wait(self, home, why) : wait_for_device(self, why);
     home->users--;
     if (status == SLUICE_OK && home->graphs.lives_with_handle) {
         home->graphs.lives_with_handle = false;

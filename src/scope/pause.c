@@ -106,7 +106,7 @@ static sluice_status wait_for_all_work(pool *self, account *chosen, failure *why
     (void)chosen;
     TRY(refuse_capture(self, why)); /* one may have been announced since the last phase */
     TRY(streams_fence_attached(&self->streams, why));
-    TRY(wait_for_device(self, "a pause", why));
+    TRY(wait_for_device(self, why));
     return wait_for_fences(self, NULL, "a pause", why);
 }
 
@@ -197,7 +197,7 @@ static sluice_status make_room(pool *self, uint64_t needed, host_wait *wait, fai
             return SLUICE_OK;
         drain_caches(self, false);
         if (streams_have_unfenceable_work(&self->streams))
-            TRY(wait_for_device(self, "a resume", why));
+            TRY(wait_for_device(self, why));
         uint64_t staying = 0;
         TRY(count_staying(self, NULL, 0, 0, &staying, why));
         uint64_t capacity = min_u64(means->limit, means->held + card_free);

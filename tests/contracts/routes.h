@@ -1,4 +1,4 @@
-/* Sluice has three ways to learn that a device has finished, and a contract must hold under each.
+/* Sluice has two ways to learn that a device has finished, and a contract must hold under each.
  */
 #ifndef SLUICE_CONTRACTS_ROUTES_H
 #define SLUICE_CONTRACTS_ROUTES_H
@@ -9,25 +9,21 @@
 #define PYTORCH SLUICE_STREAM_OWNED(SLUICE_CLIENT_PYTORCH)
 #define CUPY SLUICE_STREAM_OWNED(SLUICE_CLIENT_CUPY)
 
-/* Where captures may go unseen, on a new driver and on an old one. */
-#define WITH_UNSEEN_CAPTURES(name, ...)                                                            \
-    static void name(void);                                                                        \
-    TEST(name##_by_the_watcher, __VA_ARGS__) {                                                     \
-        name();                                                                                    \
-    }                                                                                              \
-    TEST(name##_on_an_old_driver, .simulator = "version=12.0", __VA_ARGS__) {                      \
-        name();                                                                                    \
-    }                                                                                              \
-    static void name(void)
-
-/* Those, and with context fences as under the launcher. */
+/* With context fences, as under the launcher; without; and on a driver that has none. */
 #define ON_EVERY_ROUTE(name, ...)                                                                  \
     static void name(void);                                                                        \
     TEST(name##_by_context_fences, __VA_ARGS__) {                                                  \
         sluice_private_allow_context_fences(true);                                                 \
         name();                                                                                    \
     }                                                                                              \
-    WITH_UNSEEN_CAPTURES(name, __VA_ARGS__)
+    TEST(name##_by_waiting, __VA_ARGS__) {                                                         \
+        name();                                                                                    \
+    }                                                                                              \
+    TEST(name##_on_an_old_driver, .simulator = "version=12.0", __VA_ARGS__) {                      \
+        sluice_private_allow_context_fences(true);                                                 \
+        name();                                                                                    \
+    }                                                                                              \
+    static void name(void)
 
 /* Queues a read on a stream that Sluice never hears of, behind a hold. */
 static inline stream read_late(block b, ticket *held) {

@@ -6,8 +6,7 @@ static capture begin_unseen_capture(void) {
     return capture_begin_in_mode(stream_create_on(0, false), 0, CU_STREAM_CAPTURE_MODE_RELAXED);
 }
 
-WITH_UNSEEN_CAPTURES(nothing_ruins_an_unseen_capture, .card = CARD, .backends = VMM,
-                     .settings = "idle=1s") {
+TEST(nothing_ruins_an_unseen_capture, .card = CARD, .backends = VMM, .settings = "idle=1s") {
     const stream owners[] = {stream_create(), stream_create()};
     CHECK_OK(sluice_set_tag("model"));
     capture open = begin_unseen_capture();
@@ -23,8 +22,8 @@ WITH_UNSEEN_CAPTURES(nothing_ruins_an_unseen_capture, .card = CARD, .backends = 
     graph_destroy(capture_end(open));
 }
 
-WITH_UNSEEN_CAPTURES(a_block_freed_in_an_unannounced_capture_comes_back, .card = CARD,
-                     .backends = BOTH, .settings = "idle=1s", .streams = UNATTACHED) {
+TEST(a_block_freed_in_an_unannounced_capture_comes_back, .card = CARD, .backends = BOTH,
+     .settings = "idle=1s", .streams = UNATTACHED) {
     stream s = stream_create();
     graph_destroy(graph_that_frees(buffer_alloc(32 * MIB, s), s, 0));
     stream_destroy(s);

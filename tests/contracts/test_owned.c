@@ -50,8 +50,8 @@ ON_EVERY_ROUTE(a_page_moves_for_its_stream_and_stays_mapped, .card = CARD, .back
     trim(0);
     CHECK(sim()->sluice_sim_mapping_at(address_of(made), NULL), "the reader would fault");
     go(held);
-    for (int ticks = 0; sim()->sluice_sim_mapping_at(address_of(made), NULL); ticks++)
-        let_a_tick_pass(ticks);
+    trim(SLUICE_WAIT);
+    CHECK_EQ(sim()->sluice_sim_mapping_at(address_of(made), NULL), 0);
 }
 
 ON_EVERY_ROUTE(idle_pages_go_back_after_the_reader, .card = CARD, .backends = BOTH,
@@ -62,11 +62,9 @@ ON_EVERY_ROUTE(idle_pages_go_back_after_the_reader, .card = CARD, .backends = BO
     read_late(made, &held);
     free_silently(made);
     CHECK_EQ(trim(0), 0);
-    sim()->sluice_sim_waits_let_go(false);
     let_time_pass(3000);
     CHECK_EQ(stats_now().held, 16 * MIB);
     go(held);
-    sim()->sluice_sim_waits_let_go(true);
     for (int ticks = 0; stats_now().held; ticks++)
         let_a_tick_pass(ticks);
 }
@@ -121,12 +119,14 @@ static void poll_once(void) {
     nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
 }
 
-/* No request waits, and the program's launches go on while Sluice watches the reader. */
-static void share_once_the_reader_is_done(void) {
+/* No request waits, and the program's launches go on meanwhile. */
+TEST(context_fences_let_streams_share, .card = GIB, .backends = VMM, .gpu = VMM,
+     .streams = ATTACHED) {
+    sluice_private_allow_context_fences(true);
     stream s = stream_create();
     stream other = stream_create();
     block small = block_alloc_under(PYTORCH, KIB, other);
-    for (int round = 0; round < 2; round++) { /* the first wait of a process is a trial */
+    for (int round = 0; round < 2; round++) {
         block made = block_alloc_under(PYTORCH, 32 * MIB, round ? other : s);
         ticket held;
         read_late(made, &held);
@@ -147,36 +147,32 @@ static void share_once_the_reader_is_done(void) {
     CHECK_EQ(stats_now().host_waits, 0);
 }
 
-TEST(the_watcher_lets_streams_share, .card = GIB, .backends = VMM, .gpu = VMM,
+TEST(idle_pages_wait_while_a_known_stream_is_busy, .card = CARD, .backends = VMM,
+     .settings = "idle=1s", .streams = ATTACHED) {
+    stream s = stream_create();
+    free_silently(block_alloc_under(PYTORCH, 16 * MIB, s));
+    ticket held = hold(s);
+    let_time_pass(3000);
+    CHECK_EQ(sim()->sluice_sim_calls("cuMemFreeHost"),
+             0); /* it would block the program's launches */
+    go(held);
+    for (int ticks = 0; stats_now().held; ticks++)
+        let_a_tick_pass(ticks);
+}
+
+/* With no context fences, nothing unmaps them until somebody waits. */
+TEST(old_addresses_do_not_pile_up, .card = 256 * MIB, .backends = VMM, .settings = "slack=0",
      .streams = ATTACHED) {
-    share_once_the_reader_is_done();
-}
-
-TEST(context_fences_let_streams_share, .card = GIB, .backends = VMM, .gpu = VMM,
-     .streams = ATTACHED) {
-    sluice_private_allow_context_fences(true);
-    share_once_the_reader_is_done();
-}
-
-TEST(a_watcher_that_cannot_load_its_module_is_done_without, .card = CARD, .backends = VMM) {
-    sim()->sluice_sim_fail("cuModuleLoadData", 2, CUDA_ERROR_OUT_OF_MEMORY);
-    take_at_the_limit();
-    CHECK(sim()->sluice_sim_failure_fired(), "the watcher never ran");
-}
-
-/* Nothing unmaps them there until somebody waits. */
-TEST(old_addresses_do_not_pile_up_on_an_old_driver, .card = 256 * MIB, .backends = VMM,
-     .simulator = "version=12.0", .settings = "slack=0", .streams = ATTACHED) {
     stream s = stream_create();
     uint64_t state = 1;
     block live[6];
-    for (size_t i = 0; stats_now().pages_moved < 10000; i++) {
-        CHECK_LE(i, 100000);
+    for (size_t i = 0; i < 10000; i++) {
         if (i >= COUNT_OF(live))
             free_silently(live[i % COUNT_OF(live)]);
         live[i % COUNT_OF(live)] =
             block_alloc_under(PYTORCH, (1 + random_below(&state, 20)) * 2 * MIB, s);
     }
+    CHECK_LE(4096, stats_now().pages_moved);
     CHECK_LE(sim()->sluice_sim_calls("cuMemMap") - sim()->sluice_sim_calls("cuMemUnmap"), 5000);
 }
 
@@ -219,9 +215,8 @@ static void *use_own_stream(void *unused) {
     return unused;
 }
 
-/* On an old driver nothing finishes their frees, so no timeline is ever free for another. */
-TEST(threads_may_outnumber_the_timelines, .card = CARD, .backends = VMM, .streams = UNATTACHED,
-     .simulator = "version=12.0") {
+/* Nothing finishes their frees, so no timeline is ever free for another. */
+TEST(threads_may_outnumber_the_timelines, .card = CARD, .backends = VMM, .streams = UNATTACHED) {
     for (int threads = 0; threads < 4500; threads++) {
         pthread_t thread;
         CHECK_EQ(pthread_create(&thread, NULL, use_own_stream, NULL), 0);

@@ -49,12 +49,12 @@ TEST(a_pause_keeps_the_contents, .card = 8 * GIB, .backends = VMM) {
 
 TEST(a_discarding_pause_copies_nothing, .card = 64 * MIB, .backends = VMM) {
     buffer cache = tagged_buffer("cache", 48 * MIB, stream_create());
-    uint64_t pinned = calls("cuMemHostAlloc");
+    uint64_t pinned = calls("cuMemHostAlloc") - calls("cuMemFreeHost");
     pause_tag("cache", SLUICE_DISCARD);
     CHECK_HELD(0);
+    CHECK_EQ(calls("cuMemHostAlloc") - calls("cuMemFreeHost"), pinned);
     resume_tag("cache");
     CHECK_HELD(48 * MIB);
-    CHECK_EQ(calls("cuMemHostAlloc"), pinned);
     CHECK_EQ(calls("cuMemcpyDtoHAsync_v2") + calls("cuMemcpyHtoDAsync_v2"), 0);
     buffer_fill(&cache);
     buffer_check_and_free(cache);
@@ -287,6 +287,7 @@ TEST(host_buffers_are_reused_until_a_waiting_trim, .card = 64 * MIB, .backends =
         resume_tag("model");
         buffer_check(weights);
     }
+    ever_pinned += 3; /* the byte by which each pause waits for the device */
     CHECK_EQ(calls("cuMemHostAlloc"), ever_pinned);
     CHECK_OK(sluice_trim(0, 0, SLUICE_WAIT, NULL));
     CHECK_EQ(ever_pinned - calls("cuMemFreeHost"), pinned_before);
@@ -311,9 +312,11 @@ TEST(host_buffers_go_back_once_their_tag_is_empty, .card = 64 * MIB, .backends =
 TEST(without_host_memory_nothing_is_paused, .card = 64 * MIB, .backends = VMM) {
     stream s = stream_create();
     buffer weights = tagged_buffer("model", 8 * MIB, s);
-    sim()->sluice_sim_fail("cuMemHostAlloc", 1, CUDA_ERROR_OUT_OF_MEMORY);
-    CHECK_FAILS(sluice_pause("model", 0), SLUICE_OUT_OF_HOST_MEMORY, "host memory");
-    CHECK_EQ(stats_now().paused, 0);
+    for (uint64_t nth = 1; nth <= 2; nth++) { /* for the wait, and for the contents */
+        sim()->sluice_sim_fail("cuMemHostAlloc", nth, CUDA_ERROR_OUT_OF_MEMORY);
+        CHECK_FAILS(sluice_pause("model", 0), SLUICE_OUT_OF_HOST_MEMORY, "host memory");
+        CHECK_EQ(stats_now().paused, 0);
+    }
     buffer_check_and_free(tagged_buffer("model", KIB, s));
     buffer_check_and_free(weights);
 }
