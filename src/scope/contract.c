@@ -48,13 +48,28 @@ static bool has_client(const pool *self, CUstream stream) {
     return false;
 }
 
+/* A driver before 11.3 cannot tell when a graph dies, so one pool that never ends stands for all
+ * such graphs. What it keeps is still given up before a request would fail. */
+static owner *everlasting_pool(pool *self, owner *unused) {
+    for (owner *each = self->owners; each; each = each->next) {
+        if (each->graphs.lives_with_handle && !each->graphs.handle)
+            return each;
+    }
+    graph_pool_live_with_handle(unused);
+    return unused;
+}
+
 static sluice_status notice_in_scope(pool *self, CUstream stream, failure *why) {
     capture_state state = NOT_CAPTURING;
     TRY(timeline_capture_state(&(timeline){.stream = stream}, &state, why));
     if (state != CAPTURING)
         return SLUICE_OK;
     owner *graph_pool = NULL;
-    TRY(find_graph_pool(self, stream, NULL, &graph_pool, why));
+    sluice_status status = find_graph_pool(self, stream, NULL, &graph_pool, why);
+    if (status == SLUICE_UNSUPPORTED && graph_pool)
+        graph_pool = everlasting_pool(self, graph_pool);
+    else
+        TRY(status);
     return keep_older_blocks(self, graph_pool, stream, why);
 }
 

@@ -185,6 +185,22 @@ TEST(an_older_block_is_kept_while_the_graph_lives, .card = 256 * MIB, .backends 
     }
 }
 
+TEST(an_old_driver_keeps_older_blocks_until_they_are_needed, .card = CARD, .backends = BOTH,
+     .simulator = "version=11.2") {
+    stream s = stream_create();
+    const size_t sizes[] = {16 * MIB, 24 * MIB};
+    graph graphs[COUNT_OF(sizes)];
+    for (size_t i = 0; i < COUNT_OF(sizes); i++)
+        graphs[i] = graph_on_a_dropped_workspace(sizes[i], s, 0, BY_A_NOTICE);
+    CHECK_LE(40 * MIB, held_after_trim(SLUICE_WAIT));
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        graph_replay(graphs[i], s);
+        graph_destroy(graphs[i]);
+    }
+    free_silently(block_alloc_under(PYTORCH, 60 * MIB, s));
+    CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
+}
+
 TEST(a_workspace_outlives_the_pool_that_it_came_from, .card = 256 * MIB, .backends = BOTH) {
     stream s = stream_create();
     sluice_graph_pool first_pool = pool_create();
