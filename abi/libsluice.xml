@@ -5,6 +5,7 @@
     <elf-symbol name='sluice_alloc_aligned' version='SLUICE_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sluice_alloc_shared' version='SLUICE_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sluice_alloc_tagged' version='SLUICE_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sluice_alloc_under' version='SLUICE_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sluice_attach_stream' version='SLUICE_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sluice_begin_capture' version='SLUICE_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sluice_close_import' version='SLUICE_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -32,6 +33,7 @@
     <elf-symbol name='sluice_import_block' version='SLUICE_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sluice_last_error' version='SLUICE_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sluice_list_ranges' version='SLUICE_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sluice_notice_capture' version='SLUICE_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sluice_pause' version='SLUICE_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sluice_record_stream' version='SLUICE_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sluice_remove_oom_callback' version='SLUICE_0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -88,11 +90,14 @@
     <typedef-decl name='__uint64_t' type-id='f0981eeb' id='8910171f'/>
     <typedef-decl name='size_t' type-id='f0981eeb' id='b59d7dce'/>
     <typedef-decl name='sluice_block_info' type-id='b70ee84b' id='6ec32784'/>
+    <typedef-decl name='sluice_contract' type-id='f0981eec' id='280fba40'/>
+    <typedef-decl name='sluice_graph_pool' type-id='9c313c2d' id='21caa145'/>
     <typedef-decl name='sluice_sharing' type-id='6b0edf4e' id='f9efcc7a'/>
     <typedef-decl name='sluice_status' type-id='4a7b7290' id='0ee79c1c'/>
     <typedef-decl name='sluice_stream' type-id='075513f9' id='d595a80a'/>
     <typedef-decl name='uint64_t' type-id='8910171f' id='9c313c2d'/>
     <type-decl name='unnamed-enum-underlying-type-32' is-anonymous='yes' size-in-bits='32' alignment-in-bits='32' id='9cac1fee'/>
+    <type-decl name='unsigned int' size-in-bits='32' id='f0981eec'/>
     <type-decl name='unsigned long int' size-in-bits='64' id='f0981eeb'/>
     <pointer-type-def type-id='20f43441' size-in-bits='64' id='075513f9'/>
     <qualified-type-def type-id='a84c031d' const='yes' id='9b45d938'/>
@@ -115,6 +120,16 @@
       <parameter type-id='95e97e5e' name='device'/>
       <parameter type-id='d595a80a' name='stream'/>
       <parameter type-id='80f4b756' name='tag'/>
+      <return type-id='0ee79c1c'/>
+    </function-decl>
+    <function-decl name='sluice_alloc_under' mangled-name='sluice_alloc_under' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sluice_alloc_under@@SLUICE_0'>
+      <parameter type-id='63e171df' name='ptr'/>
+      <parameter type-id='b59d7dce' name='size'/>
+      <parameter type-id='95e97e5e' name='device'/>
+      <parameter type-id='d595a80a' name='stream'/>
+      <parameter type-id='280fba40' name='contract'/>
+      <parameter type-id='80f4b756' name='tag'/>
+      <parameter type-id='21caa145' name='graph_pool'/>
       <return type-id='0ee79c1c'/>
     </function-decl>
     <function-decl name='sluice_alloc_aligned' mangled-name='sluice_alloc_aligned' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sluice_alloc_aligned@@SLUICE_0'>
@@ -198,7 +213,6 @@
       </data-member>
     </class-decl>
     <typedef-decl name='sluice_stats' type-id='31e086b4' id='76c2f161'/>
-    <type-decl name='unsigned int' size-in-bits='32' id='f0981eec'/>
     <pointer-type-def type-id='80f4b756' size-in-bits='64' id='7d3cd834'/>
     <pointer-type-def type-id='b59d7dce' size-in-bits='64' id='78c01427'/>
     <pointer-type-def type-id='76c2f161' size-in-bits='64' id='fcea7042'/>
@@ -258,7 +272,6 @@
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
     </class-decl>
-    <typedef-decl name='sluice_graph_pool' type-id='9c313c2d' id='21caa145'/>
     <typedef-decl name='sluice_saved_block' type-id='e7ccf0de' id='343f4fff'/>
     <qualified-type-def type-id='343f4fff' const='yes' id='7e0c890f'/>
     <pointer-type-def type-id='7e0c890f' size-in-bits='64' id='92bbe53f'/>
@@ -299,6 +312,11 @@
       <parameter type-id='95e97e5e' name='device'/>
       <parameter type-id='d595a80a' name='stream'/>
       <parameter type-id='21caa145' name='graph_pool'/>
+      <return type-id='0ee79c1c'/>
+    </function-decl>
+    <function-decl name='sluice_notice_capture' mangled-name='sluice_notice_capture' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sluice_notice_capture@@SLUICE_0'>
+      <parameter type-id='95e97e5e' name='device'/>
+      <parameter type-id='d595a80a' name='stream'/>
       <return type-id='0ee79c1c'/>
     </function-decl>
     <function-decl name='sluice_end_capture' mangled-name='sluice_end_capture' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sluice_end_capture@@SLUICE_0'>
