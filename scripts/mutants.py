@@ -92,6 +92,13 @@ MUTANTS = [
         "random",
     ),
     Mutant(
+        "the ban on the watcher beside NCCL",
+        "src/pool/device_wait.c",
+        "return now < job->barred_until;",
+        "return false;",
+        "contracts",
+    ),
+    Mutant(
         "the wait in the watcher",
         "src/pool/device_wait.c",
         "wait_for_card(&self->pages.card, job->wait.peer_count, &ignored);",

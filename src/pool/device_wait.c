@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #define WATCHERS_MOMENT (200 * MILLISECOND)
+#define NCCL_RECHECK (10 * SECOND)
 
 /* The driver cannot tell which of a context's work uses pinned memory, so it waits for all of it
  * before it frees any. */
@@ -111,13 +112,24 @@ static void put_back(pool *self, host_chunk *list) {
     *end = list;
 }
 
+/* A receive on one of NCCL's streams, which Sluice does not know, may end only after the program's
+ * next launch, and a wait for the device blocks that launch. PyTorch keeps threads named after NCCL
+ * for as long as it has such a process group. */
+static bool may_await_other_ranks(watcher *job) {
+    uint64_t now = clock_policy_now();
+    if (now >= job->barred_until && any_thread_is_named("nccl"))
+        job->barred_until = now + NCCL_RECHECK;
+    return now < job->barred_until;
+}
+
 /* The program may destroy another context at any time, so that is entered only in its own calls. */
 sluice_status watch_device_if_idle(pool *self, host_chunk *surplus, failure *why) {
     bool are_idle = false;
     sluice_status status = pool_is_watching(self) || self->streams.other_contexts.count
                                ? SLUICE_OK
                                : streams_are_idle(&self->streams, &are_idle, why);
-    if (status != SLUICE_OK || !are_idle || !start_watcher(self, surplus))
+    if (status != SLUICE_OK || !are_idle || may_await_other_ranks(&self->watcher) ||
+        !start_watcher(self, surplus))
         put_back(self, surplus);
     await_watcher(self,
                   max_u64(self->watcher.began_at + WATCHERS_MOMENT, clock_now() + MILLISECOND));

@@ -113,6 +113,7 @@ typedef struct device_wait {
 typedef struct watcher {
     atomic_bool is_running; /* also read with no lock, at exit */
     uint64_t began_at;
+    uint64_t barred_until; /* since NCCL was found at work */
     /* While it runs, its thread alone touches these. */
     device_wait wait;
     host_chunk *surplus;

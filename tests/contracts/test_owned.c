@@ -160,6 +160,19 @@ TEST(idle_pages_wait_while_a_known_stream_is_busy, .card = CARD, .backends = VMM
         let_a_tick_pass(ticks);
 }
 
+TEST(no_watcher_starts_beside_a_process_group, .card = CARD, .backends = VMM, .settings = "idle=1s",
+     .streams = ATTACHED) {
+    CHECK_EQ(pthread_setname_np(pthread_self(), "pt_nccl_watchdg"), 0);
+    free_silently(block_alloc_under(PYTORCH, 16 * MIB, stream_create()));
+    let_time_pass(25000);
+    CHECK_EQ(sim()->sluice_sim_calls("cuMemFreeHost"), 0);
+    CHECK_EQ(stats_now().held, 16 * MIB);
+    CHECK_EQ(pthread_setname_np(pthread_self(), "alone"), 0);
+    let_time_pass(10000);
+    for (int ticks = 0; stats_now().held; ticks++)
+        let_a_tick_pass(ticks);
+}
+
 /* With no context fences, nothing unmaps them until somebody waits. */
 TEST(old_addresses_do_not_pile_up, .card = 256 * MIB, .backends = VMM, .settings = "slack=0",
      .streams = ATTACHED) {
