@@ -1,13 +1,8 @@
 /* Attached streams beside a capture. The simulator aborts on a driver call in a stream callback,
  * and on the use of a dead stream. */
+#include "counters.h"
 #include "harness.h"
 #include "sluice.h"
-
-static sluice_stats stats(void) {
-    sluice_stats now = {.size = sizeof now};
-    OK(sluice_get_stats(0, &now));
-    return now;
-}
 
 static CUstream attached_stream(void) {
     CUstream stream = new_stream();

@@ -1,6 +1,7 @@
 /* PyTorch's and CuPy's stream-ordered calls keep the promises of their own allocators. The
  * simulator aborts on a race, and on an unmap under work that may still run. */
 #include "caller.h"
+#include "counters.h"
 #include "harness.h"
 #include "sluice.h"
 
@@ -38,12 +39,6 @@ static void drop(CUdeviceptr block, CUstream stream) {
 
 static void empty_cache(void) {
     OK(framework((void *)cu.cuMemPoolTrimTo, (uintptr_t)default_pool(0), 0, 0));
-}
-
-static sluice_stats stats(void) {
-    sluice_stats now = {.size = sizeof now};
-    OK(sluice_get_stats(0, &now));
-    return now;
 }
 
 /* A block that a held stream has still to read. */

@@ -1,5 +1,6 @@
 /* The ways in which a stream's end or a capture could go unseen. The driver is future_driver.c. */
 #include "../../preload/newer_calls.h"
+#include "counters.h"
 #include "harness.h"
 #include "sluice.h"
 
@@ -9,12 +10,6 @@
 CUDA_NEWER_CALLS(DECLARE_CALL)
 
 typedef CUresult stream_call(CUstream stream);
-
-static sluice_stats stats(void) {
-    sluice_stats now = {.size = sizeof now};
-    OK(sluice_get_stats(0, &now));
-    return now;
-}
 
 static CUstream used_stream(void) {
     CUstream stream = new_stream();
