@@ -134,7 +134,8 @@ static void print_summary(int device, const sluice_stats *stats) {
                   size_text(around->peak).text);
 }
 
-void bypass_report_at_exit(void) {
+/* Prints the summary if it was asked for, and warns if most memory went around. */
+static void report_at_exit(void) {
     bool has_summary = launcher_said(RUN_SUMMARY);
     bool has_printed = false;
     for (int device = 0; device < MAX_DEVICES; device++) {
@@ -151,4 +152,8 @@ void bypass_report_at_exit(void) {
     }
     if (has_summary && !has_printed)
         print_summary(0, &(sluice_stats){0});
+}
+
+__attribute__((constructor)) static void ask_to_report_at_exit(void) {
+    session_report_at_exit(report_at_exit);
 }

@@ -22,7 +22,4 @@ bool bypass_make_room(CUresult result, int device);
 void bypass_add(const entry *added, framework_id id, bypass_cause cause);
 void bypass_subtract(const entry *freed);
 
-/* Prints the summary if it was asked for, and warns if most memory went around. */
-void bypass_report_at_exit(void);
-
 #endif

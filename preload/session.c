@@ -1,7 +1,6 @@
 #include "session.h"
 
 #include "base/settings_table.h"
-#include "bypass.h"
 #include "devices.h"
 #include "messages.h"
 #include "old_tensorflow.h"
@@ -25,11 +24,16 @@ typedef struct guest {
 static _Atomic phase the_phase;
 static atomic_int fixed_serve = -1; /* the setting, once it can no longer change */
 static guest guests[FRAMEWORK_NONE + 1];
+static void (*exit_report)(void);
+
+void session_report_at_exit(void (*report)(void)) {
+    exit_report = report;
+}
 
 static void on_exit_begun(void) {
     phase open = OPEN;
-    if (atomic_compare_exchange_strong(&the_phase, &open, EXITING))
-        bypass_report_at_exit();
+    if (atomic_compare_exchange_strong(&the_phase, &open, EXITING) && exit_report)
+        exit_report();
 }
 
 static void after_fork_in_child(void) {

@@ -16,6 +16,10 @@ bool session_has_begun(void);
 bool session_is_forked(void);
 bool session_is_exiting(void);
 
+/* Sets the one function that runs when an open session's process exits, while libsluice still
+ * answers. Call it as the library loads. */
+void session_report_at_exit(void (*report)(void));
+
 serve_choice session_serve(framework_id id);
 
 /* Whether the user's variables turn the framework away. It says so once. */
