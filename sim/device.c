@@ -10,6 +10,7 @@
 
 typedef struct Card {
     uint64_t held, peak_held, neighbour;
+    uint64_t overstated; /* Reported as free, on top of what is. */
 } Card;
 
 static Card cards[MOST_DEVICES];
@@ -27,6 +28,10 @@ static Card *card_of(int device) {
 
 static uint64_t free_on(const Card *card) {
     return machine()->memory - card->held - card->neighbour;
+}
+
+static uint64_t reported_free_on(const Card *card) {
+    return free_on(card) + smaller(card->overstated, card->held + card->neighbour);
 }
 
 CUresult device_charge(int device, uint64_t bytes) {
@@ -100,7 +105,7 @@ CUresult cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
     Context *context = NULL;
     TRY(context_current(&context));
     if (free_bytes)
-        *free_bytes = free_on(card_of(context->device));
+        *free_bytes = reported_free_on(card_of(context->device));
     if (total_bytes)
         *total_bytes = machine()->memory;
     return CUDA_SUCCESS;
@@ -157,4 +162,9 @@ bool sluice_sim_neighbour(int device, uint64_t bytes) {
         return false;
     card->neighbour = bytes;
     return true;
+}
+
+void sluice_sim_overstate_free(int device, uint64_t bytes) {
+    LOCKED();
+    controlled(device)->overstated = bytes;
 }

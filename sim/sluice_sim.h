@@ -32,6 +32,8 @@ struct CUstream_st;
     X(uint64_t, sluice_sim_peak_held, (int device))                                                \
     /* Sets how much of the card another process holds. False if that much is not free. */         \
     X(bool, sluice_sim_neighbour, (int device, uint64_t bytes))                                    \
+    /* From now on cuMemGetInfo reports this much more as free than can be had. */                 \
+    X(void, sluice_sim_overstate_free, (int device, uint64_t bytes))                               \
     X(uint64_t, sluice_sim_live_events, (void))                                                    \
     /* The size of the handle or segment mapped at an address, or 0; `start` may be NULL. */       \
     X(uint64_t, sluice_sim_mapping_at, (uint64_t address, uint64_t * start))                       \

@@ -142,6 +142,11 @@ static void memory_is_accounted_for(void) {
     EQUAL(free_memory(), 0);
     EQUAL(cu.cuMemAlloc_v2(&segment, 1), CUDA_ERROR_OUT_OF_MEMORY);
     CHECK(!cu.sluice_sim_neighbour(0, 51 * MIB));
+    cu.sluice_sim_overstate_free(0, 6 * MIB);
+    EQUAL(free_memory(), 6 * MIB);
+    EQUAL(cu.cuMemAlloc_v2(&segment, 1), CUDA_ERROR_OUT_OF_MEMORY);
+    cu.sluice_sim_overstate_free(0, UINT64_MAX);
+    EQUAL(free_memory(), 64 * MIB); /* Never more than the card. */
     OK(cu.cuMemUnmap(pages, 5 * PAGE));
     EQUAL(cu.sluice_sim_mapping_at(pages, NULL), 0);
     EQUAL(cu.sluice_sim_held(0), 4 * MIB);
