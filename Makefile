@@ -16,6 +16,7 @@
 #   make coverage     measure the line coverage of src/
 #   make bench        compare Sluice with other allocators, on a GPU
 #   make bench-least  find the least memory that each of them needs
+#   make bench-limits  check that each trace fits under every limit above its least, with no GPU
 #   make bench-jobs   run whole PyTorch and JAX jobs on stock and on Sluice
 #   make examples     run the examples with and without Sluice, on a GPU
 #   make lint         check format, clang-tidy, Python and the layers
@@ -32,6 +33,7 @@ CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 UPSTREAM ?= build-upstream
 UPSTREAM_FLAGS ?=
+LIMITS_FLAGS ?=
 OPERATIONS ?= 10000000
 SECONDS = 120
 RUNS ?= 20
@@ -42,7 +44,7 @@ MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
 .PHONY: all configure product demo test-tools test gpu-test bench bench-least lint install clean
 .PHONY: upstream-fetch upstream-test
-.PHONY: stock-test
+.PHONY: stock-test bench-limits
 .PHONY: python-headers tensorflow-test tensorflow-gpu-test dali-test
 .PHONY: bench-jobs examples dist abi abi-baseline gpu-stress soak mutants coverage
 
@@ -133,6 +135,10 @@ bench: all
 bench-least: all
 	@scripts/setup python
 	python3 bench/run.py --build "$(BUILD)" --least --json "$(BUILD)/bench-least.json"
+
+bench-limits: configure
+	cmake --build "$(BUILD)" --parallel $(JOBS) --target sluice-limits
+	"$(BUILD)/bin/sluice-limits" $(LIMITS_FLAGS) bench/traces/*.csv.gz
 
 bench-jobs: python-headers all
 	python3 bench/run_jobs.py --build "$(BUILD)" --json "$(BUILD)/bench-jobs.json"

@@ -5,6 +5,10 @@ add_executable(sluice-bench
 target_link_libraries(sluice-bench PRIVATE sluice sluice_replay Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(sluice-bench sluice_sim)
 
+add_executable(sluice-limits src/limits.c)
+target_link_libraries(sluice-limits PRIVATE sluice_replay_command)
+add_dependencies(sluice-limits sluice_sim)
+
 # It is never run on a sanitized library.
 if(SLUICE_SANITIZE)
   return()
@@ -13,3 +17,6 @@ add_test(NAME bench WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
          COMMAND ${PROJECT_SOURCE_DIR}/scripts/python -B -m pytest -q -p no:cacheprovider
                  bench/tests)
 set_tests_properties(bench PROPERTIES ENVIRONMENT SLUICE_BUILD=${PROJECT_BINARY_DIR})
+
+file(GLOB traces traces/*.csv.gz)
+add_test(NAME bench.limits COMMAND sluice-limits --until 10 ${traces})

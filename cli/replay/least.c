@@ -19,7 +19,10 @@ typedef struct trial {
 
 static sluice_status run_trial(const void *input, void *result, failure *why) {
     const trial *attempt = input;
-    TRY(configure(why, "trace=none,limit=%" PRIu64 "B", attempt->limit));
+    if (attempt->limit == 0)
+        TRY(configure(why, "trace=none,limit=none"));
+    else
+        TRY(configure(why, "trace=none,limit=%" PRIu64 "B", attempt->limit));
     return measure(&attempt->plan, result, why);
 }
 
@@ -30,6 +33,13 @@ static sluice_status measure_at(const measure_plan *plan, uint64_t limit, measur
     return run_in_child(run_trial, &(trial){*plan, limit}, result, sizeof *result, why);
 }
 
+sluice_status fits_under(const measure_plan *plan, uint64_t limit, bool *fits, failure *why) {
+    measurement result;
+    TRY(measure_at(plan, limit, &result, why));
+    *fits = result.shortfall.line == 0;
+    return SLUICE_OK;
+}
+
 /* In units of RESOLUTION. */
 typedef struct bracket {
     uint64_t too_small;
@@ -38,9 +48,9 @@ typedef struct bracket {
 
 static sluice_status narrow(bracket *known, const measure_plan *plan, uint64_t units,
                             failure *why) {
-    measurement result;
-    TRY(measure_at(plan, units * RESOLUTION, &result, why));
-    *(result.shortfall.line == 0 ? &known->enough : &known->too_small) = units;
+    bool fits = false;
+    TRY(fits_under(plan, units * RESOLUTION, &fits, why));
+    *(fits ? &known->enough : &known->too_small) = units;
     return SLUICE_OK;
 }
 

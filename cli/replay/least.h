@@ -6,6 +6,10 @@
 
 #define LEAST_NONE UINT64_MAX
 
+/* Tries a pass in a new process, under a limit or with 0 under none. Sluice must be configured but
+ * not started. */
+sluice_status fits_under(const measure_plan *plan, uint64_t limit, bool *fits, failure *why);
+
 /* Gives a multiple of 2 MiB at which a pass finishes and 2 MiB below which it does not, or
  * LEAST_NONE if none up to `ceiling` will do. Sluice must be configured but not started. */
 sluice_status find_least_memory(const trace *recorded, const char *driver, uint64_t ceiling,
