@@ -78,13 +78,16 @@ static bool get_current_stream(PyObject *parts, PyObject *device, void **stream)
 }
 
 static bool prepare(PyObject *parts, PyObject *device, sluice_stream stream) {
-    int is_ready = PySet_Contains(stream ? PART(STARTED) : PART(ATTACHED), device);
+    static _Thread_local bool is_thread_ready;
+    int is_ready =
+        is_thread_ready ? PySet_Contains(stream ? PART(STARTED) : PART(ATTACHED), device) : 0;
     if (is_ready != 0)
         return is_ready > 0;
     PyObject *result =
         PyObject_CallFunctionObjArgs(PART(PREPARE), device, stream ? Py_False : Py_True, NULL);
+    is_thread_ready = result != NULL;
     Py_XDECREF(result);
-    return result != NULL;
+    return is_thread_ready;
 }
 
 /* It takes over the reference to `owner`, which may be NULL. */

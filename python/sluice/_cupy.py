@@ -21,6 +21,7 @@ _attached_devices: set[int] = set()
 
 
 def _prepare(device: int, is_on_default_stream: bool) -> None:
+    _driver.ensure_context(device)
     # The limit that $CUPY_GPU_MEMORY_LIMIT, or the user, gave CuPy's own pool.
     if device not in _started_devices and (limit := _stock_pool.get_limit()):
         _native.set_tag_limit(device, _TAG, limit)

@@ -41,6 +41,15 @@ def active_devices() -> list[int]:
     return devices
 
 
+def ensure_context(device: int) -> None:
+    """Gives a thread that has no context the primary one, for good, as cudaMalloc does."""
+    context = ctypes.c_void_p()
+    if _library().cuCtxGetCurrent(ctypes.byref(context)) != 0 or not context:
+        call("cuInit", 0)
+        call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
+        call("cuCtxSetCurrent", context)
+
+
 @contextlib.contextmanager
 def primary_context(device: int) -> Iterator[None]:
     context = ctypes.c_void_p()

@@ -55,8 +55,8 @@ def cupy_allocator(
     """Serves stream-owned blocks on the current stream.
 
     It first calls `prepare`, saying whether that is the default stream, unless the device is in
-    `attached` for that stream, or in `started` for any other. If out of memory, it passes the size,
-    the device and the report to `refuse`.
+    `attached` for that stream, or in `started` for any other, and the thread has called it before.
+    If out of memory, it passes the size, the device and the report to `refuse`.
     """
 
 def cupy_used_bytes(device: int, /) -> int: ...

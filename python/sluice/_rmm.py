@@ -10,7 +10,7 @@ from pathlib import Path
 
 import rmm
 
-from . import _native
+from . import _driver, _native
 from ._adapter import leave_alone
 from ._streams import handle_of
 
@@ -24,6 +24,7 @@ def _devices() -> range:
 
 def _allocate(device: int, size: int, stream: object) -> int:
     """RMM turns a MemoryError into its own rmm::out_of_memory."""
+    _driver.ensure_context(device)
     return _native.allocate(size, device, handle_of(stream), "rmm", _native.DEVICE_ORDERED)
 
 

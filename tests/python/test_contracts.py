@@ -181,9 +181,7 @@ def add_module(name, **members):
     return module
 
 
-def through_rmm():
-    """Gives a function that allocates, and gives the address and a function that frees."""
-    import simulator
+def rmms_callbacks():
     import sluice
 
     resources = {}
@@ -199,7 +197,14 @@ def through_rmm():
         ),
     )
     sluice.install()
-    take, give = resources[0]
+    return resources[0]
+
+
+def through_rmm():
+    """Gives a function that allocates, and gives the address and a function that frees."""
+    import simulator
+
+    take, give = rmms_callbacks()
 
     def allocate():
         stream = simulator.new_stream()
@@ -208,6 +213,34 @@ def through_rmm():
         return ptr, lambda: give(ptr, SIZE, stream)
 
     return allocate
+
+
+def check_that_a_thread_gets_a_context(allocate):
+    """As it does from cudaMalloc."""
+    import simulator
+
+    def allocate_and_use_the_driver():
+        assert allocate()
+        simulator.call("cuStreamCreate", ctypes.byref(ctypes.c_void_p()), 1)
+
+    allocate_and_use_the_driver()
+    with ThreadPoolExecutor(1) as other:
+        other.submit(allocate_and_use_the_driver).result()
+
+
+@isolated
+def test_an_rmm_buffer_gives_its_thread_a_context():
+    take, _ = rmms_callbacks()
+    check_that_a_thread_gets_a_context(lambda: take(SIZE, 0))
+
+
+@isolated
+def test_a_cupy_array_gives_its_thread_a_context():
+    import cupy
+    import sluice
+
+    sluice.install()
+    check_that_a_thread_gets_a_context(lambda: cupy.allocate(SIZE))
 
 
 class NumbaBase:
