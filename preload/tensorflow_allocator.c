@@ -1,13 +1,13 @@
 #include "tensorflow_allocator.h"
 
 #include "base/clock.h"
+#include "base/map.h"
 #include "base/size.h"
 #include "messages.h"
 #include "method_table.h"
 #include "old_tensorflow.h"
 
 #include <pthread.h>
-#include <search.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,8 +25,7 @@ typedef struct old_statistics {
 } old_statistics;
 
 typedef struct live_block {
-    void *ptr;
-    uint64_t size;
+    uint64_t address, size;
 } live_block;
 
 /* It lasts as long as the process, as the allocator does. */
@@ -42,7 +41,7 @@ typedef struct account {
     void *stream;
     /* Guards what follows. The allocator is called under it, so it ranks before Sluice's locks. */
     pthread_mutex_t mutex;
-    void *blocks; /* a tsearch tree of live_block */
+    map blocks; /* of live_block */
     old_statistics counted;
 } account;
 
@@ -52,20 +51,9 @@ static account *account_of(const void *allocator) {
 
 /* ---- The books ---- */
 
-static int compare_blocks(const void *first, const void *second) {
-    uintptr_t a = (uintptr_t)((const live_block *)first)->ptr;
-    uintptr_t b = (uintptr_t)((const live_block *)second)->ptr;
-    return (a > b) - (a < b);
-}
-
 static void count_block(account *self, void *ptr, uint64_t size) {
-    live_block *block = malloc(sizeof *block);
-    if (block)
-        *block = (live_block){ptr, size};
-    if (!block || !tsearch(block, &self->blocks, compare_blocks)) {
-        free(block);
+    if (!map_put(&self->blocks, &(live_block){(uintptr_t)ptr, size}, sizeof(live_block)))
         return;
-    }
     self->counted.allocations++;
     self->counted.in_use += size;
     self->counted.peak = max_u64(self->counted.peak, self->counted.in_use);
@@ -73,13 +61,11 @@ static void count_block(account *self, void *ptr, uint64_t size) {
 }
 
 static void forget_block(account *self, void *ptr) {
-    live_block **found = tfind(&(live_block){.ptr = ptr}, &self->blocks, compare_blocks);
-    if (!found)
+    live_block *block = map_find(&self->blocks, (uintptr_t)ptr);
+    if (!block)
         return;
-    live_block *block = *found;
     self->counted.in_use -= block->size;
-    (void)tdelete(block, &self->blocks, compare_blocks);
-    free(block);
+    map_remove(&self->blocks, block);
 }
 
 /* ---- Allocating ---- */

@@ -10,9 +10,12 @@ namespace {
 // The runtime has no call for this.
 char *start_of_segment(void *ptr) {
     using GetAddressRange = int (*)(void **start, size_t *size, void *inside);
-    // Not static: a library's constructor could meet its guard while dlopen waits for the loader.
-    const auto get_address_range = reinterpret_cast<GetAddressRange>(
-        dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuMemGetAddressRange_v2"));
+    // An initializer would have a guard, which a library's constructor could meet while dlopen
+    // waits for the loader.
+    static std::atomic<void *> symbol{nullptr};
+    if (!symbol)
+        symbol = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuMemGetAddressRange_v2");
+    const auto get_address_range = reinterpret_cast<GetAddressRange>(symbol.load());
     void *start = nullptr;
     TORCH_CHECK(get_address_range && get_address_range(&start, nullptr, ptr) == 0,
                 "sluice: the driver cannot find the segment of the block at ", ptr);
