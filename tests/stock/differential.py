@@ -69,9 +69,13 @@ class Comparison:
                 if seed is None or self.total("failed runs") >= FAILURES_TO_GIVE_UP:
                     return
             case = self.cases[seed % len(self.cases)]
+            started = time.monotonic()
             if (expected := self._run(case, seed, STOCK, None)) is not None:
                 for limit in (None, TIGHT_LIMIT):
                     self._run(case, seed, case[1], limit, expected)
+            with self._lock:
+                seconds = time.monotonic() - started
+                print(f"Seed {seed}: {case[0]} on {case[1].name}, {seconds:.0f} s", flush=True)
 
 
 def seeds_from(first, at_least, seconds):

@@ -9,6 +9,7 @@ whose last line gives Sluice's counters unless the program crashed or ran out of
 import contextlib
 import ctypes
 import dataclasses
+import faulthandler
 import importlib
 import json
 import os
@@ -44,6 +45,7 @@ def run_program(client):
     for output in (1, 2):
         os.dup2(client.fileno(), output)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    faulthandler.register(signal.SIGALRM, chain=True)  # shows where it hangs, and then ends it
     signal.alarm(job["timeout"])
     os._exit = report_and_exit  # a program may leave that way
     sys.argv = job["argv"]

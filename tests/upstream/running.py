@@ -13,7 +13,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from suites import FAULTING, NEED_THE_CARD, SLOWEST, function_of
+from suites import LEFT_OUT, NEED_THE_CARD, SLOWEST, function_of
 
 WORKER = Path(__file__).with_name("worker.py")
 SECONDS_TO_START = 180  # the first may have to compile the PyTorch adapter
@@ -113,7 +113,7 @@ class Side:
         return self.results
 
     def enqueue(self, suite, tests):
-        tests = [test for test in tests if function_of(test) not in FAULTING and self.wanted(test)]
+        tests = [test for test in tests if function_of(test) not in LEFT_OUT and self.wanted(test)]
         tests.sort(key=lambda test: (function_of(test) != SLOWEST, -self.seconds.get(test, 0)))
         with self.lock:
             self.waiting.setdefault(suite, tests)

@@ -17,8 +17,10 @@ SUITES = (
     Suite("cuda_tests", "cupy", "cupy", "tests/cupy_tests/cuda_tests", 0.15),
 )
 
-# They fault the GPU on purpose, and are left out.
-FAULTING = (
+LEFT_OUT = (
+    # It downloads a script and runs it.
+    "test_memory_snapshot",
+    # These fault the GPU on purpose.
     "test_fixed_cuda_assert_async",
     "test_index_out_of_bounds_exception_cuda",
     "test_multinomial_invalid_probs_cuda",

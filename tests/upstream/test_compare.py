@@ -20,6 +20,8 @@ def test_skips():
     if "sluice" in sys.modules: pytest.skip()
 def test_record_stream(): pass
 def test_fixed_cuda_assert_async(): pass
+@pytest.mark.multi_gpu
+def test_on_two_cards(): pass
 def test_unified(): "cudaMallocManaged"
 """
 # What the worker asks of CuPy, to see which side it is on.

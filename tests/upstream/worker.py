@@ -46,7 +46,7 @@ class Server:
         items = {
             item.nodeid.replace(item.nodeid.partition("::")[0], item.path.name, 1): item
             for item in session.items
-            if not uses_managed_memory(item)
+            if not uses_managed_memory(item) and not item.get_closest_marker("multi_gpu")
         }
         self.connection.send(list(items))
         for name in iter(self.connection.recv, None):
