@@ -3,6 +3,7 @@
 #define SLUICE_HEAP_BLOCK_H
 
 #include "base/check.h"
+#include "base/steps.h"
 #include "heap/stamp.h"
 
 #include <stddef.h>
@@ -108,6 +109,7 @@ static inline block_id block_id_of(const block_store *store, const block *self) 
 }
 
 static inline block *block_or_null(const block_store *store, block_id id) {
+    count_step();
     return id ? block_at(store, id) : NULL;
 }
 

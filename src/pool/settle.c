@@ -71,6 +71,7 @@ static void return_waiting_blocks(pool *self, arena *home) {
     for (block_id id = home->heap.newest_waiting; id;) {
         block *waiting = block_at(&self->store, id);
         id = waiting->older;
+        count_step();
         return_if_ready(self, home, waiting);
     }
 }

@@ -239,6 +239,7 @@ static inline uint64_t region_end(const region *self) {
 /* Iteration: `for (region *r = next_region(self, NULL); r; r = next_region(self, r))`. */
 static inline region *next_region(const pool *self, const region *previous) {
     for (size_t id = previous ? previous->id + 1 : 0; id < self->regions.count; id++) {
+        count_step();
         if (self->regions.items[id])
             return self->regions.items[id];
     }

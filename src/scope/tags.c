@@ -77,6 +77,7 @@ bool tag_guess_holds(const pool *self, const account *guess, uint64_t generation
 /* With "" it finds an account that waits for a tag. */
 account *tag_find_account(const pool *self, const char *name) {
     for (unsigned number = 1; number < self->account_count; number++) {
+        count_step();
         if (strcmp(self->accounts[number]->name, name) == 0)
             return self->accounts[number];
     }
