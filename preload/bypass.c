@@ -147,7 +147,7 @@ static void report_at_exit(void) {
             has_printed = true;
         }
         bool needs_no_floor = has_summary && stats.allocations == 0;
-        uint64_t floor = min_u64(64 * MIB, bypasses[device].figures.card_total / 16);
+        uint64_t floor = min_u64(256 * MIB, bypasses[device].figures.card_total / 16);
         warn_if_most(device, needs_no_floor ? 0 : floor);
     }
     if (has_summary && !has_printed)

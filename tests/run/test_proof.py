@@ -68,6 +68,15 @@ def test_workspaces_taken_before_the_first_tensor_raise_no_warning(script):
     assert script(code) == ""
 
 
+def test_a_small_program_is_not_blamed_for_the_workspace_of_cublas(script):
+    code = """
+        it = Framework("other")
+        it.alloc(32 * MIB)
+        it.plain_alloc(65 * MIB)
+    """
+    assert script(code, machine="memory=80GiB") == ""
+
+
 @pytest.mark.parametrize("served", [0, 1])
 def test_top_shows_what_went_around(script, sluice_bin, tmp_path, served):
     code = f"""
