@@ -17,6 +17,12 @@
 /* tensorflow::GPUProcessState::singleton(GPUProcessState *) */
 #define PROCESS_STATE "_ZN10tensorflow15GPUProcessState9singletonEPS0_"
 
+/* How that class begins, from 2.5 to 2.22. */
+typedef struct gpu_process_state {
+    void *methods, *host_state;
+    bool has_gpu_device;
+} gpu_process_state;
+
 typedef void *allocator_getter(void *state, const void *options, int number, size_t size,
                                const void *peers);
 
@@ -122,6 +128,11 @@ static void *process_state(void) {
         singleton = loaded_symbol(loaded.items[i].dlpi_name, PROCESS_STATE);
     free(loaded.items);
     return singleton ? singleton(NULL) : NULL;
+}
+
+int sluice_preload_tensorflow_has_a_gpu_device(void) {
+    const gpu_process_state *state = process_state();
+    return state && state->has_gpu_device;
 }
 
 void tensorflow_watch(void) {

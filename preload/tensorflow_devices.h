@@ -7,6 +7,9 @@
 /* Before TensorFlow makes its first device. It starts no CUDA. */
 void tensorflow_watch(void);
 
+/* For the Python package, which is then too late. Not a public interface. */
+int sluice_preload_tensorflow_has_a_gpu_device(void);
+
 /* The figure to give a starting TensorFlow that asks how much of the GPU is free. */
 uint64_t tensorflow_tell_free(int device, uint64_t free_bytes);
 

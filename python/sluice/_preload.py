@@ -38,6 +38,10 @@ def reaches_runtime() -> bool:
     return bool(_library().sluice_preload_reaches_runtime())
 
 
+def tensorflow_has_a_gpu_device() -> bool:
+    return bool(_library().sluice_preload_tensorflow_has_a_gpu_device())
+
+
 def serve(framework: str) -> None:
     if switch(framework):
         route(framework)
