@@ -18,6 +18,16 @@ LARGEST_BATCH = 12  # each process's context takes half a GiB of the card
 WARM_PASSES = 7
 THREAD_COUNTS = (1, 8)
 
+# The smaller of the two sizes at which each of src/costly_jobs.c is timed.
+COSTLY_JOBS = {
+    "refill": 1_500,
+    "lagging": 10_000,
+    "evicting": 8_192,
+    "failing": 250_000,
+    "streams": 1_000,
+    "tags": 250,
+}
+
 # The search for least memory counts in steps above the trace's peak.
 STEP_THOUSANDTHS = 2
 GALLOP_STEPS = (4, 16, 64, 256, 1024)
@@ -72,6 +82,11 @@ def asking(request: str) -> Job:
     return lambda worker: worker.ask(request)
 
 
+def time_at_two_sizes(name: str, size: int, worker: Worker) -> Figures:
+    once, four_times = (worker.ask(f"cost {n} {name}")["ns"] for n in (size, 4 * size))
+    return {"size": size, "ns": once, "fourfold_ns": four_times}
+
+
 def split_varied(cells: Figures) -> Figures:
     """Takes the passes with varied sizes out of a replay's cells."""
     return {
@@ -114,6 +129,10 @@ class Bench:
     def scaling(self, live_counts: Sequence[int]) -> Figures:
         jobs = {str(count): asking(f"scaling {count}") for count in live_counts}
         return self._run("scaling", SLUICE, jobs, simulated=True)
+
+    def costs(self, sizes: Mapping[str, int]) -> Figures:
+        jobs = {name: partial(time_at_two_sizes, name, size) for name, size in sizes.items()}
+        return self._run("costs", SLUICE, jobs, simulated=True)
 
     def _run_traced(self, jobs: Mapping[str, Job]) -> Figures:
         """A trace that dropped its rows would be cheap, so they are counted."""

@@ -53,6 +53,12 @@ SCALING = [
     quotient("Host bytes per block, filled", "host_bytes_filled", "live_blocks", 0),
     quotient("Host bytes per block, replaced", "host_bytes_replaced", "live_blocks", 0),
 ]
+COSTS = [
+    Metric("Size", lambda cell: cell["size"], 0),
+    Metric("Time, ms", lambda cell: cell["ns"] / 1e6, 3),
+    Metric("At four times the size, ms", lambda cell: cell["fourfold_ns"] / 1e6, 3),
+    quotient("Ratio", "fourfold_ns", "ns", 1),
+]
 
 
 def mean(values: Sequence[float]) -> float:

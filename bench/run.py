@@ -8,11 +8,11 @@ from pathlib import Path
 
 from allocators import ALLOCATORS, TRACED, Allocator
 from command import Log, check_options, common_parser, conclude, describe_run, names_from
-from measure import Bench, split_varied, trace_name
+from measure import COSTLY_JOBS, Bench, split_varied, trace_name
 from worker import BenchError, Figures
 
 TRACES = {trace_name(p): p for p in sorted(Path(__file__).parent.glob("traces/*.csv.gz"))}
-PARTS = ("replay", "varied", "pairs", "scaling")
+PARTS = ("replay", "varied", "pairs", "scaling", "costs")
 LIVE_COUNTS = [1_000, 10_000, 100_000, 1_000_000]
 
 
@@ -71,7 +71,7 @@ def replays(bench: Bench, options: argparse.Namespace) -> Figures:
 def measure(options: argparse.Namespace) -> Figures:
     allocators = chosen_allocators(options)
     parts = {"least"} if options.least else set(options.parts)
-    simulated = options.simulate or parts == {"scaling"}
+    simulated = options.simulate or parts <= {"scaling", "costs"}
     log = Log()
     results = describe_run(options.build, simulated, log)
     bench = Bench(options.build, simulated, log)
@@ -86,6 +86,8 @@ def measure(options: argparse.Namespace) -> Figures:
         results["pairs"] = {a.name: bench.pairs(a) for a in threaded}
     if "scaling" in parts:
         results["scaling"] = bench.scaling(options.live)
+    if "costs" in parts:
+        results["costs"] = bench.costs(COSTLY_JOBS)
     return results
 
 

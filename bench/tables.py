@@ -9,6 +9,7 @@ from job_tables import job_tables
 from metrics import (
     COLD_HELD,
     COLD_MS,
+    COSTS,
     COUNTERS,
     GIB,
     LEAST,
@@ -125,6 +126,12 @@ def scaling_table(part: Figures) -> str:
     return table("Sluice by number of live blocks (simulated)", header, rows)
 
 
+def costs_table(part: Figures) -> str:
+    rows = [[job, *(metric.show(cell) for metric in COSTS)] for job, cell in part.items()]
+    header = ["Job", *(metric.title for metric in COSTS)]
+    return table("Sluice's costs as a job grows (simulated)", header, rows)
+
+
 def machine_line(results: Figures) -> str:
     machine = results["machine"]
     version = machine["cuda_version"]
@@ -152,6 +159,8 @@ def sections(results: Figures) -> Iterator[str]:
         yield pairs_table(results["pairs"], note)
     if results.get("scaling"):
         yield scaling_table(results["scaling"])
+    if results.get("costs"):
+        yield costs_table(results["costs"])
     if results.get("jobs"):
         note = " (first steps only)" if results["quick"] else note
         for title, header, rows in job_tables(results["jobs"]):

@@ -3,10 +3,13 @@
  *     sluice-bench DRIVER ALLOCATOR ARGUMENT
  *
  * ARGUMENT is Sluice's settings, or the path of a shim. Once the allocator is open it prints
- * "ready". Then each line of standard input is a request, "NAME NUMBER [TRACE]", and is answered by
- * one line of JSON. "reusable" there says whether the allocator is as good as new. A failure is
- * explained on standard error, and ends the process. */
+ * "ready". Then each line of standard input is a request, "NAME NUMBER [TRACE]" or "cost SIZE JOB",
+ * and is answered by one line of JSON. "reusable" there says whether the allocator is as good as
+ * new. A failure is explained on standard error, and ends the process. */
 #include "measure.h"
+
+#include "base/clock.h"
+#include "costly_jobs.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -43,15 +46,30 @@ static const request_kind *find_kind(const char *name) {
     return NULL;
 }
 
-static sluice_status answer(rig *bench, char *line, failure *why) {
-    const request_kind *kind = find_kind(strsep(&line, " "));
+static sluice_status time_costly_job(rig *bench, uint64_t size, const char *name, failure *why) {
+    uint64_t ns = 0;
+    TRY(check_count(size, UINT32_MAX, "items in a job", why));
+    TRY(run_costly_job(name, size, &bench->card, clock_now, &ns, why));
+    print_figure("ns", ns);
+    return SLUICE_OK;
+}
+
+static sluice_status print_figures(rig *bench, char *line, failure *why) {
+    const char *name = strsep(&line, " ");
     const char *number = strsep(&line, " ");
+    if (line && strcmp(name, "cost") == 0)
+        return time_costly_job(bench, strtoull(number, NULL, 10), line, why);
+    const request_kind *kind = find_kind(name);
     if (!kind || !number || kind->takes_trace != (line != NULL))
         return FAIL(why, SLUICE_INVALID_ARGUMENT, "a request is NAME NUMBER [TRACE]");
     if (line)
         TRY(rig_load_trace(bench, line, why));
+    return kind->measure(bench, strtoull(number, NULL, 10), why);
+}
+
+static sluice_status answer(rig *bench, char *line, failure *why) {
     printf("{");
-    TRY(kind->measure(bench, strtoull(number, NULL, 10), why));
+    TRY(print_figures(bench, line, why));
     bool reusable = false;
     TRY(rig_reset(bench, &reusable, why));
     printf("\"reusable\": %s}\n", reusable ? "true" : "false");

@@ -7,7 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import measure
 import pytest
+from command import Log
+from tables import costs_table
 
 RUN = Path(__file__).resolve().parent.parent / "run.py"
 MIB = 1 << 20
@@ -114,6 +117,15 @@ def test_pairs_and_scaling(bench):
     # No allocator knows a block's address and size in less.
     assert cell["host_bytes_filled"] > 8 * cell["live_blocks"]
     assert "| 20,000 " in bench.tables
+
+
+def test_costs_are_timed_at_two_sizes():
+    costs = measure.Bench(Path(os.environ["SLUICE_BUILD"]), True, Log()).costs
+    cells = costs(dict.fromkeys([*measure.COSTLY_JOBS, "nothing"], 32))
+    assert "no job named 'nothing'" in cells.pop("nothing")["error"]
+    for cell in cells.values():
+        assert min(cell["ns"], cell["fourfold_ns"]) > 0
+    assert re.search(r"\(simulated\).*\| lagging +\| +32 \|", costs_table(cells), re.DOTALL)
 
 
 def test_a_failure_costs_only_its_own_cells(bench):
