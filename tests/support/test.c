@@ -90,8 +90,9 @@ static void choose_if_named(const test_variant *variant) {
 static void set_environment(void) {
     const test_case *test = current.test;
     char text[512];
-    snprintf(text, sizeof text, "%sbackend=%s,policy=dynamic,headroom=0,control=false",
-             current.simulated ? "driver=sim," : "", backend_name(current.backend));
+    snprintf(text, sizeof text, "%s%sbackend=%s,control=false",
+             current.simulated ? "driver=sim," : "",
+             test->defaults ? "" : "policy=dynamic,headroom=0,", backend_name(current.backend));
     setenv("SLUICE", text, 1);
     snprintf(text, sizeof text, "clock=manual,memory=%" PRIu64 "MiB%s%s", test->card / MIB,
              test->simulator ? "," : "", test->simulator ? test->simulator : "");

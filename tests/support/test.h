@@ -27,6 +27,7 @@ typedef struct test_case {
     unsigned gpu;          /* those it also runs on with the real driver; then it has no sim() */
     unsigned streams;      /* 0 for both ATTACHED and UNATTACHED */
     unsigned timeout;      /* seconds, or 0 for the default */
+    bool defaults;         /* the product's, in place of policy=dynamic,headroom=0 */
     bool bare;             /* the body calls test_begin and test_end itself, if at all */
     struct test_case *next;
 } test_case;
