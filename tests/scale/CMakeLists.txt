@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_sluice_tests(scale ${sources})
+target_link_libraries(scale_tests PRIVATE sluice_costly_jobs)
+target_compile_definitions(scale_tests PRIVATE COMMAND_PATH="$<TARGET_FILE:sluice_cli>")
+add_dependencies(scale_tests sluice_cli)
