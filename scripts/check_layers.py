@@ -1,14 +1,19 @@
-"""Checks that each part of the tree includes only the headers that it may."""
+"""Checks that each part of the tree includes only the headers that it may, and that no two
+files of the library depend on each other."""
 
 from __future__ import annotations
 
+import graphlib
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 # A layer may include itself and those before it.
-LAYERS = ["base", "heap", "driver", "pages", "order", "pool", "scope", "process", "observe", "api"]
+LAYERS = [
+    *("base", "heap", "driver", "memory", "order", "pool"),
+    *("graphs", "inspect", "scope", "process", "observe", "api"),
+]
 
 DRIVER_ABI = "src/driver/cuda_abi.h"
 
@@ -50,16 +55,36 @@ def resolve(root: Path, source: Path, name: str, *, quoted: bool) -> Path | None
     return None
 
 
+def includes(root: Path, source: Path) -> Iterator[tuple[int, Path]]:
+    """The project's headers that `source` includes, each with the number of the line."""
+    for number, line in enumerate((root / source).read_text(encoding="utf-8").splitlines(), 1):
+        match = INCLUDE.match(line)
+        if header := match and resolve(root, source, match[2], quoted=match[1] == '"'):
+            yield number, header
+
+
 def violations(root: Path, source: Path) -> Iterator[str]:
     allowed = allowed_prefixes(source)
     if allowed is None:
         yield f"{source}: is in no layer"
         return
-    for number, line in enumerate((root / source).read_text(encoding="utf-8").splitlines(), 1):
-        match = INCLUDE.match(line)
-        header = match and resolve(root, source, match[2], quoted=match[1] == '"')
-        if header and not str(header).startswith(allowed):
+    for number, header in includes(root, source):
+        if not str(header).startswith(allowed):
             yield f"{source}:{number}: may not include {header}"
+
+
+def cycles(root: Path) -> Iterator[str]:
+    """A source file and its header count as one."""
+    needs: dict[Path, set[Path]] = {}
+    for source in sources(root):
+        unit = source.with_suffix("")
+        if source.parts[0] == "src":
+            headers = {header.with_suffix("") for _, header in includes(root, source)}
+            needs.setdefault(unit, set()).update(headers - {unit})
+    try:
+        graphlib.TopologicalSorter(needs).prepare()
+    except graphlib.CycleError as cycle:
+        yield "a cycle: " + " includes ".join(map(str, reversed(cycle.args[1])))
 
 
 def sources(root: Path) -> Iterator[Path]:
@@ -71,6 +96,7 @@ def sources(root: Path) -> Iterator[Path]:
 
 def main(root: Path) -> int:
     found = [message for source in sources(root) for message in violations(root, source)]
+    found += cycles(root)
     for message in found:
         print(message)
     return 1 if found else 0

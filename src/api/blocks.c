@@ -6,12 +6,13 @@
 #include "api/report.h"
 #include "api/traces.h"
 #include "heap/block.h"
+#include "inspect/explain.h"
 #include "observe/control.h"
 #include "observe/trace.h"
 #include "order/owned.h"
+#include "pool/tags.h"
 #include "process/address_hints.h"
 #include "scope/hits.h"
-#include "scope/tags.h"
 
 #include <inttypes.h>
 
@@ -40,14 +41,14 @@ sluice_status allocate_block(void **ptr, order wish, int device, failure *why) {
         return FAIL(why, SLUICE_INVALID_ARGUMENT,
                     "the alignment must be a power of two of up to 1 GiB, not %" PRIu64, alignment);
     wish.alignment = max_u64(alignment, BLOCK_ALIGNMENT);
-    pool *home = process_known_pool(device);
+    pool *the_pool = process_known_pool(device);
     if (UNLIKELY(wish.size == 0))
-        return process_find_pool(device, &home, why);
-    if (UNLIKELY(!home))
-        TRY(start_device(device, &home, why));
+        return process_find_pool(device, &the_pool, why);
+    if (UNLIKELY(!the_pool))
+        TRY(start_device(device, &the_pool, why));
     uint64_t address = 0;
-    TRY(UNLIKELY(check_is_on()) ? check_alloc(home, wish, &address, why)
-                                : scope_alloc(home, &wish, &address, why));
+    TRY(UNLIKELY(check_is_on()) ? check_alloc(the_pool, wish, &address, why)
+                                : scope_alloc(the_pool, &wish, &address, why));
     address_hint_set(address, device);
     *ptr = (void *)(uintptr_t)address;
     if (UNLIKELY(trace_is_on()))
@@ -70,10 +71,10 @@ static sluice_status refuse_allocation(void **ptr, sluice_status status, const f
 
 static inline bool try_alloc(void **ptr, size_t size, int device, sluice_stream stream,
                              const char *default_tag, sluice_contract contract) {
-    pool *home = process_known_pool(device);
-    if (UNLIKELY(!home || !ptr))
+    pool *the_pool = process_known_pool(device);
+    if (UNLIKELY(!the_pool || !ptr))
         return false;
-    uint64_t address = scope_try_alloc(home, size, stream, default_tag, contract);
+    uint64_t address = scope_try_alloc(the_pool, size, stream, default_tag, contract);
     if (UNLIKELY(!address))
         return false;
     address_hint_set(address, device);
@@ -81,15 +82,14 @@ static inline bool try_alloc(void **ptr, size_t size, int device, sluice_stream 
     return true;
 }
 
-__attribute__((noinline)) static sluice_status alloc_in_general(void **ptr, size_t size, int device,
-                                                                sluice_stream stream,
-                                                                const char *default_tag) {
-    order wish = {
-        .size = size, .alignment = BLOCK_ALIGNMENT, .stream = stream, .default_tag = default_tag};
-    if (!trace_is_on() || check_is_on() ||
-        !try_alloc(ptr, size, device, stream, default_tag, SLUICE_STREAM_ORDERED))
+/* `has_tried` is whether the fast path has declined already. A traced call has yet to try it. */
+__attribute__((noinline)) static sluice_status alloc_in_general(void **ptr, order wish, int device,
+                                                                bool has_tried) {
+    if (has_tried || check_is_on() || wish.graph_pool ||
+        !try_alloc(ptr, wish.size, device, wish.stream, wish.default_tag, wish.contract))
         return allocate_or_report(ptr, wish, device);
-    trace_allocation((uintptr_t)*ptr, &wish, device);
+    if (trace_is_on())
+        trace_allocation((uintptr_t)*ptr, &wish, device);
     return SLUICE_OK;
 }
 
@@ -99,7 +99,8 @@ __attribute__((flatten)) sluice_status sluice_alloc(void **ptr, size_t size, int
     if (LIKELY(!calls_are_watched() &&
                try_alloc(ptr, size, device, stream, NULL, SLUICE_STREAM_ORDERED)))
         return SLUICE_OK;
-    return alloc_in_general(ptr, size, device, stream, NULL);
+    order wish = {size, BLOCK_ALIGNMENT, .stream = stream};
+    return alloc_in_general(ptr, wish, device, !calls_are_watched());
 }
 
 __attribute__((flatten)) sluice_status sluice_alloc_tagged(void **ptr, size_t size, int device,
@@ -110,7 +111,8 @@ __attribute__((flatten)) sluice_status sluice_alloc_tagged(void **ptr, size_t si
     failure why;
     if (tag_check_name(tag, &why) != SLUICE_OK)
         return refuse_allocation(ptr, why.status, &why);
-    return alloc_in_general(ptr, size, device, stream, tag);
+    order wish = {size, BLOCK_ALIGNMENT, stream, .default_tag = tag};
+    return alloc_in_general(ptr, wish, device, !calls_are_watched());
 }
 
 static sluice_status check_terms(sluice_contract contract, const char *tag, failure *why) {
@@ -123,7 +125,7 @@ __attribute__((noinline)) static sluice_status alloc_under_in_general(void **ptr
                                                                       int device) {
     failure why;
     sluice_status status = check_terms(wish.contract, wish.default_tag, &why);
-    return status == SLUICE_OK ? allocate_or_report(ptr, wish, device)
+    return status == SLUICE_OK ? alloc_in_general(ptr, wish, device, !calls_are_watched())
                                : refuse_allocation(ptr, status, &why);
 }
 
@@ -141,7 +143,9 @@ __attribute__((flatten)) sluice_status sluice_alloc_under(void **ptr, size_t siz
 sluice_status sluice_alloc_aligned(void **ptr, size_t size, size_t alignment, int device,
                                    sluice_stream stream) {
     order wish = {.size = size, .alignment = alignment, .stream = stream};
-    return allocate_or_report(ptr, wish, device);
+    bool is_usual = alignment && BLOCK_ALIGNMENT % alignment == 0;
+    return is_usual ? alloc_in_general(ptr, wish, device, false)
+                    : allocate_or_report(ptr, wish, device);
 }
 
 sluice_status sluice_alloc_shared(void **ptr, size_t size, sluice_sharing kind, int device,
@@ -190,8 +194,8 @@ static inline sluice_status ask_pools(block_call *call, uint64_t address, void *
     return status;
 }
 
-static inline sluice_status free_in(pool *home, uint64_t address, void *stream, failure *why) {
-    return scope_free(home, address, stream, why);
+static inline sluice_status free_in(pool *the_pool, uint64_t address, void *stream, failure *why) {
+    return scope_free(the_pool, address, stream, why);
 }
 
 __attribute__((noinline)) static sluice_status
@@ -205,7 +209,7 @@ call_on_checked_block(block_call *call, uint64_t address, void *argument, failur
                     " bytes at 0x%" PRIx64 ", or its guards",
                     address, item.size, item.start);
     sluice_status status = call == free_in ? check_free(item, argument, why)
-                                           : call(item.home, item.base, argument, why);
+                                           : call(item.pool, item.base, argument, why);
     return status == SLUICE_INVALID_POINTER ? explain_pointer(address, why) : status;
 }
 
@@ -250,8 +254,8 @@ __attribute__((flatten)) sluice_status sluice_free(void *ptr, sluice_stream stre
     return free_in_general(ptr, stream);
 }
 
-static sluice_status record_in(pool *home, uint64_t address, void *stream, failure *why) {
-    return scope_record_stream(home, address, stream, why);
+static sluice_status record_in(pool *the_pool, uint64_t address, void *stream, failure *why) {
+    return scope_record_stream(the_pool, address, stream, why);
 }
 
 sluice_status sluice_record_stream(void *ptr, sluice_stream stream) {
@@ -264,9 +268,9 @@ sluice_status sluice_record_stream(void *ptr, sluice_stream stream) {
     return report_unless_closed(status, &why);
 }
 
-static sluice_status describe_in(pool *home, uint64_t address, void *info, failure *why) {
+static sluice_status describe_in(pool *the_pool, uint64_t address, void *info, failure *why) {
     (void)why;
-    return scope_block_info(home, address, info);
+    return scope_block_info(the_pool, address, info);
 }
 
 sluice_status describe_block(const void *ptr, sluice_block_info *info, failure *why) {

@@ -25,7 +25,7 @@ sluice_status allocate_block(void **ptr, order wish, int device, failure *why);
 sluice_status allocate_or_report(void **ptr, order wish, int device);
 
 /* Gives SLUICE_INVALID_POINTER, and leaves `why` alone, if the block is not this pool's. */
-typedef sluice_status block_call(pool *home, uint64_t address, void *argument, failure *why);
+typedef sluice_status block_call(pool *the_pool, uint64_t address, void *argument, failure *why);
 
 /* Makes the call on the pool that has the caller's block, with the address that the pool knows. */
 sluice_status call_on_block(block_call *call, const void *ptr, void *argument, failure *why);

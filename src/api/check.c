@@ -26,13 +26,13 @@ static void say_once(omission kind) {
 
 /* Once the block has been written to, failing would leave it live and changed: so two tries. */
 static sluice_status free_written(const checked_block *item, CUstream stream, failure *why) {
-    sluice_status status = scope_free(item->home, item->base, stream, why);
-    return status == SLUICE_OK ? status : scope_free(item->home, item->base, stream, why);
+    sluice_status status = scope_free(item->pool, item->base, stream, why);
+    return status == SLUICE_OK ? status : scope_free(item->pool, item->base, stream, why);
 }
 
-static sluice_status alloc_unchecked(pool *home, const order *wish, uint64_t *address,
+static sluice_status alloc_unchecked(pool *the_pool, const order *wish, uint64_t *address,
                                      failure *why) {
-    TRY(scope_alloc(home, wish, address, why));
+    TRY(scope_alloc(the_pool, wish, address, why));
     check_table_forget(*address, *address + round_up(wish->size, BLOCK_ALIGNMENT));
     say_once(FOR_GRAPHS);
     return SLUICE_OK;
@@ -51,21 +51,21 @@ static sluice_status admit(checked_block *fresh, CUstream stream, failure *why) 
     return status;
 }
 
-__attribute__((noinline)) sluice_status check_alloc(pool *home, order wish, uint64_t *address,
+__attribute__((noinline)) sluice_status check_alloc(pool *the_pool, order wish, uint64_t *address,
                                                     failure *why) {
     bool is_capturing = false;
-    TRY(check_is_capturing(home, wish.stream, &is_capturing, why));
-    if (is_capturing || wish.graph_pool || wish.size > pool_card(home)->total) /* or it fails */
-        return alloc_unchecked(home, &wish, address, why);
+    TRY(check_is_capturing(the_pool, wish.stream, &is_capturing, why));
+    if (is_capturing || wish.graph_pool || wish.size > pool_card(the_pool)->total) /* or it fails */
+        return alloc_unchecked(the_pool, &wish, address, why);
 
-    checked_block fresh = {home, .size = wish.size, .contract = wish.contract,
+    checked_block fresh = {the_pool, .size = wish.size, .contract = wish.contract,
                            .has_guards = !wish.sharing};
     uint64_t front = 0;
     if (fresh.has_guards) {
         front = wish.alignment <= LARGEST_GUARDED_ALIGNMENT ? wish.alignment : 0;
         wish.size = front + round_up(wish.size, BLOCK_ALIGNMENT) + GUARD_SIZE;
     }
-    TRY(scope_alloc(home, &wish, &fresh.base, why));
+    TRY(scope_alloc(the_pool, &wish, &fresh.base, why));
     fresh.start = fresh.base + front;
     fresh.end = fresh.base + wish.size;
     sluice_status status = admit(&fresh, wish.stream, why);
@@ -89,7 +89,7 @@ static sluice_status report_damage(const checked_block *item, const guard_report
                 "the guard %s the block at 0x%" PRIx64 " (%" PRIu64 " bytes, %s, device %d) was "
                 "overwritten at offset %" PRId64 "; the block is now freed",
                 found->offset < 0 ? "before" : "after", item->start, item->size, under,
-                pool_card(item->home)->ordinal, found->offset);
+                pool_card(item->pool)->ordinal, found->offset);
     log_message(SLUICE_LOG_ERROR, "%s", why->message);
     return SLUICE_CORRUPTION;
 }

@@ -12,7 +12,7 @@ static inline bool check_is_on(void) {
 }
 
 /* In place of scope_alloc. */
-sluice_status check_alloc(pool *home, order wish, uint64_t *address, failure *why);
+sluice_status check_alloc(pool *the_pool, order wish, uint64_t *address, failure *why);
 
 /* Frees a block that the table has. As scope_free, but for SLUICE_CORRUPTION, which frees too. */
 sluice_status check_free(checked_block item, CUstream stream, failure *why);

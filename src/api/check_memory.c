@@ -12,7 +12,7 @@ enum { NEW_BYTE = 0xCD, FREED_BYTE = 0xDD, GUARD_BYTE = 0xFD };
 
 /* One call on a block, while it holds the lock and has a driver scope. */
 typedef struct visit {
-    pool *home;
+    pool *pool;
     const checked_block *item;
     driver_scope scope;
     CUstream stream;
@@ -24,7 +24,7 @@ typedef struct visit {
 typedef sluice_status visit_step(visit *self, failure *why);
 
 static sluice_status identify_stream(visit *self, failure *why) {
-    streams *known = &self->home->streams;
+    streams *known = &self->pool->streams;
     capture_state state = NOT_CAPTURING;
     self->line = streams_attached(known, self->stream);
     TRY(self->line ? timeline_capture_state(self->line, &state, why)
@@ -35,31 +35,32 @@ static sluice_status identify_stream(visit *self, failure *why) {
 }
 
 static sluice_status pay_visit(visit *self, visit_step *step, failure *why) {
-    TRY(pool_lock_and_enter(self->home, &self->scope, why));
+    TRY(pool_lock_and_enter(self->pool, &self->scope, why));
     sluice_status status = SLUICE_OK;
-    if (!find_live(self->home, self->item->base))
+    if (!find_live(self->pool, self->item->base))
         status = SLUICE_INVALID_POINTER;
     if (status == SLUICE_OK && self->stream)
         status = identify_stream(self, why);
     if (status == SLUICE_OK)
         status = step(self, why);
-    return pool_leave_and_unlock(self->home, &self->scope, status);
+    return pool_leave_and_unlock(self->pool, &self->scope, status);
 }
 
 /* NULL if the block has no memory just now. Ask again whenever the lock has been let go. */
 static const block *reachable_block(const visit *self) {
-    const block *live = find_live(self->home, self->item->base);
-    return live && !owner_of(region_of(self->home, live))->paused ? live : NULL;
+    const block *live = find_live(self->pool, self->item->base);
+    return live && !owner_of(region_of(self->pool, live))->paused ? live : NULL;
 }
 
-static sluice_status wait_for_stream(pool *home, CUstream stream, CUcontext context, failure *why) {
+static sluice_status wait_for_stream(pool *the_pool, CUstream stream, CUcontext context,
+                                     failure *why) {
     driver_scope scope;
     TRY(driver_enter(&scope, context, why));
-    lock_release(&home->lock);
+    lock_release(&the_pool->lock);
     lock_check_none_held();
     sluice_status status = CUDA_STATUS(why, cuStreamSynchronize, stream);
     driver_leave(&scope);
-    lock_acquire(&home->lock);
+    lock_acquire(&the_pool->lock);
     return status;
 }
 
@@ -85,10 +86,10 @@ static sluice_status write_on(visit *self, CUstream stream, unsigned char conten
     if (status == SLUICE_OK && with_guards)
         status = queue_guards(item, stream, why);
     if (status == SLUICE_OK)
-        status = wait_for_stream(self->home, stream, self->scope.context, why);
+        status = wait_for_stream(self->pool, stream, self->scope.context, why);
     failure ignored;
     if (status != SLUICE_OK) /* what was queued must not outlive the block */
-        (void)wait_for_stream(self->home, stream, self->scope.context, &ignored);
+        (void)wait_for_stream(self->pool, stream, self->scope.context, &ignored);
     self->is_armed = with_guards && status == SLUICE_OK;
     return status;
 }
@@ -107,31 +108,32 @@ static sluice_status write_block(visit *self, bool on_callers_stream, unsigned c
     return status;
 }
 
-sluice_status check_is_capturing(pool *home, CUstream stream, bool *is_capturing, failure *why) {
-    visit call = {home, .stream = canonical_stream(stream)};
-    TRY(pool_lock_and_enter(home, &call.scope, why));
+sluice_status check_is_capturing(pool *the_pool, CUstream stream, bool *is_capturing,
+                                 failure *why) {
+    visit call = {the_pool, .stream = canonical_stream(stream)};
+    TRY(pool_lock_and_enter(the_pool, &call.scope, why));
     sluice_status status = identify_stream(&call, why);
     *is_capturing = !call.line;
-    return pool_leave_and_unlock(home, &call.scope, status);
+    return pool_leave_and_unlock(the_pool, &call.scope, status);
 }
 
 static sluice_status fill_new(visit *self, failure *why) {
     if (!self->line)
         return SLUICE_OK;
     if (self->item->contract) {
-        if (!streams_is_finished(&self->home->streams,
-                                 find_live(self->home, self->item->base)->stamp))
-            TRY(wait_for_device(self->home, why));
+        if (!streams_is_finished(&self->pool->streams,
+                                 find_live(self->pool, self->item->base)->stamp))
+            TRY(wait_for_device(self->pool, why));
         return write_block(self, false, NEW_BYTE, self->item->has_guards, why);
     }
     bool is_foreign = self->line->foreign_context;
     if (is_foreign)
-        TRY(wait_for_stream(self->home, self->stream, self->line->context, why));
+        TRY(wait_for_stream(self->pool, self->stream, self->line->context, why));
     return write_block(self, !is_foreign, NEW_BYTE, self->item->has_guards, why);
 }
 
 sluice_status check_fill_new(checked_block *fresh, CUstream stream, failure *why) {
-    visit call = {fresh->home, fresh, .stream = canonical_stream(stream)};
+    visit call = {fresh->pool, fresh, .stream = canonical_stream(stream)};
     TRY(pay_visit(&call, fill_new, why));
     fresh->is_armed = call.is_armed;
     return SLUICE_OK;
@@ -142,7 +144,7 @@ static sluice_status arm(visit *self, failure *why) {
 }
 
 sluice_status check_arm(checked_block *item, failure *why) {
-    visit call = {item->home, .item = item};
+    visit call = {item->pool, .item = item};
     TRY(pay_visit(&call, arm, why));
     item->is_armed = call.is_armed;
     return SLUICE_OK;
@@ -152,10 +154,10 @@ sluice_status check_arm(checked_block *item, failure *why) {
  * of it is a graph's, or cannot be fenced during a capture. */
 static sluice_status follow_recorded_work(const visit *self, const block *live, bool *is_ordered,
                                           failure *why) {
-    streams *known = &self->home->streams;
+    streams *known = &self->pool->streams;
     *is_ordered = true;
     for (uint32_t i = 0; live->stamps && i < live->stamps->count; i++) {
-        stamp point = recorded_stamp(self->home, live->stamps->stamps[i]);
+        stamp point = recorded_stamp(self->pool, live->stamps->stamps[i]);
         if (streams_is_finished(known, point))
             continue;
         if (streams_can_wait_for(known, point))
@@ -205,11 +207,11 @@ static bool find_damage(const checked_block *item, const guard_bytes *seen, int6
 
 static sluice_status wait_for_users(const visit *self, const block *live, failure *why) {
     if (self->item->contract)
-        return wait_for_device(self->home, why);
+        return wait_for_device(self->pool, why);
     CUcontext context = self->line->context;
     bool is_ordered = false;
     TRY(follow_recorded_work(self, live, &is_ordered, why));
-    return wait_for_stream(self->home, self->stream, context, why);
+    return wait_for_stream(self->pool, self->stream, context, why);
 }
 
 /* Under the other contracts any stream may have used the block, and its own may be gone. */
@@ -231,14 +233,14 @@ static sluice_status read_guards(visit *self, failure *why) {
                         .back_size = item->end - item->start - item->size};
     TRY(copy_guards(item, &seen, why));
     self->report->is_damaged = find_damage(item, &seen, &self->report->offset);
-    memcpy(self->report->tag, self->home->accounts[live->account]->name, sizeof self->report->tag);
+    memcpy(self->report->tag, self->pool->accounts[live->account]->name, sizeof self->report->tag);
     return SLUICE_OK;
 }
 
 sluice_status check_read_guards(const checked_block *item, CUstream stream, guard_report *report,
                                 failure *why) {
     *report = (guard_report){0};
-    visit call = {item->home, item, .stream = stream_of_free(item, stream), .report = report};
+    visit call = {item->pool, item, .stream = stream_of_free(item, stream), .report = report};
     return pay_visit(&call, read_guards, why);
 }
 
@@ -255,16 +257,16 @@ static sluice_status fill_freed(visit *self, failure *why) {
 }
 
 sluice_status check_fill_freed(const checked_block *item, CUstream stream, failure *why) {
-    visit call = {item->home, item, .stream = stream_of_free(item, stream)};
+    visit call = {item->pool, item, .stream = stream_of_free(item, stream)};
     return pay_visit(&call, fill_freed, why);
 }
 
 bool check_is_under(const checked_block *item, const char *tag, bool *is_paused) {
-    pool *home = item->home;
-    lock_acquire(&home->lock);
-    const block *live = find_live(home, item->base);
-    bool is_under = live && (!tag || strcmp(home->accounts[live->account]->name, tag) == 0);
-    *is_paused = live && owner_of(region_of(home, live))->paused;
-    lock_release(&home->lock);
+    pool *the_pool = item->pool;
+    lock_acquire(&the_pool->lock);
+    const block *live = find_live(the_pool, item->base);
+    bool is_under = live && (!tag || strcmp(the_pool->accounts[live->account]->name, tag) == 0);
+    *is_paused = live && owner_of(region_of(the_pool, live))->paused;
+    lock_release(&the_pool->lock);
     return is_under;
 }

@@ -17,7 +17,7 @@ typedef struct guard_report {
 } guard_report;
 
 /* Whether a capture forbids waiting for the stream. */
-sluice_status check_is_capturing(pool *home, CUstream stream, bool *is_capturing, failure *why);
+sluice_status check_is_capturing(pool *the_pool, CUstream stream, bool *is_capturing, failure *why);
 
 /* Waits for the stream, then fills the block and arms its guards. */
 sluice_status check_fill_new(checked_block *fresh, CUstream stream, failure *why);

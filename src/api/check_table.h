@@ -7,7 +7,7 @@
 
 /* The pool knows [base, end); the caller knows `size` bytes from `start`. Guards lie between. */
 typedef struct checked_block {
-    pool *home;
+    pool *pool;
     uint64_t base, start, size, end;
     uint64_t serial; /* tells it from a later block at its address */
     sluice_contract contract;

@@ -1,6 +1,7 @@
 /* The public calls on the process and its devices. */
 #include "api/blocks.h"
 #include "api/report.h"
+#include "inspect/stats.h"
 
 sluice_status sluice_configure(const char *options) {
     failure why;
@@ -9,17 +10,17 @@ sluice_status sluice_configure(const char *options) {
 
 sluice_status sluice_attach_stream(int device, sluice_stream stream) {
     failure why;
-    pool *home = NULL;
-    TRY(report(start_device(device, &home, &why), &why));
-    return report(pool_attach(home, stream, &why), &why);
+    pool *the_pool = NULL;
+    TRY(report(start_device(device, &the_pool, &why), &why));
+    return report(pool_attach(the_pool, stream, &why), &why);
 }
 
 static sluice_status detach(int device, sluice_stream stream, failure *why) {
-    pool *home = NULL;
-    TRY(process_find_pool(device, &home, why));
-    if (!home)
+    pool *the_pool = NULL;
+    TRY(process_find_pool(device, &the_pool, why));
+    if (!the_pool)
         return FAIL(why, SLUICE_INVALID_ARGUMENT, "no stream is attached to device %d", device);
-    return pool_detach(home, stream, why);
+    return pool_detach(the_pool, stream, why);
 }
 
 sluice_status sluice_detach_stream(int device, sluice_stream stream) {
@@ -30,10 +31,10 @@ sluice_status sluice_detach_stream(int device, sluice_stream stream) {
 static sluice_status trim(int device, size_t keep, unsigned flags, uint64_t *released,
                           failure *why) {
     TRY(check_flags(flags, SLUICE_WAIT | SLUICE_KEEP_RESERVED, "sluice_trim", why));
-    pool *home = NULL;
-    TRY(process_find_pool(device, &home, why));
+    pool *the_pool = NULL;
+    TRY(process_find_pool(device, &the_pool, why));
     trim_order how = {keep, flags & SLUICE_KEEP_RESERVED, flags & SLUICE_WAIT ? WAIT_FOR_EVER : 0};
-    return home ? pool_trim(home, how, released, why) : SLUICE_OK;
+    return the_pool ? pool_trim(the_pool, how, released, why) : SLUICE_OK;
 }
 
 sluice_status sluice_trim(int device, size_t keep, unsigned flags, size_t *released) {
@@ -48,13 +49,13 @@ sluice_status sluice_trim(int device, size_t keep, unsigned flags, size_t *relea
 sluice_status sluice_get_stats(int device, sluice_stats *stats) {
     failure why;
     sluice_stats ours = {0};
-    pool *home = NULL;
+    pool *the_pool = NULL;
     TRY(report(check_sized_struct(stats, "sluice_stats", &why), &why));
-    TRY(report(process_find_pool(device, &home, &why), &why));
-    if (home && stats->size <= offsetof(sluice_stats, trapped))
-        pool_get_counters(home, &ours);
-    else if (home)
-        pool_get_stats(home, &ours);
+    TRY(report(process_find_pool(device, &the_pool, &why), &why));
+    if (the_pool && stats->size <= offsetof(sluice_stats, trapped))
+        pool_get_counters(the_pool, &ours);
+    else if (the_pool)
+        pool_get_stats(the_pool, &ours);
     ours.driver_calls = driver_call_count();
     fill_sized_struct(stats, &ours, sizeof ours);
     return SLUICE_OK;
@@ -70,10 +71,10 @@ uint64_t sluice_get_devices_in_use(void) {
 
 sluice_status sluice_reset_peaks(int device) {
     failure why;
-    pool *home = NULL;
-    TRY(report(process_find_pool(device, &home, &why), &why));
-    if (home)
-        pool_reset_peaks(home);
+    pool *the_pool = NULL;
+    TRY(report(process_find_pool(device, &the_pool, &why), &why));
+    if (the_pool)
+        pool_reset_peaks(the_pool);
     return SLUICE_OK;
 }
 
@@ -84,19 +85,19 @@ static void give_text(const char **to, const char *text) {
 
 sluice_status sluice_get_backend(int device, const char **name, const char **reason) {
     failure why;
-    pool *home = NULL;
-    TRY(report(start_device(device, &home, &why), &why));
-    give_text(name, card_backend_name(pool_card(home)));
-    give_text(reason, pool_card(home)->reason);
+    pool *the_pool = NULL;
+    TRY(report(start_device(device, &the_pool, &why), &why));
+    give_text(name, card_backend_name(pool_card(the_pool)));
+    give_text(reason, pool_card(the_pool)->reason);
     return SLUICE_OK;
 }
 
 sluice_status sluice_get_policy(int device, const char **name, const char **reason) {
     failure why;
-    pool *home = NULL;
-    TRY(report(start_device(device, &home, &why), &why));
+    pool *the_pool = NULL;
+    TRY(report(start_device(device, &the_pool, &why), &why));
     const char *because = NULL;
-    give_text(name, pool_policy(home, &because));
+    give_text(name, pool_policy(the_pool, &because));
     give_text(reason, because);
     return SLUICE_OK;
 }

@@ -4,8 +4,8 @@
 #include "scope/export.h"
 #include "scope/import.h"
 
-static sluice_status export_in(pool *home, uint64_t address, void *wish, failure *why) {
-    return scope_export(home, address, wish, why);
+static sluice_status export_in(pool *the_pool, uint64_t address, void *wish, failure *why) {
+    return scope_export(the_pool, address, wish, why);
 }
 
 static sluice_status export_block(const void *ptr, export_order *wish, failure *why) {
@@ -36,10 +36,10 @@ static sluice_status import_block(void **ptr, const sluice_export *given, const 
                     given ? "descriptors" : "layout");
     sluice_export layout = *given; /* it may lie in memory that the other process can write */
     TRY(import_check(&layout, fds, why));
-    pool *home = NULL;
+    pool *the_pool = NULL;
     uint64_t address = 0;
-    TRY(start_device(device, &home, why));
-    TRY(import_open(home, &layout, fds, &address, why));
+    TRY(start_device(device, &the_pool, why));
+    TRY(import_open(the_pool, &layout, fds, &address, why));
     *ptr = (void *)(uintptr_t)address;
     return SLUICE_OK;
 }

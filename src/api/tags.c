@@ -1,12 +1,14 @@
 /* The public calls on tags. */
-#include "scope/tags.h"
+#include "pool/tags.h"
 
 #include "api/blocks.h"
 #include "api/check.h"
 #include "api/report.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "inspect/stats.h"
 #include "process/process.h"
+#include "scope/calls.h"
 #include "scope/pause.h"
 
 #include <stdlib.h>
@@ -26,10 +28,10 @@ const char *sluice_get_tag(void) {
 }
 
 static sluice_status set_tag_limit(int device, const char *tag, size_t limit, failure *why) {
-    pool *home = NULL;
+    pool *the_pool = NULL;
     TRY(tag_check_name(tag, why));
-    TRY(start_device(device, &home, why));
-    return tag_set_limit(home, tag, limit, why);
+    TRY(start_device(device, &the_pool, why));
+    return tag_set_limit(the_pool, tag, limit, why);
 }
 
 sluice_status sluice_set_tag_limit(int device, const char *tag, size_t limit) {
@@ -38,13 +40,13 @@ sluice_status sluice_set_tag_limit(int device, const char *tag, size_t limit) {
 }
 
 static sluice_status get_tag_stats(int device, const char *tag, sluice_stats *stats, failure *why) {
-    pool *home = NULL;
+    pool *the_pool = NULL;
     sluice_stats ours = {0};
     TRY(tag_check_name(tag, why));
     TRY(check_sized_struct(stats, "sluice_stats", why));
-    TRY(process_find_pool(device, &home, why));
-    if (home)
-        TRY(tag_get_stats(home, tag, &ours, why));
+    TRY(process_find_pool(device, &the_pool, why));
+    if (the_pool)
+        TRY(tag_get_stats(the_pool, tag, &ours, why));
     fill_sized_struct(stats, &ours, sizeof ours);
     return SLUICE_OK;
 }

@@ -6,8 +6,8 @@
 #include "observe/trace.h"
 
 /* As pool_list_ranges, with blocks as the caller knows them: under `check`, without guards. */
-static sluice_status list_callers_ranges(pool *home, range_list *list, failure *why) {
-    TRY(pool_list_ranges(home, list, why));
+static sluice_status list_callers_ranges(pool *the_pool, range_list *list, failure *why) {
+    TRY(pool_list_ranges(the_pool, list, why));
     for (size_t i = 0; check_is_on() && i < list->ranges.count; i++) {
         range *each = &list->ranges.items[i];
         if (!range_is_block(each))
@@ -72,12 +72,12 @@ static void pass_ranges(const range_list *list, int device, sluice_range_callbac
 
 sluice_status sluice_list_ranges(int device, sluice_range_callback visit, void *user) {
     failure why;
-    pool *home = NULL;
+    pool *the_pool = NULL;
     if (!visit)
         return report(FAIL(&why, SLUICE_INVALID_ARGUMENT, "the callback is NULL"), &why);
-    TRY(report(process_find_pool(device, &home, &why), &why));
+    TRY(report(process_find_pool(device, &the_pool, &why), &why));
     range_list list = {0};
-    sluice_status status = home ? list_callers_ranges(home, &list, &why) : SLUICE_OK;
+    sluice_status status = the_pool ? list_callers_ranges(the_pool, &list, &why) : SLUICE_OK;
     if (status == SLUICE_OK)
         pass_ranges(&list, device, visit, user);
     range_list_discard(&list);

@@ -229,8 +229,8 @@ __attribute__((noinline)) static block *list_rest(heap *self, block *taken, bloc
 
 __attribute__((noinline)) block *heap_take_low(heap *self, block *from, uint64_t size) {
     stamp last_work = from->stamp;
-    bins *home = self->bins_of[stamp_timeline(last_work)];
-    bins_remove(home, self->store, from);
+    bins *the_bins = self->bins_of[stamp_timeline(last_work)];
+    bins_remove(the_bins, self->store, from);
     if (from->size == size) {
         mark_taken(from);
         return from;
@@ -243,7 +243,7 @@ __attribute__((noinline)) block *heap_take_low(heap *self, block *from, uint64_t
     rest->dirty_end = from->dirty_end;
     rest->state = BLOCK_FREE;
     mark_taken(from);
-    bins_insert(home, self->store, rest);
+    bins_insert(the_bins, self->store, rest);
     return from;
 }
 

@@ -2,7 +2,7 @@
 #ifndef SLUICE_OBSERVE_ADVICE_H
 #define SLUICE_OBSERVE_ADVICE_H
 
-#include "pool/shortage.h"
+#include "inspect/shortage.h"
 
 typedef struct verdict {
     sluice_oom_reason reason;

@@ -1,6 +1,6 @@
 #include "observe/answer.h"
 
-#include "scope/tags.h"
+#include "inspect/stats.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -12,17 +12,17 @@ _Static_assert(sizeof((wire_row *)NULL)->tag > SLUICE_MAX_TAG_LENGTH, "a row hol
 sluice_status answer_trim(trim_tally *tally, bool *pending, failure *why) {
     sluice_status status = SLUICE_OK;
     *pending = false;
-    pool *home = NULL;
-    for (size_t i = 0; (home = process_pool_in_use(i)) != NULL; i++) {
+    pool *the_pool = NULL;
+    for (size_t i = 0; (the_pool = process_pool_in_use(i)) != NULL; i++) {
         uint64_t released = 0;
         failure cause;
         /* One broken device must not keep the others' memory. */
-        if (pool_trim(home, (trim_order){0}, &released, &cause) != SLUICE_OK)
-            status =
-                FAIL(why, cause.status, "device %d: %s", pool_card(home)->ordinal, cause.message);
-        tally->released[pool_card(home)->ordinal] += released;
+        if (pool_trim(the_pool, (trim_order){0}, &released, &cause) != SLUICE_OK)
+            status = FAIL(why, cause.status, "device %d: %s", pool_card(the_pool)->ordinal,
+                          cause.message);
+        tally->released[pool_card(the_pool)->ordinal] += released;
         sluice_stats stats = {0};
-        pool_get_stats(home, &stats);
+        pool_get_stats(the_pool, &stats);
         *pending |= stats.pending > 0;
     }
     return status;
@@ -76,29 +76,30 @@ static sluice_status add_row(reply_bytes *reply, wire_header *header, const wire
     return SLUICE_OK;
 }
 
-static wire_row device_row(pool *home, const trim_tally *tally) {
-    const card *gpu = pool_card(home);
+static wire_row device_row(pool *the_pool, const trim_tally *tally) {
+    const card *gpu = pool_card(the_pool);
     sluice_stats stats = {0};
-    pool_get_stats(home, &stats);
+    pool_get_stats(the_pool, &stats);
     wire_row row = row_of(gpu, &stats);
     (void)fill_in_bypass(&row);
     row.card_total = gpu->total;
     row.released = tally->released[gpu->ordinal];
     failure ignored; /* the counters are worth seeing even when the driver has stopped answering */
-    if (pool_card_free(home, &row.card_free, &ignored) == SLUICE_OK)
+    if (pool_card_free(the_pool, &row.card_free, &ignored) == SLUICE_OK)
         row.flags |= WIRE_ROW_HAS_CARD_FREE;
     return row;
 }
 
-static sluice_status add_tags(reply_bytes *reply, wire_header *header, pool *home, failure *why) {
+static sluice_status add_tags(reply_bytes *reply, wire_header *header, pool *the_pool,
+                              failure *why) {
     tag_report *tags = NULL;
     size_t count = 0;
-    TRY(tags_report(home, &tags, &count, why));
+    TRY(tags_report(the_pool, &tags, &count, why));
     size_t sent = min_u64(count, WIRE_MAX_ROWS - header->row_count);
     header->omitted_tags += count - sent;
     sluice_status status = SLUICE_OK;
     for (size_t i = 0; i < sent && status == SLUICE_OK; i++) {
-        wire_row row = row_of(pool_card(home), &tags[i].stats);
+        wire_row row = row_of(pool_card(the_pool), &tags[i].stats);
         row.flags = WIRE_ROW_TAG;
         memcpy(row.tag, tags[i].name, strnlen(tags[i].name, SLUICE_MAX_TAG_LENGTH));
         status = add_row(reply, header, &row, why);

@@ -1,7 +1,7 @@
 #include "observe/oom_report.h"
 
+#include "memory/tier.h"
 #include "observe/relief.h"
-#include "pages/budget.h"
 
 #include <stdlib.h>
 #include <string.h>

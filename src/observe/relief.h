@@ -3,7 +3,7 @@
 #ifndef SLUICE_OBSERVE_RELIEF_H
 #define SLUICE_OBSERVE_RELIEF_H
 
-#include "pool/shortage.h"
+#include "inspect/shortage.h"
 
 typedef struct relief {
     bool is_enough;

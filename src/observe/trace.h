@@ -3,7 +3,7 @@
 #ifndef SLUICE_OBSERVE_TRACE_H
 #define SLUICE_OBSERVE_TRACE_H
 
-#include "pool/ranges.h"
+#include "inspect/ranges.h"
 #include "scope/calls.h"
 
 #include <stdatomic.h>
@@ -26,7 +26,7 @@ __attribute__((noinline)) void trace_free(uint64_t address, CUstream stream);
 __attribute__((noinline)) void trace_record_stream(uint64_t address, CUstream stream);
 
 /* Logs how a graph pool's live blocks differ from those `before` it was restored. */
-void trace_restore(pool *home, sluice_graph_pool graph_pool, const range_list *before,
+void trace_restore(pool *the_pool, sluice_graph_pool graph_pool, const range_list *before,
                    CUstream stream);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "observe/trace.h"
-#include "scope/tags.h"
+#include "pool/tags.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -171,11 +171,11 @@ static bool is_only_here(const range *each, sluice_graph_pool graph_pool, const 
     return !twin || twin->requested != each->requested;
 }
 
-void trace_restore(pool *home, sluice_graph_pool graph_pool, const range_list *before,
+void trace_restore(pool *the_pool, sluice_graph_pool graph_pool, const range_list *before,
                    CUstream stream) {
     failure ignored;
     range_list after = {0};
-    if (pool_list_ranges(home, &after, &ignored) != SLUICE_OK)
+    if (pool_list_ranges(the_pool, &after, &ignored) != SLUICE_OK)
         atomic_store(&lost_an_event, true);
     for (size_t i = 0; i < before->ranges.count; i++) {
         if (is_only_here(&before->ranges.items[i], graph_pool, &after))
@@ -184,7 +184,7 @@ void trace_restore(pool *home, sluice_graph_pool graph_pool, const range_list *b
     for (size_t i = 0; i < after.ranges.count; i++) {
         const range *each = &after.ranges.items[i];
         if (is_only_here(each, graph_pool, before))
-            add_allocation(each->start, each->requested, stream, pool_card(home)->ordinal,
+            add_allocation(each->start, each->requested, stream, pool_card(the_pool)->ordinal,
                            range_list_tag(&after, each->account));
     }
     range_list_discard(&after);

@@ -105,13 +105,13 @@ static sluice_status write_listed_blocks(trace_writer *self, const range_list *l
     return SLUICE_OK;
 }
 
-static sluice_status write_live_blocks(trace_writer *self, pool *home, range_lister *list_ranges,
-                                       failure *why) {
+static sluice_status write_live_blocks(trace_writer *self, pool *the_pool,
+                                       range_lister *list_ranges, failure *why) {
     range_list list = {0};
     tag_cell *cells[MAX_ACCOUNTS] = {0};
-    sluice_status status = list_ranges(home, &list, why);
+    sluice_status status = list_ranges(the_pool, &list, why);
     if (status == SLUICE_OK)
-        status = write_listed_blocks(self, &list, pool_card(home)->ordinal, cells, why);
+        status = write_listed_blocks(self, &list, pool_card(the_pool)->ordinal, cells, why);
     for (size_t number = 0; number < list.tags.count; number++)
         tag_cell_release(cells[number]);
     range_list_discard(&list);

@@ -2,8 +2,8 @@
 #ifndef SLUICE_OBSERVE_TRACE_WRITER_H
 #define SLUICE_OBSERVE_TRACE_WRITER_H
 
+#include "inspect/ranges.h"
 #include "observe/trace_file.h"
-#include "pool/ranges.h"
 
 typedef struct trace_writer trace_writer;
 

@@ -36,6 +36,7 @@ typedef struct streams {
     map unhinted, identified;
     /* While not 0, any attached stream may be capturing, so none is touched from outside. */
     unsigned captures_announced;
+    bool has_unannounced_captures; /* one has been met, and not yet seen to have ended */
     uint64_t uses;
     /* Device-wide, and made when first needed. The first is of work that no stream can be named
      * for. Device-ordered requests are made on the second, where nothing is ever freed. */

@@ -24,7 +24,7 @@ typedef struct account {
     bool pausing;          /* paused by the call now under way, which may yet fail */
     unsigned users;        /* calls that have let go of the lock */
     unsigned owners;       /* that count their blocks here */
-    struct owner *home;    /* of its ordinary blocks; made when first needed */
+    struct owner *owner;   /* of its ordinary blocks; made when first needed */
     char name[SLUICE_MAX_TAG_LENGTH + 1]; /* empty in account 0, and in a waiting one */
 } account;
 

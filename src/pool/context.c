@@ -1,9 +1,8 @@
 #include "pool/context.h"
 
-#include "pool/attach.h"
+#include "pool/caches.h"
 #include "pool/live.h"
 #include "pool/region.h"
-#include "pool/settle.h"
 
 static void forget_streams(pool *self) {
     for (unsigned number = 1; number <= self->streams.count; number++) {
@@ -21,11 +20,10 @@ static void forget_streams(pool *self) {
 }
 
 /* Mapped memory outlives a reset, but the driver has freed what came from cuMemAlloc. */
-static void forget_segments(pool *self, bool on_loan) {
+static void forget_segments(pool *self, backing kind) {
     for (size_t id = 0; id < self->regions.count; id++) {
         region *each = self->regions.items[id];
-        if (!each || region_has_pages(each) || each->segment.has_handle ||
-            (each->loan != NULL) != on_loan)
+        if (!each || each->backing != kind)
             continue;
         for (block *item = each->lowest; item;) {
             if (item->state != BLOCK_TAKEN) {
@@ -38,7 +36,6 @@ static void forget_segments(pool *self, bool on_loan) {
         }
         region_forget_segment(self, each);
     }
-    pool_review_limit(self);
 }
 
 static void forget_host_chunks(pool *self) {
@@ -51,21 +48,22 @@ static void forget_host_chunks(pool *self) {
 
 static sluice_status recover_from_reset(pool *self, failure *why) {
     bool was_reset = false;
-    TRY(card_was_reset(&self->pages.card, &was_reset, why));
+    TRY(card_was_reset(&self->tier.card, &was_reset, why));
     if (LIKELY(!was_reset))
         return SLUICE_OK;
     forget_streams(self);
-    forget_segments(self, true);
-    forget_segments(self, false);
+    forget_segments(self, BACKING_LOAN);
+    forget_segments(self, BACKING_MEM_ALLOC);
     self->reservation_is_owed |= self->one_arena;
     forget_host_chunks(self);
-    while (self->announcements.count)
-        withdraw_announcement(self, self->announcements.items);
-    return card_revive(&self->pages.card, why);
+    self->streams.captures_announced = 0;
+    for (owner *each = self->owners; each; each = each->next)
+        each->freeze.is_announced = false;
+    return card_revive(&self->tier.card, why);
 }
 
 sluice_status pool_enter_driver(pool *self, driver_scope *scope, failure *why) {
-    TRY(driver_enter(scope, self->pages.card.context, why));
+    TRY(driver_enter(scope, self->tier.card.context, why));
     sluice_status status = recover_from_reset(self, why);
     if (status != SLUICE_OK)
         driver_leave(scope);
@@ -87,11 +85,11 @@ sluice_status pool_leave_and_unlock(pool *self, const driver_scope *scope, sluic
 }
 
 sluice_status pool_card_free(pool *self, uint64_t *free_bytes, failure *why) {
-    if (!card_is_active(&self->pages.card))
+    if (!card_is_active(&self->tier.card))
         return FAIL(why, SLUICE_INVALID_STATE, "the context of device %d has been reset",
-                    self->pages.card.ordinal);
+                    self->tier.card.ordinal);
     driver_scope scope;
-    TRY(driver_enter(&scope, self->pages.card.context, why));
+    TRY(driver_enter(&scope, self->tier.card.context, why));
     sluice_status status = card_free_memory(free_bytes, why);
     driver_leave(&scope);
     return status;

@@ -1,7 +1,7 @@
 #include "pool/deterministic.h"
 
 #include "pool/occupy.h"
-#include "pool/settle.h"
+#include "pool/share.h"
 
 static bool is_below_frontier(spot place) {
     return place.region && place.end <= place.region->frontier;
@@ -34,14 +34,14 @@ static bool may_take_over_all(const pool *self, const request *wanted, const sta
 
 /* Of the other timelines with free blocks here, the latest stamp of the least recently used. */
 static stamp oldest_other(const pool *self, const request *wanted) {
-    const heap *home = &wanted->arena->heap;
+    const heap *the_heap = &wanted->arena->heap;
     stamp oldest = 0;
-    for (unsigned number = 1; number < home->timeline_bound; number++) {
+    for (unsigned number = 1; number < the_heap->timeline_bound; number++) {
         const timeline *line = self->streams.timelines[number];
-        if (line == wanted->timeline || !home->bins_of[number] ||
+        if (line == wanted->timeline || !the_heap->bins_of[number] ||
             (oldest && line->last_used > streams_timeline_of(&self->streams, oldest)->last_used))
             continue;
-        stamp latest = latest_in(self, home->bins_of[number]);
+        stamp latest = latest_in(self, the_heap->bins_of[number]);
         if (latest && may_take_over(self, wanted, latest))
             oldest = latest;
     }
@@ -49,8 +49,8 @@ static stamp oldest_other(const pool *self, const request *wanted) {
 }
 
 static sluice_status take_over_bins(pool *self, const request *wanted, stamp latest, failure *why) {
-    heap *home = &wanted->arena->heap;
-    const bins *theirs = home->bins_of[stamp_timeline(latest)];
+    heap *the_heap = &wanted->arena->heap;
+    const bins *theirs = the_heap->bins_of[stamp_timeline(latest)];
     stamp_set *work = NULL;
     if (!stamp_set_insert(&work, latest))
         return FAIL_HOST_MEMORY(why);
@@ -58,7 +58,7 @@ static sluice_status take_over_bins(pool *self, const request *wanted, stamp lat
     sluice_status status = take_over_work(self, wanted, work, &covering, why);
     stamp_set_release(work);
     while (status == SLUICE_OK && !bins_are_empty(theirs))
-        heap_restamp(home, bins_first(theirs, &self->store, 0), covering);
+        heap_restamp(the_heap, bins_first(theirs, &self->store, 0), covering);
     return status;
 }
 
@@ -72,17 +72,17 @@ static block *oldest_waiting(const pool *self, const request *wanted) {
 
 static sluice_status take_over_waiting(pool *self, const request *wanted, block *oldest,
                                        failure *why) {
-    heap *home = &wanted->arena->heap;
+    heap *the_heap = &wanted->arena->heap;
     stamp covering = 0;
     TRY(take_over_work(self, wanted, oldest->stamps, &covering, why));
-    heap_restamp(home, oldest, covering);
+    heap_restamp(the_heap, oldest, covering);
     return SLUICE_OK;
 }
 
 static void move_frontier(const pool *self, spot place) {
     const page_table *table = &place.region->table;
     uint64_t extent = place.end - table->start;
-    extent += (uint64_t)(budget_growing_slack(&self->pages.budget) * (double)extent);
+    extent += (uint64_t)(growing_slack(self->tier.policy.slack) * (double)extent);
     place.region->frontier =
         table->start + min_u64(round_up(extent, slot_size(table)), table->size);
 }

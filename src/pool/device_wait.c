@@ -45,7 +45,7 @@ static sluice_status wait_for_card(const card *gpu, unsigned peer_count, failure
 
 /* Ends the epochs that the wait will finish, and lists them. False if host memory ran out. */
 static bool begin_wait(pool *self, device_wait *wait) {
-    wait->peer_count = self->streams.anywhere ? self->pages.card.peer_count : 0;
+    wait->peer_count = self->streams.anywhere ? self->tier.card.peer_count : 0;
     wait->ended.count = 0;
     if (!ARRAY_RESERVE(&wait->ended, self->streams.count))
         return false;
@@ -69,9 +69,9 @@ static void *watch(void *argument) {
     watcher *job = &self->watcher;
     (void)pthread_setname_np(pthread_self(), "sluice-watcher");
     failure ignored;
-    sluice_status status = wait_for_card(&self->pages.card, job->wait.peer_count, &ignored);
+    sluice_status status = wait_for_card(&self->tier.card, job->wait.peer_count, &ignored);
     driver_scope scope;
-    if (job->surplus && driver_enter(&scope, self->pages.card.context, &ignored) == SLUICE_OK) {
+    if (job->surplus && driver_enter(&scope, self->tier.card.context, &ignored) == SLUICE_OK) {
         host_chunks_destroy(job->surplus);
         driver_leave(&scope);
     } else {
@@ -157,7 +157,7 @@ sluice_status wait_for_device(pool *self, failure *why) {
     if (!begin_wait(self, &wait))
         return FAIL_HOST_MEMORY(why);
     lock_release(&self->lock);
-    sluice_status status = wait_for_card(&self->pages.card, wait.peer_count, why);
+    sluice_status status = wait_for_card(&self->tier.card, wait.peer_count, why);
     lock_acquire(&self->lock);
     if (status == SLUICE_OK)
         status = wait_for_other_contexts(self, why);
@@ -173,12 +173,4 @@ bool is_wait_for_device_due(const pool *self) {
     if (!streams_have_unfenceable_work(&self->streams))
         return false;
     return self->streams.anywhere || !is_anything_under_way(self);
-}
-
-bool has_stranded_graph_pool(const pool *self) {
-    for (const owner *each = self->owners; each; each = each->next) {
-        if (each->graphs.eager_work && !each->graphs.alive)
-            return streams_have_unfenceable_work(&self->streams);
-    }
-    return false;
 }

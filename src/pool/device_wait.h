@@ -20,7 +20,4 @@ sluice_status watch_device_if_idle(pool *self, host_chunk *surplus, failure *why
 /* For one who waits for pending memory: whether polling is not enough. */
 bool is_wait_for_device_due(const pool *self);
 
-/* Whether a graph pool whose graphs have died stays frozen until such a wait. */
-bool has_stranded_graph_pool(const pool *self);
-
 #endif

@@ -2,13 +2,13 @@
 
 /* Pages at a region's end may be mapped and yet not be needed, if other streams have finished with
  * their blocks. So a stream that reaches further than before makes a miss of it, now and then. */
-__attribute__((noinline)) static bool should_ask_other_streams(const pool *self, const arena *home,
-                                                               unsigned own, const block *last,
-                                                               uint64_t size) {
+__attribute__((noinline)) static bool should_ask_other_streams(const pool *self,
+                                                               const arena *the_arena, unsigned own,
+                                                               const block *last, uint64_t size) {
     bool reaches_further = !last->stamp || last->start + size > last->dirty_end;
-    return reaches_further && size >= SMALLEST_LARGE_BLOCK && home->kind == ARENA_PAGED &&
-           home->is_cached && !self->deterministic && is_look_due(self, home) &&
-           heap_has_unshared(&home->heap, own);
+    return reaches_further && size >= SMALLEST_LARGE_BLOCK && the_arena->backing == BACKING_PAGES &&
+           the_arena->is_cached && !self->deterministic && is_look_due(self, the_arena) &&
+           heap_has_unshared(&the_arena->heap, own);
 }
 
 /* The address is chosen without looking at the pages, so that a repeated workload repeats its
@@ -16,7 +16,7 @@ __attribute__((noinline)) static bool should_ask_other_streams(const pool *self,
 block *take_hit(pool *self, const request *wanted) {
     heap *from = &wanted->arena->heap;
     unsigned number = wanted->timeline->number;
-    if (UNLIKELY(self->over_limit || !heap_prepare(from, number) ||
+    if (UNLIKELY(tier_is_over_limit(&self->tier) || !heap_prepare(from, number) ||
                  !block_store_reserve(&self->store, 2)))
         return NULL;
     block *found = find_for(wanted);
@@ -25,12 +25,12 @@ block *take_hit(pool *self, const request *wanted) {
     if (UNLIKELY(from->timeline_bound > 2 && !found->above) &&
         should_ask_other_streams(self, wanted->arena, number, found, wanted->size))
         return NULL;
-    region *home = region_of(self, found);
+    region *the_region = region_of(self, found);
     uint64_t start = wanted->alignment == BLOCK_ALIGNMENT
                          ? found->start
                          : round_up(found->start, wanted->alignment);
     uint64_t end = start + wanted->size;
-    if (UNLIKELY(end > home->frontier || !region_touch(home, start, end)))
+    if (UNLIKELY(end > the_region->frontier || !region_touch(the_region, start, end)))
         return NULL;
     if (LIKELY(wanted->alignment == BLOCK_ALIGNMENT || start == found->start))
         return heap_take_low(from, found, wanted->size);

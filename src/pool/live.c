@@ -1,7 +1,7 @@
 #include "pool/live.h"
 
+#include "pool/caches.h"
 #include "pool/hit.h"
-#include "pool/settle.h"
 
 /* In a live block's `stamps`, a timeline's bare number means all its work up to the free. */
 bool record_work(block *live, const timeline *line, stamp point) {
@@ -54,17 +54,17 @@ static inline void count_free(pool *self, const block *freed) {
 
 bool free_live(pool *self, block_id *link, timeline *line, stamp own) {
     block *freed = block_at(&self->store, *link);
-    arena *home = region_of(self, freed)->arena;
+    arena *the_arena = region_of(self, freed)->arena;
     bool other_streams =
         freed->stamps || (freed->stamp && stamp_timeline(freed->stamp) != line->number);
-    if (UNLIKELY(!heap_prepare(&home->heap, line->number) ||
+    if (UNLIKELY(!heap_prepare(&the_arena->heap, line->number) ||
                  (other_streams && !stamp_set_reserve(&freed->stamps, 2))))
         return false;
     if (UNLIKELY(other_streams))
         gather_stamps(self, freed, own);
     count_free(self, freed);
 
-    cache *keeper = cache_for(self, line, home, freed->size);
+    cache *keeper = cache_for(self, line, the_arena, freed->size);
     if (keeper && !freed->stamps && !freed->exported) {
         const account *payer = self->accounts[freed->account];
         if (LIKELY(!payer->paused && !payer->ended && cache_keep(keeper, freed)))
@@ -75,9 +75,9 @@ bool free_live(pool *self, block_id *link, timeline *line, stamp own) {
     index_unlink(&self->index, &self->store, link);
     timeline_want(line, own);
     if (UNLIKELY(freed->stamps))
-        heap_free_waiting(&home->heap, freed);
+        heap_free_waiting(&the_arena->heap, freed);
     else
-        heap_free(&home->heap, freed, own);
+        heap_free(&the_arena->heap, freed, own);
     return true;
 }
 
@@ -93,6 +93,6 @@ void describe_live(const pool *self, const block *live, sluice_block_info *info)
     *info = (sluice_block_info){.size = sizeof *info,
                                 .requested = live->requested,
                                 .usable = live->size,
-                                .device = self->pages.card.ordinal,
+                                .device = self->tier.card.ordinal,
                                 .ptr = (void *)(uintptr_t)live->start};
 }

@@ -1,16 +1,16 @@
 #include "pool/miss.h"
 
+#include "pool/caches.h"
 #include "pool/deterministic.h"
 #include "pool/device_wait.h"
-#include "pool/explain.h"
+#include "pool/freeze.h"
 #include "pool/hit.h"
-#include "pool/kept.h"
 #include "pool/occupy.h"
-#include "pool/plan.h"
+#include "pool/owner.h"
 #include "pool/region.h"
-#include "pool/reservation.h"
-#include "pool/settle.h"
-#include "pool/trim.h"
+#include "pool/release.h"
+#include "pool/share.h"
+#include "pool/supply.h"
 
 /* One pass through the steps. Each is tried only if those before it have not taken a block. */
 typedef struct attempt {
@@ -31,19 +31,13 @@ enum { MOST_VACATED = 4096 };
 
 static bool may_move_unfinished_pages(const attempt *self) {
     return !self->wanted->cannot_wait && (!self->wanted->timeline->is_device_wide ||
-                                          self->pool->pages.vacated.count < MOST_VACATED);
+                                          self->pool->tier.vacated.count < MOST_VACATED);
 }
 
 static sluice_status take(attempt *self, spot place, readiness hardest_page) {
     return occupy(self->pool, self->wanted, place,
                   may_move_unfinished_pages(self) ? hardest_page : READY_FINISHED, &self->taken,
                   self->why);
-}
-
-static sluice_status wait_for_all_work(attempt *self) {
-    self->wanted->has_waited_for_device = true;
-    self->pool->host_waits++;
-    return wait_for_device(self->pool, self->why);
 }
 
 static sluice_status take_best(attempt *self, spot_search rules) {
@@ -55,10 +49,10 @@ static sluice_status take_best(attempt *self, spot_search rules) {
 /* Streams that take turns would keep taking one block from each other, with a fence each time.
  * Where there is memory to spare beside it, each gets a block of its own. */
 static sluice_status take_unused_end_of_anothers_block(attempt *self) {
-    arena *home = self->wanted->arena;
-    if (!home->is_cached || self->wanted->cannot_wait || is_look_due(self->pool, home))
+    arena *the_arena = self->wanted->arena;
+    if (!the_arena->is_cached || self->wanted->cannot_wait || is_look_due(self->pool, the_arena))
         return SLUICE_OK;
-    share_never_used(&home->heap, self->wanted->timeline->number);
+    share_never_used(&the_arena->heap, self->wanted->timeline->number);
     self->taken = take_hit(self->pool, self->wanted);
     return SLUICE_OK;
 }
@@ -71,26 +65,28 @@ static sluice_status find_usual_spot(attempt *self, spot *place) {
 /* cudaFree waits for the device, so a program that was written for it never holds what it has
  * freed. Here that wait is put off until a request would take more memory than it needs. */
 static sluice_status wait_rather_than_grow(attempt *self) {
-    pool *whole = self->pool;
+    pool *the_pool = self->pool;
     request *wanted = self->wanted;
-    if (wanted->timeline != whole->streams.anywhere || wanted->has_waited_for_device)
+    if (wanted->timeline != the_pool->streams.anywhere || wanted->has_waited_for_device)
         return SLUICE_OK;
-    TRY(settle_for(whole, wanted, self->why));
-    self->taken = take_hit(whole, wanted);
-    const timeline *freed_on = whole->streams.unknown;
+    TRY(settle_for(the_pool, wanted, self->why));
+    self->taken = take_hit(the_pool, wanted);
+    const timeline *freed_on = the_pool->streams.unknown;
     if (self->taken || freed_on->wanted <= freed_on->finished ||
-        whole->pages.budget.held + wanted->size <= target_with(whole, wanted))
+        the_pool->tier.held + wanted->size <= target_with(the_pool, wanted))
         return SLUICE_OK;
-    return wait_for_all_work(self);
+    wanted->has_waited_for_device = true;
+    the_pool->host_waits++;
+    return wait_for_device(the_pool, self->why);
 }
 
 /* A few cached blocks can keep many small pages from being exchanged for a large one. */
 static bool needs_large_pages_beyond_slack(const attempt *self, spot place) {
-    pool *whole = self->pool;
+    pool *the_pool = self->pool;
     return self->wanted->requested >= SMALLEST_LARGE_BLOCK && place.region &&
-           region_has_pages(place.region) &&
+           place.region->backing == BACKING_PAGES &&
            page_table_missing(&place.region->table, place.start, place.end) &&
-           whole->pages.budget.held + self->wanted->size > target_with(whole, self->wanted);
+           the_pool->tier.held + self->wanted->size > target_with(the_pool, self->wanted);
 }
 
 /* Own and finished blocks, those that turn out to be finished, and new or moved pages. */
@@ -122,18 +118,15 @@ static sluice_status take_tightest_spot_behind_gpu_wait(attempt *self) {
 static sluice_status recycle_addresses(attempt *self) {
     if (self->has_addresses)
         return SLUICE_OK;
-    pool *whole = self->pool;
-    uint64_t released = 0;
-    release_rule all_pages = {
-        .floor = whole->pages.budget.reserved, .depth = SURVEY_THOROUGH, .avoid_stall = true};
-    TRY(trim_by(whole, &all_pages, &released, self->why));
-    TRY(release_empty_reservations(whole, true, self->why));
-    TRY(refuse_if_paused(self->wanted, self->why));
+    pool *the_pool = self->pool;
+    TRY(settle_and_release(the_pool, &(release_order){.reason = FOR_ADDRESSES}, self->why));
+    TRY(release_empty_regions(the_pool, true, self->why));
+    TRY(refuse_if_paused(self->wanted->account, self->why));
     return take_usual_spot(self);
 }
 
 static sluice_status judge(attempt *self, spot place) {
-    return fits_once_finished(self->pool, self->wanted, &place, &self->fits_once_finished,
+    return fits_once_finished(self->pool, self->wanted, place, &self->fits_once_finished,
                               self->why);
 }
 
@@ -145,74 +138,55 @@ static sluice_status judge_tightest_spot(attempt *self) {
 }
 
 static sluice_status judge_new_segment(attempt *self) {
-    pool *whole = self->pool;
-    if (!self->fits_once_finished && borrows_its_regions(whole, self->wanted->arena)) {
+    pool *the_pool = self->pool;
+    if (!self->fits_once_finished && self->wanted->arena->backing == BACKING_LOAN) {
         request loan = *self->wanted;
-        loan.arena = &whole->untagged.home->large;
+        loan.arena = &the_pool->untagged.owner->large;
         loan.alignment = BLOCK_ALIGNMENT;
-        loan.size = region_least_segment(whole, self->wanted);
+        loan.size = region_least_segment(the_pool, self->wanted);
         self->fits_once_finished =
-            spot_best(whole, &loan, (spot_search){READY_AFTER_HOST_WAIT, .fewest_missing = false})
+            spot_best(the_pool, &loan,
+                      (spot_search){READY_AFTER_HOST_WAIT, .fewest_missing = false})
                 .region != NULL;
     }
-    self->fits_once_finished |= is_loan_coming_back(whole);
+    self->fits_once_finished |= is_loan_coming_back(the_pool);
     return self->fits_once_finished ? SLUICE_OK : judge(self, (spot){0});
 }
 
-static bool is_no_page(const pool *self, const free_run *run, size_t slot, const void *context) {
-    (void)self, (void)run, (void)slot, (void)context;
-    return false;
-}
-
-static sluice_status release_by(attempt *self, release_rule rule) {
-    pool *whole = self->pool;
-    uint64_t released = 0;
-    uint64_t stalls = whole->stalling_frees;
-    TRY(trim_by(whole, &rule, &released, self->why));
-    whole->host_waits += whole->stalling_frees != stalls;
-    self->made_room = released > 0;
+static sluice_status make_room(attempt *self, release_reason reason, uint64_t keep) {
+    pool *the_pool = self->pool;
+    release_order order = {reason, .keep = keep};
+    uint64_t stalls = the_pool->stalling_frees;
+    TRY(settle_and_release(the_pool, &order, self->why));
+    the_pool->host_waits += the_pool->stalling_frees != stalls;
+    self->made_room = order.released > 0;
     return SLUICE_OK;
 }
 
 /* cuMemFree waits for the GPU, so it comes last. */
 static sluice_status release_empty_segments(attempt *self) {
-    pool *whole = self->pool;
-    if (!self->fits_once_finished || (pool_has_vmm(whole) && !whole->shared))
+    if (!self->fits_once_finished || (pool_has_vmm(self->pool) && !self->pool->shared))
         return SLUICE_OK;
-    const budget *means = &whole->pages.budget;
-    bool keeps_reservation = pool_has_vmm(whole) || borrows_its_regions(whole, self->wanted->arena);
-    return release_by(self, (release_rule){.floor = keeps_reservation ? means->reserved : 0,
-                                           .wants_page = is_no_page});
-}
-
-static bool is_shared(const region *empty, const void *shared_owner) {
-    return owner_of(empty) == shared_owner;
+    bool is_in_segment = self->wanted->arena->backing == BACKING_MEM_ALLOC;
+    return make_room(self, is_in_segment ? FOR_TRIM : FOR_ROOM_IN_SEGMENTS, 0);
 }
 
 /* A shared block's memory is never used again, since others may still know its address. */
 static sluice_status take_new_segment(attempt *self) {
-    pool *whole = self->pool;
-    TRY(release_by(self, (release_rule){.floor = whole->pages.budget.reserved,
-                                        .avoid_stall = pool_has_vmm(whole) &&
-                                                       self->wanted->arena->kind == ARENA_STABLE,
-                                        .wants_page = is_no_page,
-                                        .wants_segment = is_shared,
-                                        .context = whole->shared}));
-    TRY(refuse_if_paused(self->wanted, self->why));
+    bool is_stable = self->wanted->arena->backing == BACKING_HANDLE;
+    TRY(make_room(self, is_stable ? FOR_STABLE_BLOCK : FOR_SHAREABLE_BLOCK, 0));
+    TRY(refuse_if_paused(self->wanted->account, self->why));
     self->made_room = false;
     spot place;
-    TRY(spot_in_new_region(whole, self->wanted, &place, self->why));
+    TRY(spot_in_new_region(self->pool, self->wanted, &place, self->why));
     return take(self, place, READY_FINISHED);
 }
 
 static sluice_status release_what_a_segment_needs(attempt *self) {
-    const budget *means = &self->pool->pages.budget;
-    uint64_t card_free = 0;
-    if (!self->fits_once_finished)
-        return SLUICE_OK;
-    TRY(request_card_free(self->pool, self->wanted, &card_free, self->why));
-    uint64_t keep = excess(min_u64(means->limit, means->held + card_free), self->wanted->size);
-    return release_by(self, (release_rule){.keep = keep, .depth = SURVEY_THOROUGH});
+    uint64_t capacity = tier_capacity(&self->pool->tier, self->wanted->room, 0);
+    return self->fits_once_finished
+               ? make_room(self, FOR_TRIM, excess(capacity, self->wanted->size))
+               : SLUICE_OK;
 }
 
 /* Under `deterministic` only finished pages move, since vacated addresses would alter placement. So
@@ -286,19 +260,19 @@ static step *const shared_steps[] = {
 
 static step *const *steps_for(const pool *self, const request *wanted) {
     bool deterministic = self->deterministic && !wanted->cannot_wait;
-    if (wanted->arena->kind == ARENA_PAGED)
+    if (wanted->arena->owner == self->shared)
+        return shared_steps;
+    if (wanted->arena->backing == BACKING_PAGES)
         return deterministic ? deterministic_paged_steps : paged_steps;
-    if (wanted->arena->kind == ARENA_SEGMENTS)
-        return deterministic ? deterministic_segment_steps : segment_steps;
-    return shared_steps;
+    return deterministic ? deterministic_segment_steps : segment_steps;
 }
 
 static sluice_status run_steps(attempt *self) {
-    if (self->pool->over_limit)
+    if (tier_is_over_limit(&self->pool->tier))
         trim_toward_limit(self->pool);
     for (step *const *next = steps_for(self->pool, self->wanted); *next && !self->taken; next++) {
         /* A step may have let go of the lock. */
-        TRY(refuse_if_paused(self->wanted, self->why));
+        TRY(refuse_if_paused(self->wanted->account, self->why));
         TRY((*next)(self));
     }
     return SLUICE_OK;
@@ -313,70 +287,64 @@ static bool is_pause_under_way(const pool *self) {
     return false;
 }
 
-static void nap(pool *self, host_wait *wait) {
-    self->host_waits += !wait->nap;
-    host_wait_nap(self, wait, "an allocation");
-}
-
-static bool needs_wait_for_all_work(const attempt *self) {
-    if (self->fits_once_finished)
-        return is_wait_for_device_due(self->pool);
-    return !self->wanted->has_waited_for_device && has_stranded_graph_pool(self->pool);
-}
-
 /* A request that is hopeless, as those of a search for the largest batch are, must not cost a graph
  * its blocks. */
 static bool may_fit_without_kept_blocks(const attempt *self) {
     const request *wanted = self->wanted;
-    return usage_known(&self->pool->usage) + wanted->requested <= wanted->capacity;
+    return usage_known(&self->pool->usage) + wanted->requested <=
+           tier_capacity(&self->pool->tier, wanted->room, 0);
 }
 
-/* Tries the steps again and again, as long as only unfinished work stands in the way.  */
-static sluice_status run_steps_until_settled(attempt *self, host_wait *wait) {
-    for (int quiet_attempts = 0;;) {
+/* The full report replaces these words, unless it cannot be made. */
+static sluice_status refuse(const pool *self, const request *wanted, bool has_addresses,
+                            failure *why) {
+    failure_set(why, SLUICE_OUT_OF_MEMORY,
+                "out of memory on device %d: cannot allocate %s, with %s held",
+                self->tier.card.ordinal, size_text(wanted->requested).text,
+                size_text(self->tier.held).text);
+    why->lacks_addresses = !has_addresses;
+    return SLUICE_OUT_OF_MEMORY;
+}
+
+/* Tries the steps again and again, as long as only unfinished work stands in the way. */
+static sluice_status run_steps_until_settled(attempt *self, supply_wait *wait) {
+    for (bool try_again = true; try_again;) {
         *self = (attempt){self->pool, self->wanted, self->why,
-                          .has_addresses = self->wanted->arena->kind != ARENA_PAGED};
+                          .has_addresses = self->wanted->arena->backing != BACKING_PAGES};
         TRY(run_steps(self));
         if (self->taken)
             return SLUICE_OK;
         if (self->made_room)
             continue;
-        if (is_pause_under_way(self->pool)) {
-            nap(self->pool, wait);
-            continue;
-        }
-        if (needs_wait_for_all_work(self)) {
-            TRY(wait_for_all_work(self));
-            continue;
-        }
-        if (!self->fits_once_finished && may_fit_without_kept_blocks(self) &&
-            let_go_of_kept_blocks(self->pool, self->wanted))
-            continue;
-        quiet_attempts = is_anything_under_way(self->pool) ? 0 : quiet_attempts + 1;
-        if (!self->fits_once_finished || quiet_attempts > QUIET_RETRIES)
-            return explain_out_of_memory(self->pool, self->wanted, self->has_addresses, self->why);
-        if (quiet_attempts == 0)
-            nap(self->pool, wait);
+        if (is_pause_under_way(self->pool))
+            host_wait_nap(self->pool, &wait->naps, "an allocation");
+        else
+            TRY(wait_for_supply(self->pool, wait, self->fits_once_finished, "an allocation",
+                                &try_again, self->why));
+        self->wanted->has_waited_for_device |= wait->device_waits > 0;
+        if (!try_again && !self->fits_once_finished && may_fit_without_kept_blocks(self))
+            try_again = let_go_of_kept_blocks(self->pool, self->wanted);
     }
+    return refuse(self->pool, self->wanted, self->has_addresses, self->why);
 }
 
 sluice_status serve_miss(pool *self, request *wanted, block **taken, failure *why) {
     if (!heap_prepare(&wanted->arena->heap, wanted->timeline->number))
         return FAIL_HOST_MEMORY(why);
-    if (wanted->size > self->pages.budget.limit)
-        return explain_out_of_memory(self, wanted, true, why);
+    if (wanted->size > self->tier.policy.limit)
+        return refuse(self, wanted, true, why);
 
     attempt latest = {self, wanted, .why = why};
-    host_wait wait = {0};
-    owner *home = wanted->arena->owner;
-    home->users++;
+    supply_wait wait = {0};
+    owner *the_owner = wanted->arena->owner;
+    the_owner->users++;
     wanted->timeline->users++;
     sluice_status status = run_steps_until_settled(&latest, &wait);
-    host_wait_end(self, &wait);
+    host_wait_end(self, &wait.naps);
+    self->host_waits += wait.device_waits + (wait.naps.nap > 0);
     wanted->timeline->users--;
-    home->users--;
+    the_owner->users--;
     pool_stay_awake(self);
-    pool_review_limit(self);
     *taken = latest.taken;
     return status;
 }

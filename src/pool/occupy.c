@@ -1,7 +1,10 @@
 #include "pool/occupy.h"
 
 #include "pool/hit.h"
-#include "pool/plan.h"
+#include "pool/region.h"
+#include "pool/supply.h"
+
+#include <stdlib.h>
 
 sluice_status take_over_work(pool *self, const request *wanted, const stamp_set *work,
                              stamp *covering, failure *why) {
@@ -27,7 +30,7 @@ sluice_status take_over_work(pool *self, const request *wanted, const stamp_set 
     return SLUICE_OK;
 }
 
-static bool brings_unfinished_page(const plan *made, size_t slot) {
+static bool brings_unfinished_page(const demand *made, size_t slot) {
     const filling *fillings = made->fillings.items;
     return made->moves &&
            ((fillings[0].to.slot == slot && fillings[0].unfinished) ||
@@ -35,9 +38,9 @@ static bool brings_unfinished_page(const plan *made, size_t slot) {
 }
 
 /* A moved page brings its history, so what the block leaves over of one is not finished either. */
-static block *carve(const spot *place, const plan *made, stamp inherited) {
+static block *carve(const spot *place, const demand *made, stamp inherited) {
     const page_table *table = &place->region->table;
-    heap *home = &place->region->arena->heap;
+    heap *the_heap = &place->region->arena->heap;
     uint64_t start = place->start;
     uint64_t end = place->end;
     if (brings_unfinished_page(made, slot_at(table, start)))
@@ -46,66 +49,108 @@ static block *carve(const spot *place, const plan *made, stamp inherited) {
         end = slot_address(table, slot_from(table, end));
 
     (void)region_touch(place->region, start, end);
-    block *taken = heap_take_range(home, place->near, start, end);
+    block *taken = heap_take_range(the_heap, place->near, start, end);
     taken->stamp = inherited;
     if (end > place->end)
-        heap_free(home, heap_split_taken(home, taken, place->end), inherited);
+        heap_free(the_heap, heap_split_taken(the_heap, taken, place->end), inherited);
     if (start < place->start) {
         block *leftover = taken;
-        taken = heap_split_taken(home, leftover, place->start);
-        heap_free(home, leftover, inherited);
+        taken = heap_split_taken(the_heap, leftover, place->start);
+        heap_free(the_heap, leftover, inherited);
     }
     return taken;
 }
 
-/* The card gave less than it reported, so the next plan counts on less than this one asked for. */
-static void distrust_card(request *wanted, const plan *made, uint64_t released, size_t created) {
-    uint64_t page_size = wanted->arena->page_size;
-    uint64_t given = min_u64(created * page_size, plan_new_bytes(made, wanted) - page_size);
-    wanted->card_overstates += made->card_free + released - given;
+uint64_t target_with(pool *self, const request *wanted) {
+    const usage *counts = &self->usage;
+    int64_t in_use = (int64_t)usage_known(counts);
+    uint64_t peak = max_u64(max_u64(counts->direct.peak, counts->peak_before_reset),
+                            (in_use > 0 ? (uint64_t)in_use : 0) + wanted->requested);
+    return target_bytes(&self->tier.target, self->tier.policy.slack, peak, self->large_page);
 }
 
-static sluice_status carry_out(pool *self, request *wanted, const spot *place, plan *made,
-                               block **taken, failure *why) {
-    if (!block_store_reserve(&self->store, 4))
+sluice_status bytes_held_with(const pool *self, const request *wanted, spot place, uint64_t *bytes,
+                              failure *why) {
+    TRY(count_staying(self, place.region, place.start, place.end, bytes, why));
+    if (!place.region)
+        *bytes += region_least_segment(self, wanted);
+    else if (place.region->backing == BACKING_PAGES)
+        *bytes += page_table_missing(&place.region->table, place.start, place.end) *
+                  wanted->arena->page_size;
+    return SLUICE_OK;
+}
+
+sluice_status fits_once_finished(pool *self, request *wanted, spot place, bool *fits,
+                                 failure *why) {
+    uint64_t needed = 0;
+    TRY(bytes_held_with(self, wanted, place, &needed, why));
+    TRY(tier_measure(&self->tier, &wanted->room, why));
+    *fits = needed <= tier_capacity(&self->tier, wanted->room, 0);
+    return SLUICE_OK;
+}
+
+/* Under `deterministic`, a spot is chosen before it is known whether it can be taken now. */
+static bool needs_host_wait(const pool *self, const request *wanted, spot place) {
+    for (const block *item = place.near; item && item->start < place.end;
+         item = block_above(&self->store, item)) {
+        if (block_end(item) > place.start &&
+            block_readiness(self, item, wanted) == READY_AFTER_HOST_WAIT)
+            return true;
+    }
+    return false;
+}
+
+static bool list_empty_slots(demand *needed) {
+    const spot *place = &needed->place;
+    page_table *table = &place->region->table;
+    for (size_t slot = slot_at(table, place->start);
+         place->region->backing == BACKING_PAGES && slot < slot_from(table, place->end); slot++) {
+        if (bit_is_set(table->mapped, slot))
+            continue;
+        if (!ARRAY_RESERVE(&needed->fillings, 1))
+            return false;
+        needed->fillings.items[needed->fillings.count++] = (filling){.to = {table, slot}};
+    }
+    return true;
+}
+
+static sluice_status fill_and_carve(pool *self, demand *needed, block **taken, failure *why) {
+    const spot *place = &needed->place;
+    if (!list_empty_slots(needed) || !block_store_reserve(&self->store, 4))
         return FAIL_HOST_MEMORY(why);
-    uint64_t released = 0;
-    for (size_t i = 0; i < made->releases.count; i++) {
-        TRY(pages_release(&self->pages, made->releases.items[i], 0, why));
-        released += slot_size(made->releases.items[i].table);
-    }
-    self->pages.budget.churn += released;
-
-    filling *fillings = made->fillings.items;
-    size_t count = made->fillings.count;
-    size_t created = 0;
-    sluice_status status = pages_begin_fill(&self->pages, fillings, count, &created, why);
-    if (status == SLUICE_OUT_OF_MEMORY && plan_new_bytes(made, wanted)) {
-        distrust_card(wanted, made, released, created);
+    TRY(obtain(self, needed, why));
+    if (!needed->is_met)
         return SLUICE_OK;
-    }
-    TRY(status);
-
     stamp inherited = 0;
-    status = take_over_work(self, wanted, made->work, &inherited, why);
+    sluice_status status = SLUICE_OK;
+    if (add_work_on(self, place->near, place->start, place->end, &needed->work))
+        status = take_over_work(self, needed->wanted, needed->work, &inherited, why);
+    else
+        status = FAIL_HOST_MEMORY(why);
     if (status != SLUICE_OK) {
-        pages_roll_back_fill(&self->pages, fillings, count);
+        pages_roll_back_fill(&self->tier, needed->fillings.items, needed->fillings.count);
         return status;
     }
-    pages_commit_fill(&self->pages, fillings, count, inherited);
-    *taken = carve(place, made, inherited);
+    pages_commit_fill(&self->tier, needed->fillings.items, needed->fillings.count, inherited);
+    *taken = carve(place, needed, inherited);
     return SLUICE_OK;
 }
 
 sluice_status occupy(pool *self, request *wanted, spot place, readiness hardest, block **taken,
                      failure *why) {
-    plan made = {.feasible = place.region != NULL};
-    sluice_status status = SLUICE_OK;
-    while (status == SLUICE_OK && made.feasible && !*taken) {
-        status = plan_pages(self, wanted, &place, hardest, &made, why);
-        if (status == SLUICE_OK && made.feasible)
-            status = carry_out(self, wanted, &place, &made, taken, why);
-    }
-    plan_discard(&made);
+    bool is_possible = place.region && !needs_host_wait(self, wanted, place);
+    if (is_possible && tier_is_over_limit(&self->tier))
+        TRY(fits_once_finished(self, wanted, place, &is_possible, why));
+    if (!is_possible)
+        return SLUICE_OK;
+    demand needed = {.page_size = wanted->arena->page_size,
+                     .target = target_with(self, wanted),
+                     .room = &wanted->room,
+                     .hardest = hardest,
+                     .wanted = wanted,
+                     .place = place};
+    sluice_status status = fill_and_carve(self, &needed, taken, why);
+    free(needed.fillings.items);
+    stamp_set_release(needed.work);
     return status;
 }

@@ -1,5 +1,6 @@
 #include "pool/owner.h"
 
+#include "base/text.h"
 #include "pool/survey.h"
 
 #include <stdlib.h>
@@ -12,12 +13,14 @@
 
 enum { ROOMY_ACCOUNTS = 4 };
 
-static bool init_arena(owner *home, arena *added, uint64_t page_size, uint64_t region_size) {
-    pool *self = home->pool;
-    added->kind = pool_has_vmm(self) ? ARENA_PAGED : ARENA_SEGMENTS;
+static bool init_arena(owner *the_owner, arena *added, uint64_t page_size, uint64_t region_size) {
+    pool *self = the_owner->pool;
+    added->backing = pool_has_vmm(self) ? BACKING_PAGES : BACKING_MEM_ALLOC;
+    if (self->one_arena && self->owners)
+        added->backing = BACKING_LOAN;
     added->page_size = page_size;
     added->region_size = min_u64(region_size, self->largest_region);
-    added->owner = home;
+    added->owner = the_owner;
     added->heap.keep_epochs_apart = self->host_waiters > 0;
     return heap_init(&added->heap, &self->store);
 }
@@ -25,8 +28,9 @@ static bool init_arena(owner *home, arena *added, uint64_t page_size, uint64_t r
 static void free_owner(owner *gone) {
     heap_destroy(&gone->small.heap);
     heap_destroy(&gone->large.heap);
-    free(gone->graphs.lanes.items);
-    stamp_set_release(gone->graphs.eager_work);
+    free(gone->graph_use);
+    free((void *)gone->freeze.lanes.items);
+    stamp_set_release(gone->freeze.eager_work);
     free(gone);
 }
 
@@ -57,33 +61,29 @@ owner *owner_create(pool *self, account *counted_under) {
 /* Large pages were sized at first use. If a neighbour or a lower limit has since left a quarter of
  * the room or less, they would trap too much, so all new blocks go on small pages until half of it
  * is back. */
-bool owner_adapt_to_capacity(const pool *self, owner *home, uint64_t capacity) {
-    if (!capacity || home->small.kind != ARENA_PAGED || !home->small.is_cached ||
+bool owner_adapt_to_capacity(const pool *self, owner *the_owner, uint64_t capacity) {
+    if (!capacity || the_owner->small.backing != BACKING_PAGES || !the_owner->small.is_cached ||
         self->deterministic || self->large_page < 8 * self->small_page)
         return false;
-    uint64_t before = home->smallest_large;
+    uint64_t before = the_owner->smallest_large;
     if (capacity < self->large_page * PAGES_PER_CARD / 4)
-        home->smallest_large = UINT64_MAX;
+        the_owner->smallest_large = UINT64_MAX;
     else if (capacity >= self->large_page * PAGES_PER_CARD / 2)
-        home->smallest_large = SMALLEST_LARGE_BLOCK;
-    return home->smallest_large != before;
+        the_owner->smallest_large = SMALLEST_LARGE_BLOCK;
+    return the_owner->smallest_large != before;
 }
 
-const block *owner_next_block(const owner *home, const block *previous) {
-    const pool *self = home->pool;
+const block *owner_next_block(const owner *the_owner, const block *previous) {
+    const pool *self = the_owner->pool;
     const region *each = previous ? region_of(self, previous) : NULL;
     const block *next = previous ? block_above(&self->store, previous) : NULL;
     while (!next && (each = next_region(self, each)))
-        next = owner_of(each) == home ? each->lowest : NULL;
+        next = owner_of(each) == the_owner ? each->lowest : NULL;
     return next;
 }
 
-static bool has_regions(const owner *home) {
-    return home->small.region_count || home->large.region_count;
-}
-
 void owner_destroy(pool *self, owner *empty) {
-    CHECK(!has_regions(empty));
+    CHECK(!owner_has_regions(empty));
     owner **link = &self->owners;
     arena **arena_link = &self->arenas;
     while (*link != empty) {
@@ -93,8 +93,8 @@ void owner_destroy(pool *self, owner *empty) {
     *link = empty->next;
     *arena_link = empty->small.next;
     empty->account->owners--;
-    if (empty->account->home == empty)
-        empty->account->home = NULL;
+    if (empty->account->owner == empty)
+        empty->account->owner = NULL;
     free_owner(empty);
 }
 
@@ -112,56 +112,22 @@ void owner_end_pause(pool *self, owner *paused) {
     paused->paused = paused->saved = paused->contents_lost = false;
 }
 
+sluice_status refuse_if_paused(const account *payer, failure *why) {
+    if (LIKELY(!payer->paused))
+        return SLUICE_OK;
+    if (!payer->number)
+        return FAIL(why, SLUICE_INVALID_STATE, "cannot allocate while paused; call sluice_resume");
+    return FAIL(why, SLUICE_INVALID_STATE,
+                "cannot allocate under tag %s while it is paused; call sluice_resume",
+                text_quote(payer->name).text);
+}
+
 void account_end_pause(pool *self, account *paused) {
     bool was_the_last = paused->paused;
     paused->paused = false;
     for (unsigned number = 0; was_the_last && number < self->account_count; number++)
         was_the_last = !self->accounts[number]->paused;
-    self->reservation_is_owed |= was_the_last && self->pages.budget.reserved;
-}
-
-/* The last replay has finished, so everything that waited for these lanes is free for all. */
-static void finish_lanes(pool *self, graph_use *graphs) {
-    for (const lane *each = graphs->lanes.items; graphs->lanes.count;
-         each++, graphs->lanes.count--) {
-        timeline *line = each->timeline;
-        timeline_declare_finished(line, timeline_end_epoch(line));
-        line->users = 0;
-        for (arena *any = self->arenas; any; any = any->next)
-            heap_share(&any->heap, line->number, line->finished);
-    }
-}
-
-static void finish_keeper(graph_use *graphs) {
-    timeline *keeper = graphs->keeper;
-    timeline_declare_finished(keeper, timeline_end_epoch(keeper));
-    keeper->is_keeper = false;
-    keeper->users = 0;
-    graphs->keeper = NULL;
-}
-
-static void forget_finished_eager_work(const pool *self, graph_use *graphs) {
-    for (uint32_t i = 0; graphs->eager_work && i < graphs->eager_work->count; i++) {
-        if (!streams_is_finished(&self->streams, graphs->eager_work->stamps[i]))
-            return;
-    }
-    stamp_set_release(graphs->eager_work);
-    graphs->eager_work = NULL;
-}
-
-void collect_dead_graphs(pool *self) {
-    for (owner *each = self->owners; each; each = each->next) {
-        graph_use *graphs = &each->graphs;
-        if (graphs->alive && atomic_load(&graphs->deaths))
-            graphs->alive -= atomic_exchange(&graphs->deaths, 0);
-        forget_finished_eager_work(self, graphs);
-        if (!graphs->alive)
-            graphs->may_be_capturing = graphs->has_captured = false;
-        if (!graphs->alive && !graphs->is_announced && graphs->keeper)
-            finish_keeper(graphs);
-        if (!graphs->alive && !graphs->eager_work)
-            finish_lanes(self, graphs);
-    }
+    self->reservation_is_owed |= was_the_last && self->tier.policy.reserved;
 }
 
 static bool is_done_with(const account *payer) {
@@ -181,8 +147,8 @@ static void forget_tag(pool *self, account *empty) {
     empty->name[0] = '\0';
 }
 
-bool owner_has_needed_block(const pool *self, const owner *home) {
-    for (const block *item = NULL; (item = owner_next_block(home, item));) {
+bool owner_has_needed_block(const pool *self, const owner *the_owner) {
+    for (const block *item = NULL; (item = owner_next_block(the_owner, item));) {
         if (block_is_needed(self, item))
             return true;
     }
@@ -197,7 +163,7 @@ void collect_ended_owners(pool *self) {
         if (each->paused && each->ended && is_done_with(each->account) &&
             !owner_has_needed_block(self, each))
             owner_end_pause(self, each); /* there is nothing left to resume */
-        if (each->ended && !has_regions(each) && !each->users && !owner_is_frozen(each))
+        if (each->ended && !owner_has_regions(each) && !each->users && !owner_is_frozen(each))
             owner_destroy(self, each);
     }
     for (unsigned number = 1; number < self->account_count; number++) {
@@ -205,18 +171,4 @@ void collect_ended_owners(pool *self) {
         if (is_done_with(each) && !each->owners && !each->users)
             forget_tag(self, each);
     }
-}
-
-sluice_status may_be_capturing(const pool *self, bool *maybe, failure *why) {
-    *maybe = self->streams.captures_announced > 0;
-    for (const owner *each = self->owners; each; each = each->next)
-        *maybe |= each->graphs.may_be_capturing;
-    if (*maybe)
-        return SLUICE_OK;
-    /* The legacy stream knows of every capture on a blocking stream. */
-    timeline legacy = {.stream = CU_STREAM_LEGACY};
-    capture_state state = NOT_CAPTURING;
-    TRY(timeline_capture_state(&legacy, &state, why));
-    *maybe = state != NOT_CAPTURING;
-    return SLUICE_OK;
 }

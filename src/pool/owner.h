@@ -8,14 +8,14 @@
 owner *owner_create(pool *self, account *counted_under);
 
 /* Reconsiders which arena large blocks go in; `capacity` is 0 if unknown. True if it changed. */
-bool owner_adapt_to_capacity(const pool *self, owner *home, uint64_t capacity);
+bool owner_adapt_to_capacity(const pool *self, owner *the_owner, uint64_t capacity);
 
 /* Steps through all of an owner's blocks, free or not: the first after NULL, and NULL after the
  * last. */
-const block *owner_next_block(const owner *home, const block *previous);
+const block *owner_next_block(const owner *the_owner, const block *previous);
 
 /* Whether any is live, or of use to a graph. */
-bool owner_has_needed_block(const pool *self, const owner *home);
+bool owner_has_needed_block(const pool *self, const owner *the_owner);
 
 /* It must have no region. */
 void owner_destroy(pool *self, owner *empty);
@@ -23,16 +23,12 @@ void owner_destroy(pool *self, owner *empty);
 /* Forgets what was saved of it. */
 void owner_end_pause(pool *self, owner *paused);
 
+__attribute__((noinline)) sluice_status refuse_if_paused(const account *payer, failure *why);
+
 /* With the last pause over, a reservation is owed again. */
 void account_end_pause(pool *self, account *paused);
 
-/* Takes note of the graphs that have died. It makes no driver call. */
-void collect_dead_graphs(pool *self);
-
 /* Removes the ended owners with no region left, and forgets the ended tags that have nothing. */
 void collect_ended_owners(pool *self);
-
-/* Whether Sluice has reason to think that a capture is under way. */
-sluice_status may_be_capturing(const pool *self, bool *maybe, failure *why);
 
 #endif

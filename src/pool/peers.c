@@ -15,12 +15,12 @@ static sluice_status grant_pages(const card *gpu, const page_table *table, failu
 }
 
 static sluice_status grant_all(const pool *self, failure *why) {
-    const card *gpu = &self->pages.card;
+    const card *gpu = &self->tier.card;
     bool has_plain_segments = false;
     for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
-        if (region_has_pages(each))
+        if (each->backing == BACKING_PAGES)
             TRY(grant_pages(gpu, &each->table, why));
-        else if (each->segment.has_handle)
+        else if (each->backing == BACKING_HANDLE)
             TRY(driver_status(card_grant_access(gpu, each->table.start, each->table.size),
                               "cuMemSetAccess", why));
         else
@@ -30,7 +30,7 @@ static sluice_status grant_all(const pool *self, failure *why) {
 }
 
 static sluice_status add_peer(pool *self, const card *other, failure *why) {
-    card *gpu = &self->pages.card;
+    card *gpu = &self->tier.card;
     int can_reach = 0;
     TRY(CUDA_STATUS(why, cuDeviceCanAccessPeer, &can_reach, other->device, gpu->device));
     for (unsigned i = 0; i < gpu->peer_count; i++)

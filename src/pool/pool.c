@@ -2,7 +2,7 @@
 #include "pool/context.h"
 #include "pool/owner.h"
 #include "pool/region.h"
-#include "pool/reservation.h"
+#include "pool/supply.h"
 
 #include <stdlib.h>
 
@@ -12,22 +12,22 @@
 enum { ADDRESSES_PER_BYTE = 8 };
 
 static void choose_page_sizes(pool *self) {
-    const card *gpu = &self->pages.card;
-    const budget *means = &self->pages.budget;
-    uint64_t share = min_u64(means->limit, gpu->free_at_start) / PAGES_PER_CARD;
-    uint64_t largest = means->reserved ? LARGEST_RESERVED_PAGE : LARGEST_PAGE;
+    const card *gpu = &self->tier.card;
+    const policy *in_force = &self->tier.policy;
+    uint64_t share = min_u64(in_force->limit, gpu->free_at_start) / PAGES_PER_CARD;
+    uint64_t largest = in_force->reserved ? LARGEST_RESERVED_PAGE : LARGEST_PAGE;
     uint64_t page = (uint64_t)1 << floor_log2(min_u64(share, largest) | 1);
     self->large_page = max_u64(page, gpu->granularity);
     /* Exchanging pages of two sizes goes via the driver, where a neighbour could take them. */
-    self->small_page = means->reserved ? self->large_page : gpu->granularity;
-    self->one_arena = means->reserved && !gpu->has_vmm;
-    self->largest_region = ADDRESSES_PER_BYTE * min_u64(means->limit, gpu->total);
+    self->small_page = in_force->reserved ? self->large_page : gpu->granularity;
+    self->one_arena = in_force->reserved && !gpu->has_vmm;
+    self->largest_region = ADDRESSES_PER_BYTE * min_u64(in_force->limit, gpu->total);
 }
 
 static void round_reservation(pool *self) {
-    uint64_t unit = pool_has_vmm(self) ? self->large_page : self->pages.card.granularity;
-    budget *means = &self->pages.budget;
-    means->reserved = min_u64(round_up(means->reserved, unit), means->limit / unit * unit);
+    uint64_t unit = pool_has_vmm(self) ? self->large_page : self->tier.card.granularity;
+    policy *in_force = &self->tier.policy;
+    in_force->reserved = min_u64(round_up(in_force->reserved, unit), in_force->limit / unit * unit);
 }
 
 static sluice_status grow_reservation(pool *self, failure *why) {
@@ -39,17 +39,17 @@ static sluice_status grow_reservation(pool *self, failure *why) {
 }
 
 static sluice_status set_up(pool *self, const settings *values, failure *why) {
-    const card *gpu = &self->pages.card;
-    budget *means = &self->pages.budget;
+    const card *gpu = &self->tier.card;
+    policy *in_force = &self->tier.policy;
     self->streams.card = gpu;
     self->deterministic = self->streams.deterministic = values->deterministic;
-    means->fixed = policy_is_fixed(values, gpu, &self->policy_reason);
-    TRY(budget_configure(means, values, gpu, why));
+    in_force->fixed = policy_is_fixed(values, gpu, &self->policy_reason);
+    TRY(policy_configure(in_force, values, gpu, why));
     uint64_t prealloc = amount_bytes(values->prealloc, gpu->total);
-    if (prealloc > means->limit)
+    if (prealloc > in_force->limit)
         return FAIL(why, SLUICE_INVALID_SETTING,
                     "prealloc (%s) is above the limit of device %d (%s)", size_text(prealloc).text,
-                    gpu->ordinal, size_text(means->limit).text);
+                    gpu->ordinal, size_text(in_force->limit).text);
     choose_page_sizes(self);
     round_reservation(self);
 
@@ -58,11 +58,11 @@ static sluice_status set_up(pool *self, const settings *values, failure *why) {
     if (!block_store_init(&self->store, 2 * gpu->total / BLOCK_ALIGNMENT) ||
         !index_init(&self->index))
         return FAIL_HOST_MEMORY(why);
-    owner *first = self->untagged.home = owner_create(self, &self->untagged);
+    owner *first = self->untagged.owner = owner_create(self, &self->untagged);
     if (!first)
         return FAIL_HOST_MEMORY(why);
     first->small.is_cached = first->large.is_cached = true;
-    return means->reserved ? grow_reservation(self, why) : SLUICE_OK;
+    return in_force->reserved ? grow_reservation(self, why) : SLUICE_OK;
 }
 
 sluice_status pool_create(pool **created, int ordinal, const settings *values, void (*wake)(void),
@@ -73,7 +73,7 @@ sluice_status pool_create(pool **created, int ordinal, const settings *values, v
     self->lock.rank = RANK_POOL;
     self->wake = wake;
     self->dormant = true;
-    sluice_status status = card_open(&self->pages.card, ordinal, values->backend, why);
+    sluice_status status = card_open(&self->tier.card, ordinal, values->backend, why);
     if (status == SLUICE_OK)
         status = set_up(self, values, why);
     if (status != SLUICE_OK) {
@@ -87,9 +87,8 @@ sluice_status pool_create(pool **created, int ordinal, const settings *values, v
 void pool_destroy(pool *self) {
     failure ignored;
     driver_scope scope;
-    if (self->pages.budget.held &&
-        driver_enter(&scope, self->pages.card.context, &ignored) == SLUICE_OK) {
-        (void)pages_release_spares(&self->pages, 0, &ignored);
+    if (self->tier.held && driver_enter(&scope, self->tier.card.context, &ignored) == SLUICE_OK) {
+        (void)tier_release_spares(&self->tier, 0, &ignored);
         region *reservation = next_region(self, NULL);
         if (reservation) {
             CUDA_CLEAN_UP(cuMemFree_v2, reservation->segment.start);
@@ -97,8 +96,8 @@ void pool_destroy(pool *self) {
         }
         driver_leave(&scope);
     }
-    if (self->pages.card.sentinel)
-        CUDA_CLEAN_UP(cuMemFreeHost, self->pages.card.sentinel);
+    if (self->tier.card.sentinel)
+        CUDA_CLEAN_UP(cuMemFreeHost, self->tier.card.sentinel);
     if (self->owners)
         owner_destroy(self, self->owners);
     free(self->regions.items);
@@ -108,12 +107,12 @@ void pool_destroy(pool *self) {
 }
 
 const card *pool_card(const pool *self) {
-    return &self->pages.card;
+    return &self->tier.card;
 }
 
 const char *pool_policy(const pool *self, const char **reason) {
     *reason = self->policy_reason;
-    return self->pages.budget.fixed ? "fixed" : "dynamic";
+    return self->tier.policy.fixed ? "fixed" : "dynamic";
 }
 
 bool pool_is_busy(const pool *self) {
@@ -125,24 +124,21 @@ bool pool_is_watching(const pool *self) {
 }
 
 static sluice_status reconfigure(pool *self, const settings *values, failure *why) {
-    budget *means = &self->pages.budget;
-    budget before = *means;
-    TRY(budget_configure(means, values, &self->pages.card, why));
+    policy *in_force = &self->tier.policy;
+    policy before = *in_force;
+    TRY(policy_configure(in_force, values, &self->tier.card, why));
     round_reservation(self);
-    if (means->reserved <= max_u64(before.reserved, means->held))
+    if (in_force->reserved <= max_u64(before.reserved, self->tier.held))
         return SLUICE_OK;
     sluice_status status = grow_reservation(self, why);
-    if (status != SLUICE_OK) {
-        before.held = means->held;
-        *means = before;
-    }
+    if (status != SLUICE_OK)
+        *in_force = before;
     return status;
 }
 
 sluice_status pool_configure(pool *self, const settings *values, failure *why) {
     lock_acquire(&self->lock);
     sluice_status status = reconfigure(self, values, why);
-    pool_review_limit(self);
     pool_stay_awake(self);
     lock_release(&self->lock);
     return status;

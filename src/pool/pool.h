@@ -42,16 +42,8 @@ sluice_status pool_trim(pool *self, trim_order order, uint64_t *released, failur
  * nothing to do until the pool calls `wake`. */
 bool pool_tick(pool *self, uint64_t now);
 
-void pool_get_stats(pool *self, sluice_stats *stats);
-/* The same, less `trapped`, `pending` and `paused`, which take a visit to every block. */
-void pool_get_counters(pool *self, sluice_stats *stats);
-void pool_reset_peaks(pool *self);
-
 /* What the driver says is free on the card. It never starts a context. */
 sluice_status pool_card_free(pool *self, uint64_t *free_bytes, failure *why);
-
-/* Says why `address` does not start a live block. False if it is not this pool's at all. */
-bool pool_explain_address(pool *self, uint64_t address, failure *why);
 
 /* Whether some thread holds the lock at this moment. */
 bool pool_is_busy(const pool *self);

@@ -2,35 +2,15 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "pool/owner.h"
-#include "pool/reservation.h"
+#include "pool/freeze.h"
+#include "pool/region.h"
+#include "pool/share.h"
 
 #include <stdlib.h>
 
 #define FIRST_NAP (10 * MICROSECOND)
 #define LONGEST_NAP MILLISECOND
 #define LONG_WAIT (3 * SECOND)
-
-bool drain_cache(pool *self, unsigned timeline_number, bool close) {
-    cache *drained = cache_of(self, timeline_number);
-    block_id list = drained ? cache_empty(drained, close) : 0;
-    for (block_id id = list; id;) {
-        block *item = block_at(&self->store, id);
-        id = item->next_in_cache;
-        index_unlink(&self->index, &self->store,
-                     index_link(&self->index, &self->store, item->start));
-        timeline_want(self->streams.timelines[timeline_number], item->stamp);
-        heap_free(heap_of(self, item), item, item->stamp);
-    }
-    return list != 0;
-}
-
-bool drain_caches(pool *self, bool close) {
-    bool any = false;
-    for (unsigned number = 1; number <= self->streams.count; number++)
-        any |= drain_cache(self, number, close);
-    return any;
-}
 
 static bool is_finished(const void *known_streams, stamp point) {
     return streams_is_finished(known_streams, point);
@@ -41,55 +21,8 @@ sluice_status settle_pages(pool *self, failure *why) {
     TRY(streams_fence_and_poll(&self->streams, why));
     collect_dead_graphs(self);
     return_empty_loans(self);
-    TRY(pages_unmap_vacated(&self->pages, is_finished, &self->streams, why));
-    return pages_release_spares(&self->pages, self->pages.budget.reserved, why);
-}
-
-/* A waiting block goes back to the bins once one stream at most is still at work on it. */
-static void return_if_ready(pool *self, arena *home, block *waiting) {
-    const stamp_set *set = waiting->stamps;
-    unsigned unfinished = 0;
-    /* Vacated addresses have no bytes to be finished, so they rejoin their stream's blocks. */
-    stamp last_work = set->vacated ? set->stamps[0] : 0;
-    for (uint32_t i = 0; i < set->count; i++) {
-        stamp point = set->stamps[i];
-        const timeline *line = streams_timeline_of(&self->streams, point);
-        if (!point ||
-            (point <= line->finished && (set->vacated || !stays_with_timeline(home, line))))
-            continue;
-        if (line->is_keeper)
-            return;
-        unfinished++;
-        last_work = point;
-    }
-    if (unfinished <= (set->vacated ? 0U : 1U) &&
-        heap_prepare(&home->heap, stamp_timeline(last_work)))
-        heap_restamp(&home->heap, waiting, last_work);
-}
-
-static void return_waiting_blocks(pool *self, arena *home) {
-    for (block_id id = home->heap.newest_waiting; id;) {
-        block *waiting = block_at(&self->store, id);
-        id = waiting->older;
-        count_step();
-        return_if_ready(self, home, waiting);
-    }
-}
-
-void share_finished(pool *self, arena *home, unsigned except) {
-    return_waiting_blocks(self, home);
-    for (unsigned number = 1; number < home->heap.timeline_bound; number++) {
-        const timeline *line = self->streams.timelines[number];
-        if (number != except)
-            heap_share(&home->heap, number, stays_with_timeline(home, line) ? 0 : line->finished);
-    }
-}
-
-void share_never_used(heap *blocks, unsigned except) {
-    for (unsigned number = 1; number < blocks->timeline_bound; number++) {
-        if (number != except)
-            heap_share(blocks, number, 0);
-    }
+    TRY(pages_unmap_vacated(&self->tier, is_finished, &self->streams, why));
+    return tier_release_spares(&self->tier, self->tier.policy.reserved, why);
 }
 
 /* The requester's own blocks stay as they are, so one stream's addresses never depend on timing. */
@@ -125,7 +58,7 @@ void host_wait_nap(pool *self, host_wait *wait, const char *purpose) {
         wait->warned = true;
         log_message(SLUICE_LOG_WARN,
                     "%s has waited %d seconds for work on device %d that still uses freed memory",
-                    purpose, (int)(LONG_WAIT / SECOND), self->pages.card.ordinal);
+                    purpose, (int)(LONG_WAIT / SECOND), self->tier.card.ordinal);
     }
     clock_sleep_for_gpu(wait->nap);
     lock_acquire(&self->lock);

@@ -4,18 +4,9 @@
 
 #include "pool/state.h"
 
-/* These move cached blocks to the heap, and say whether there were any. */
-__attribute__((noinline)) bool drain_cache(pool *self, unsigned timeline_number, bool close);
-bool drain_caches(pool *self, bool close);
-
 /* Fences and polls the streams, and unmaps the vacated addresses that are done with. Dead graphs
  * aside, it changes no block, so it has no effect on placement. */
 sluice_status settle_pages(pool *self, failure *why);
-
-/* Returns the waiting blocks to the bins where it can, and shares what is finished of the blocks of
- * every timeline but `except`. */
-void share_finished(pool *self, arena *home, unsigned except);
-void share_never_used(heap *blocks, unsigned except);
 
 /* settle_pages, and then brings within the request's reach what other streams have finished with
  * or, under `deterministic`, only what they have never used. */
@@ -45,10 +36,7 @@ bool awaited_have_finished(const pool *self, const awaited_fences *awaited);
 /* Waits for the fences that exist now: those that cover `work` or, with NULL, all. */
 sluice_status wait_for_fences(pool *self, const stamp_set *work, const char *purpose, failure *why);
 
-/* Whether a wait could still bring memory back. The last of it may finish in the middle of an
- * attempt to use it, so a caller tries QUIET_RETRIES times more before it gives up. */
+/* Whether a wait could still bring memory back. */
 bool is_anything_under_way(const pool *self);
-
-enum { QUIET_RETRIES = 2 };
 
 #endif

@@ -14,9 +14,10 @@ spot spot_from_bins(const pool *self, const request *wanted) {
 }
 
 /* One past the last vacated slot under [start, end), or 0 if there is none. */
-static size_t end_of_vacated(const pool *self, const page_table *table, uint64_t start,
+static size_t end_of_vacated(const pool *self, const region *the_region, uint64_t start,
                              uint64_t end) {
-    if (self->pages.vacated.count == 0 || !table->vacated)
+    const page_table *table = &the_region->table;
+    if (self->tier.vacated.count == 0 || the_region->backing != BACKING_PAGES)
         return 0;
     size_t first = slot_at(table, start);
     size_t stop = bits_end_of_last(table->vacated, first, slot_from(table, end));
@@ -35,8 +36,8 @@ static sluice_status put_vacated_aside(pool *self, block *from, size_t slot, fai
 
     stamp_set *set = NULL;
     bool has_memory = block_store_reserve(&self->store, 2) && stamp_set_reserve(&set, 1);
-    for (size_t i = 0; has_memory && i < self->pages.vacated.count; i++) {
-        const vacated_slot *old = &self->pages.vacated.items[i];
+    for (size_t i = 0; has_memory && i < self->tier.vacated.count; i++) {
+        const vacated_slot *old = &self->tier.vacated.items[i];
         if (old->place.table == table && old->place.slot >= first && old->place.slot < end)
             has_memory = stamp_set_insert(&set, old->last_work);
     }
@@ -45,17 +46,17 @@ static sluice_status put_vacated_aside(pool *self, block *from, size_t slot, fai
         return FAIL_HOST_MEMORY(why);
     }
     set->vacated = true;
-    heap *home = heap_of(self, from);
-    block *aside = heap_take_range(home, from, max_u64(slot_address(table, first), from->start),
+    heap *the_heap = heap_of(self, from);
+    block *aside = heap_take_range(the_heap, from, max_u64(slot_address(table, first), from->start),
                                    min_u64(slot_address(table, end), block_end(from)));
     aside->stamps = set;
-    heap_free_waiting(home, aside);
+    heap_free_waiting(the_heap, aside);
     return SLUICE_OK;
 }
 
 sluice_status spot_usual(pool *self, request *wanted, spot *found, failure *why) {
     while ((*found = spot_from_bins(self, wanted)).region) {
-        size_t end = end_of_vacated(self, &found->region->table, found->start, found->end);
+        size_t end = end_of_vacated(self, found->region, found->start, found->end);
         if (!end)
             return SLUICE_OK;
         TRY(put_vacated_aside(self, found->near, end - 1, why));
@@ -98,7 +99,7 @@ static uint64_t pages_made_busy(const searcher *self, uint64_t start, uint64_t e
 
 /* Lower is better. */
 static uint64_t cost_of(const searcher *self, uint64_t start, uint64_t end) {
-    if (!region_has_pages(self->region))
+    if (self->region->backing != BACKING_PAGES)
         return self->gap_end - self->gap_start;
     uint64_t busy = pages_made_busy(self, start, end);
     if (self->pool->deterministic &&
@@ -119,7 +120,8 @@ static void consider(searcher *self, block *near, uint64_t from) {
         end = start + self->wanted->size;
         if (start < self->gap_start || end > self->gap_end)
             return;
-        vacated_end = self->rules.over_vacated ? 0 : end_of_vacated(self->pool, table, start, end);
+        vacated_end =
+            self->rules.over_vacated ? 0 : end_of_vacated(self->pool, self->region, start, end);
     }
     uint64_t cost = cost_of(self, start, end);
     if (!self->best.region || cost < self->best_cost) {

@@ -9,19 +9,19 @@
 /* Stands in `saved` for a page that must come back, though its contents need not. */
 static char no_contents;
 
-static bool list_region(const pool *self, region *home, bool only_saved, page_list *list) {
-    page_table *table = &home->table;
+static bool list_region(const pool *self, region *the_region, bool only_saved, page_list *list) {
+    page_table *table = &the_region->table;
     size_t slot = 0;
-    for (const block *item = home->lowest; item; item = block_above(&self->store, item)) {
+    for (const block *item = the_region->lowest; item; item = block_above(&self->store, item)) {
         if (!block_is_needed(self, item))
             continue;
         for (slot = max_u64(slot, slot_at(table, item->start));
              slot < slot_from(table, block_end(item)); slot++) {
-            if (only_saved ? !home->saved[slot] : !bit_is_set(table->mapped, slot))
+            if (only_saved ? !the_region->saved[slot] : !bit_is_set(table->mapped, slot))
                 continue;
             if (!ARRAY_RESERVE(list, 1))
                 return false;
-            list->items[list->count++] = (saved_page){{table, slot}, &home->saved[slot]};
+            list->items[list->count++] = (saved_page){{table, slot}, &the_region->saved[slot]};
         }
     }
     return true;

@@ -3,6 +3,7 @@
 #ifndef SLUICE_SCOPE_CALLS_H
 #define SLUICE_SCOPE_CALLS_H
 
+#include "base/array.h"
 #include "pool/pool.h"
 
 typedef struct order {
@@ -22,5 +23,10 @@ sluice_status scope_alloc(pool *self, const order *wish, uint64_t *address, fail
 sluice_status scope_free(pool *self, uint64_t address, CUstream stream, failure *why);
 sluice_status scope_record_stream(pool *self, uint64_t address, CUstream stream, failure *why);
 sluice_status scope_block_info(pool *self, uint64_t address, sluice_block_info *info);
+
+typedef ARRAY(sluice_block_info) block_list;
+
+/* Adds the blocks that are still live to `still_live`. */
+sluice_status tag_end(pool *self, const char *name, block_list *still_live, failure *why);
 
 #endif

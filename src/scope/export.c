@@ -9,19 +9,19 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static sluice_status refuse_region(const pool *self, const region *home, uint64_t start,
+static sluice_status refuse_region(const pool *self, const region *the_region, uint64_t start,
                                    failure *why) {
-    if (!region_has_pages(home) && !home->segment.has_handle)
+    if (the_region->backing != BACKING_PAGES && the_region->backing != BACKING_HANDLE)
         return FAIL(why, SLUICE_UNSUPPORTED,
                     "the block at 0x%" PRIx64 " has no pages to export, as it %s: share it by "
                     "classic IPC, with cudaIpcGetMemHandle",
                     start, pool_has_vmm(self) ? "is shareable" : "lies on the plain back end");
-    if (!self->pages.card.exportable)
+    if (!self->tier.card.exportable)
         return FAIL(why, SLUICE_UNSUPPORTED,
                     "the driver cannot export the pages of device %d: allocate the block as "
                     "SLUICE_SHAREABLE, and share it by classic IPC",
-                    self->pages.card.ordinal);
-    if (owner_of(home)->paused)
+                    self->tier.card.ordinal);
+    if (owner_of(the_region)->paused)
         return FAIL(why, SLUICE_INVALID_STATE,
                     "cannot export the block at 0x%" PRIx64 ": it is paused; resume it first",
                     start);
@@ -29,18 +29,20 @@ static sluice_status refuse_region(const pool *self, const region *home, uint64_
 }
 
 /* A stable block's segment is its one page. */
-static sluice_export layout_in(const region *home, const export_order *wish) {
-    uint64_t page_size = region_has_pages(home) ? slot_size(&home->table) : home->segment.size;
-    uint64_t offset = (wish->start - home->table.start) % page_size;
+static sluice_export layout_in(const region *the_region, const export_order *wish) {
+    uint64_t page_size = the_region->backing == BACKING_PAGES ? slot_size(&the_region->table)
+                                                              : the_region->segment.size;
+    uint64_t offset = (wish->start - the_region->table.start) % page_size;
     return (sluice_export){.offset = offset,
                            .size = wish->size,
                            .page_size = page_size,
                            .page_count = (offset + wish->size - 1) / page_size + 1};
 }
 
-static CUmemGenericAllocationHandle handle_at(const region *home, uint64_t address) {
-    return region_has_pages(home) ? home->table.pages[slot_at(&home->table, address)]->handle
-                                  : home->segment.handle;
+static CUmemGenericAllocationHandle handle_at(const region *the_region, uint64_t address) {
+    return the_region->backing == BACKING_PAGES
+               ? the_region->table.pages[slot_at(&the_region->table, address)]->handle
+               : the_region->segment.handle;
 }
 
 static void close_descriptors(int *fds, size_t count) {
@@ -68,14 +70,14 @@ static sluice_status make_descriptors(const CUmemGenericAllocationHandle *handle
 
 /* A page takes about a millisecond, so the lock is let go. The pages stay: the block is live, and
  * no pause can begin. */
-static sluice_status export_pages(pool *self, const region *home, const export_order *wish,
+static sluice_status export_pages(pool *self, const region *the_region, const export_order *wish,
                                   failure *why) {
     size_t count = wish->layout->page_count;
     CUmemGenericAllocationHandle *handles = calloc(count, sizeof *handles);
     if (!handles)
         return FAIL_HOST_MEMORY(why);
     for (size_t i = 0; i < count; i++)
-        handles[i] = handle_at(home, wish->start + i * wish->layout->page_size);
+        handles[i] = handle_at(the_region, wish->start + i * wish->layout->page_size);
     lock_release(&self->lock);
     sluice_status status = make_descriptors(handles, count, wish->fds, why);
     free(handles);
@@ -88,16 +90,16 @@ static sluice_status export_live(pool *self, uint64_t address, const export_orde
     block *live = find_live(self, address);
     if (!live || wish->start + wish->size > block_end(live))
         return SLUICE_INVALID_POINTER;
-    const region *home = region_of(self, live);
-    TRY(refuse_region(self, home, wish->start, why));
-    *wish->layout = layout_in(home, wish);
+    const region *the_region = region_of(self, live);
+    TRY(refuse_region(self, the_region, wish->start, why));
+    *wish->layout = layout_in(the_region, wish);
     if (!wish->fds)
         return SLUICE_OK;
     if (wish->capacity < wish->layout->page_count)
         return FAIL(why, SLUICE_INVALID_ARGUMENT,
                     "the block lies on %" PRIu64 " pages, but there is room for %zu descriptors",
                     wish->layout->page_count, wish->capacity);
-    TRY(export_pages(self, home, wish, why));
+    TRY(export_pages(self, the_region, wish, why));
     live = find_live(self, address);
     if (!live) { /* another thread has freed it */
         close_descriptors(wish->fds, wish->layout->page_count);

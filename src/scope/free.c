@@ -1,12 +1,10 @@
 /* Freeing a block, recording a stream on it, and describing it. */
+#include "graphs/capture.h"
 #include "pool/context.h"
-#include "pool/hit.h"
 #include "pool/live.h"
-#include "pool/trim.h"
+#include "pool/supply.h"
 #include "scope/calls.h"
-#include "scope/capture.h"
 #include "scope/contract.h"
-#include "scope/hits.h"
 
 /* `queued` is the stamp of all that `line` has queued. False if host memory ran out. */
 typedef bool block_action(pool *self, block_id *link, timeline *line, stamp queued);
@@ -30,7 +28,7 @@ static sluice_status act_in_scope(pool *self, block_action *action, uint64_t add
     if (!cover_work_before_capture(self, &who, block_at(&self->store, *link)) ||
         !action(self, link, who.line, queued))
         return FAIL_HOST_MEMORY(why);
-    if (self->over_limit && action == free_live)
+    if (tier_is_over_limit(&self->tier) && action == free_live)
         trim_toward_limit(self);
     return SLUICE_OK;
 }
@@ -54,7 +52,8 @@ static inline sluice_status act(pool *self, block_action *action, uint64_t addre
         label_is_device_wide(block_at(&self->store, *link)->allocated_on) &&
         (line->foreign_context || !is_ordinary_call(self, stream)))
         line = NULL; /* it may be another context's than the attached one */
-    if (!line || (!line->attachments && (self->over_limit || !timeline_try_fence(line))))
+    if (!line ||
+        (!line->attachments && (tier_is_over_limit(&self->tier) || !timeline_try_fence(line))))
         return act_with_driver(self, action, address, stream, why);
     stamp queued = line->attachments ? timeline_open(line) : line->fenced;
     return action(self, link, line, queued) ? SLUICE_OK : FAIL_HOST_MEMORY(why);
@@ -72,8 +71,6 @@ static sluice_status free_device_wide(pool *self, uint64_t address, uint32_t lab
 }
 
 sluice_status scope_free(pool *self, uint64_t address, CUstream stream, failure *why) {
-    if (scope_try_free(self, address, stream))
-        return SLUICE_OK;
     lock_acquire(&self->lock);
     stream = canonical_stream(stream);
     const block *live = find_live(self, address);

@@ -2,12 +2,12 @@
 
 #include "pool/hit.h"
 #include "pool/live.h"
+#include "pool/tags.h"
 #include "scope/contract.h"
-#include "scope/tags.h"
 
 static inline uint64_t take_from_arena(pool *self, timeline *line, account *payer, uint64_t size) {
     request wanted = {.account = payer,
-                      .arena = arena_for(payer->home, size),
+                      .arena = arena_for(payer->owner, size),
                       .timeline = line,
                       .requested = size,
                       .size = round_up(size, BLOCK_ALIGNMENT),

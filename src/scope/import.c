@@ -11,7 +11,7 @@
 
 typedef struct import {
     uint64_t address; /* of the block */
-    pool *home;
+    pool *pool;
     uint64_t start, size, page_size; /* of the reservation */
     uint64_t mapped;                 /* bytes, from its start */
     bool is_closing;                 /* then the closing thread alone uses the rest */
@@ -57,9 +57,9 @@ sluice_status import_check(const sluice_export *layout, const int *fds, failure 
 }
 
 /* Without the lock. It enters through the pool, which knows whether the context was reset. */
-static sluice_status enter_driver(pool *home, driver_scope *scope, failure *why) {
-    TRY(pool_lock_and_enter(home, scope, why));
-    lock_release(&home->lock);
+static sluice_status enter_driver(pool *the_pool, driver_scope *scope, failure *why) {
+    TRY(pool_lock_and_enter(the_pool, scope, why));
+    lock_release(&the_pool->lock);
     return SLUICE_OK;
 }
 
@@ -78,7 +78,7 @@ static sluice_status refuse_driver(const import *self, CUresult result, const ch
     failure cause;
     driver_describe_error(result, call, &cause);
     return FAIL(why, SLUICE_UNSUPPORTED, "device %d cannot import pages: %s",
-                pool_card(self->home)->ordinal, cause.message);
+                pool_card(self->pool)->ordinal, cause.message);
 }
 
 /* The mapping keeps the page, so its handle goes at once. */
@@ -105,7 +105,7 @@ static sluice_status map_next_page(import *self, const int *fds, failure *why) {
 static sluice_status map_pages(import *self, const int *fds, failure *why) {
     while (self->mapped < self->size)
         TRY(map_next_page(self, fds, why));
-    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, pool_card(self->home)->device},
+    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, pool_card(self->pool)->device},
                               CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     return CUDA_STATUS(why, cuMemSetAccess, self->start, self->size, &access, 1);
 }
@@ -146,7 +146,7 @@ sluice_status import_open(pool *self, const sluice_export *layout, const int *fd
     import *opened = malloc(sizeof *opened);
     if (!opened)
         return FAIL_HOST_MEMORY(why);
-    *opened = (import){.home = self,
+    *opened = (import){.pool = self,
                        .size = layout->page_count * layout->page_size,
                        .page_size = layout->page_size};
     driver_scope scope;
@@ -189,7 +189,7 @@ sluice_status import_close(uint64_t address, failure *why) {
                     "sluice_import_block, or is already closed",
                     address);
     driver_scope scope;
-    sluice_status status = enter_driver(self->home, &scope, why);
+    sluice_status status = enter_driver(self->pool, &scope, why);
     if (status != SLUICE_OK) {
         end_closing(self, false);
         return status;

@@ -1,14 +1,15 @@
 #include "scope/pause.h"
 
 #include "base/text.h"
+#include "graphs/capture.h"
+#include "pool/caches.h"
 #include "pool/context.h"
 #include "pool/device_wait.h"
 #include "pool/owner.h"
-#include "pool/reservation.h"
-#include "pool/settle.h"
-#include "pool/trim.h"
+#include "pool/release.h"
+#include "pool/supply.h"
+#include "pool/tags.h"
 #include "scope/backup.h"
-#include "scope/tags.h"
 #include "scope/transition.h"
 
 #include <inttypes.h>
@@ -19,8 +20,8 @@ static bool covers(const account *chosen, const account *other) {
     return !chosen || chosen == other;
 }
 
-static bool covers_owner(const pool *self, const account *chosen, const owner *home) {
-    return covers(chosen, home->account) && home != self->shared;
+static bool covers_owner(const pool *self, const account *chosen, const owner *the_owner) {
+    return covers(chosen, the_owner->account) && the_owner != self->shared;
 }
 
 /* Others know these blocks by their physical memory, which would not come back the same. */
@@ -47,7 +48,7 @@ static sluice_status refuse_capture(const pool *self, failure *why) {
         return FAIL(why, SLUICE_INVALID_STATE,
                     "cannot pause during a graph capture on device %d; if the capture is over, say "
                     "so with sluice_end_capture",
-                    self->pages.card.ordinal);
+                    self->tier.card.ordinal);
     return SLUICE_OK;
 }
 
@@ -56,7 +57,7 @@ static sluice_status release_all_pages(pool *self, const owner *paused, failure 
         page_table *table = &each->table;
         for (size_t end = owner_of(each) == paused ? slot_count(table) : 0;
              (end = bits_end_of_last(table->mapped, 0, end)) > 0; end--)
-            TRY(pages_release(&self->pages, (slot_ref){table, end - 1}, 0, why));
+            TRY(pages_release(&self->tier, (slot_ref){table, end - 1}, 0, why));
     }
     return SLUICE_OK;
 }
@@ -80,12 +81,12 @@ static sluice_status run_phase(pool *const *pools, size_t count, const char *tag
     return SLUICE_OK;
 }
 
-static sluice_status freeze(pool *self, account *chosen, failure *why) {
+static sluice_status begin_pause(pool *self, account *chosen, failure *why) {
     if (!pool_has_vmm(self))
         return FAIL(
             why, SLUICE_UNSUPPORTED,
             "cannot pause device %d: the plain back end cannot part memory from its addresses",
-            self->pages.card.ordinal);
+            self->tier.card.ordinal);
     TRY(refuse_capture(self, why));
     drain_caches(self, true);
     TRY(refuse_shared_blocks(self, chosen, why));
@@ -129,7 +130,7 @@ static sluice_status save_layout(pool *self, account *chosen, failure *why) {
 }
 
 /* Makes what this pause froze stay so, or thaws it again. */
-static void conclude_freeze(pool *self, bool stays) {
+static void conclude_pause(pool *self, bool stays) {
     lock_acquire(&self->lock);
     for (owner *each = self->owners; each; each = each->next) {
         if (!stays && !each->saved)
@@ -150,20 +151,20 @@ static sluice_status give_up_pages(pool *self, account *chosen, failure *why) {
         if (each->paused && covers_owner(self, chosen, each))
             TRY(release_all_pages(self, each, why));
     }
-    return chosen ? SLUICE_OK : trim_to(self, 0, why);
+    return chosen ? SLUICE_OK : settle_and_release(self, &(release_order){.reason = FOR_TRIM}, why);
 }
 
 /* Any device's work may use any other's memory, so all are waited for before one is saved. Nothing
  * is given up until all are saved, so until then a failure undoes the pause. */
 static sluice_status pause_all(pool *const *pools, size_t count, const char *tag,
                                bool with_contents, failure *why) {
-    sluice_status status = run_phase(pools, count, tag, freeze, why);
+    sluice_status status = run_phase(pools, count, tag, begin_pause, why);
     if (status == SLUICE_OK)
         status = run_phase(pools, count, tag, wait_for_all_work, why);
     if (status == SLUICE_OK)
         status = run_phase(pools, count, tag, with_contents ? save_contents : save_layout, why);
     for (size_t i = 0; i < count; i++)
-        conclude_freeze(pools[i], status == SLUICE_OK);
+        conclude_pause(pools[i], status == SLUICE_OK);
     TRY(status);
     status = run_phase(pools, count, tag, give_up_pages, why);
     if (status == SLUICE_OK)
@@ -174,69 +175,68 @@ static sluice_status pause_all(pool *const *pools, size_t count, const char *tag
 }
 
 static sluice_status explain_no_room(const pool *self, uint64_t needed, uint64_t staying,
-                                     uint64_t card_free, failure *why) {
-    const budget *means = &self->pages.budget;
-    bool by_limit = means->limit < means->held + card_free;
+                                     card_room room, failure *why) {
+    bool by_limit = self->tier.policy.limit < room.attainable;
     return FAIL(why, SLUICE_OUT_OF_MEMORY,
                 "out of memory on device %d: resuming needs %s beside the %s that cannot be given "
                 "back, and %s %s; it stays paused",
-                self->pages.card.ordinal, size_text(needed).text, size_text(staying).text,
+                self->tier.card.ordinal, size_text(needed).text, size_text(staying).text,
                 by_limit ? "the limit is" : "memory held outside Sluice leaves only",
-                size_text(by_limit ? means->limit : means->held + card_free).text);
+                size_text(tier_capacity(&self->tier, room, 0)).text);
 }
 
-/* Gives back free pages, waiting for pending ones if it must, until `needed` more bytes fit. */
-static sluice_status make_room(pool *self, uint64_t needed, host_wait *wait, failure *why) {
-    const budget *means = &self->pages.budget;
-    bool has_trimmed = false;
-    for (int quiet_attempts = 0;; has_trimmed = !has_trimmed) {
-        uint64_t card_free = 0;
-        TRY(card_free_memory(&card_free, why));
-        uint64_t spare = means->reserved ? self->pages.spare_bytes : 0;
-        if (excess(needed, spare) <= budget_room(means, card_free))
-            return SLUICE_OK;
-        drain_caches(self, false);
-        if (streams_have_unfenceable_work(&self->streams))
-            TRY(wait_for_device(self, why));
+/* Demands the empty slots of one page size, and returns the bytes of all the empty ones. Some may
+ * be mapped from the start, if a pause failed halfway. */
+static uint64_t next_demand(const page_list *list, demand *next) {
+    uint64_t missing = 0;
+    next->fillings.count = next->moves = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        slot_ref place = list->items[i].place;
+        if (bit_is_set(place.table->mapped, place.slot))
+            continue;
+        next->page_size = missing ? next->page_size : slot_size(place.table);
+        missing += slot_size(place.table);
+        if (slot_size(place.table) == next->page_size)
+            next->fillings.items[next->fillings.count++] = (filling){.to = place};
+    }
+    return missing;
+}
+
+static sluice_status fill_all(pool *self, const page_list *list, demand *next, supply_wait *wait,
+                              failure *why) {
+    uint64_t needed = next_demand(list, next);
+    for (uint64_t missing = needed; missing; missing = next_demand(list, next)) {
         uint64_t staying = 0;
+        drain_caches(self, false);
+        TRY(settle_pages(self, why));
         TRY(count_staying(self, NULL, 0, 0, &staying, why));
-        uint64_t capacity = min_u64(means->limit, means->held + card_free);
-        if (staying + needed > capacity || quiet_attempts > QUIET_RETRIES)
-            return explain_no_room(self, needed, staying, card_free, why);
-        if (!has_trimmed) {
-            TRY(trim_to(self, capacity - needed, why));
+        TRY(tier_measure(&self->tier, next->room, why));
+        bool fits = staying + missing <= tier_capacity(&self->tier, *next->room, 0);
+        if (fits)
+            TRY(obtain(self, next, why));
+        if (fits && next->is_met) {
+            pages_commit_fill(&self->tier, next->fillings.items, next->fillings.count, 0);
             continue;
         }
-        quiet_attempts = is_anything_under_way(self) ? 0 : quiet_attempts + 1;
-        if (quiet_attempts == 0)
-            host_wait_nap(self, wait, "a resume");
+        release_order segments = {.reason = FOR_ROOM_IN_SEGMENTS};
+        TRY(fits ? release(self, &segments, why) : SLUICE_OK);
+        bool try_again = segments.released > 0;
+        TRY(try_again ? SLUICE_OK : wait_for_supply(self, wait, fits, "a resume", &try_again, why));
+        if (!try_again)
+            return explain_no_room(self, needed, staying - (needed - missing), *next->room, why);
     }
+    return SLUICE_OK;
 }
 
 static sluice_status map_again(pool *self, const page_list *list, failure *why) {
-    filling *fillings = calloc(list->count + 1, sizeof *fillings);
-    if (!fillings)
+    card_room room = {0};
+    demand next = {.target = NO_LIMIT, .room = &room, .hardest = READY_FINISHED};
+    if (!ARRAY_RESERVE(&next.fillings, list->count))
         return FAIL_HOST_MEMORY(why);
-    size_t count = 0;
-    uint64_t needed = 0;
-    for (size_t i = 0; i < list->count; i++) {
-        slot_ref place = list->items[i].place;
-        if (!bit_is_set(place.table->mapped, place.slot)) { /* unless a pause failed halfway */
-            fillings[count++].to = place;
-            needed += slot_size(place.table);
-        }
-    }
-    size_t created = 0;
-    sluice_status status = settle_pages(self, why);
-    host_wait wait = {0};
-    if (status == SLUICE_OK)
-        status = make_room(self, needed, &wait, why);
-    host_wait_end(self, &wait);
-    if (status == SLUICE_OK)
-        status = pages_begin_fill(&self->pages, fillings, count, &created, why);
-    if (status == SLUICE_OK)
-        pages_commit_fill(&self->pages, fillings, count, 0);
-    free(fillings);
+    supply_wait wait = {0};
+    sluice_status status = fill_all(self, list, &next, &wait, why);
+    host_wait_end(self, &wait.naps);
+    free(next.fillings.items);
     return status;
 }
 
@@ -280,7 +280,7 @@ static sluice_status resume_account(pool *self, account *chosen, failure *why) {
         return FAIL(why, SLUICE_DRIVER_ERROR,
                     "the memory of device %d is back, but not its contents: a reset of the context "
                     "freed the host memory that they were kept in",
-                    self->pages.card.ordinal);
+                    self->tier.card.ordinal);
     return SLUICE_OK;
 }
 

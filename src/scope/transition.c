@@ -1,6 +1,7 @@
 #include "scope/transition.h"
 
 #include "base/clock.h"
+#include "pool/freeze.h"
 #include "pool/owner.h"
 
 static _Thread_local bool has_turn;
@@ -30,7 +31,6 @@ void transition_end(pool *const *pools, size_t count) {
         lock_acquire(&pools[i]->lock);
         pools[i]->in_transition = false;
         collect_ended_owners(pools[i]);
-        pool_review_limit(pools[i]);
         pool_stay_awake(pools[i]);
         lock_release(&pools[i]->lock);
     }

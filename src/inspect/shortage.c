@@ -1,0 +1,102 @@
+#include "inspect/shortage.h"
+
+#include "inspect/explain.h"
+#include "pool/caches.h"
+#include "pool/occupy.h"
+#include "pool/region.h"
+
+#include <stdlib.h>
+
+static placement placement_of(const pool *self, const request *wanted) {
+    const arena *the_arena = wanted->arena;
+    placement place = {.arena = the_arena,
+                       .gap = request_padded_size(wanted),
+                       .fresh = region_least_segment(self, wanted),
+                       .unit = self->tier.card.granularity,
+                       .padding = wanted->alignment - BLOCK_ALIGNMENT};
+    if (the_arena->owner == self->shared) {
+        place.arena = NULL;
+        return place;
+    }
+    if (the_arena->backing != BACKING_PAGES && arena_for(the_arena->owner, 1) != the_arena)
+        place.smallest = SMALLEST_LARGE_BLOCK;
+    if (the_arena->backing == BACKING_PAGES) {
+        place.unit = the_arena->page_size;
+        place.fresh = round_up(wanted->size + excess(wanted->alignment, place.unit), place.unit);
+    } else if (the_arena->backing == BACKING_LOAN) {
+        place.arena = &self->untagged.owner->large;
+        place.gap = place.fresh;
+    }
+    return place;
+}
+
+/* The sum that fits_once_finished weighs. */
+static sluice_status count_needed(pool *self, const request *wanted, shortage *found,
+                                  failure *why) {
+    TRY(count_staying(self, NULL, 0, 0, &found->staying, why));
+    found->needed = found->staying + found->place.fresh;
+    if (found->place.arena != wanted->arena || wanted->requested > self->tier.card.total)
+        return SLUICE_OK;
+    spot best = spot_best(self, wanted, (spot_search){READY_AFTER_HOST_WAIT, .over_vacated = true});
+    if (!best.region)
+        return SLUICE_OK;
+    uint64_t with_spot = 0;
+    TRY(bytes_held_with(self, wanted, best, &with_spot, why));
+    found->needed =
+        best.region->backing == BACKING_PAGES ? with_spot : min_u64(found->needed, with_spot);
+    return SLUICE_OK;
+}
+
+static sluice_status take_stock(pool *self, request wanted, shortage *found, failure *why) {
+    if (wanted.requested > self->tier.card.total) /* sums of such a size may overflow */
+        wanted.size = self->tier.card.total + BLOCK_ALIGNMENT;
+    *found = (shortage){.pool = self,
+                        .requested = wanted.requested,
+                        .account = wanted.account->number,
+                        .generation = atomic_load(&wanted.account->generation),
+                        .tag_in_use = atomic_load(&wanted.account->in_use),
+                        .tag_limit = atomic_load(&wanted.account->limit),
+                        .has_addresses = !why->lacks_addresses,
+                        .is_shared_beside_reservation =
+                            self->one_arena && wanted.arena->owner == self->shared,
+                        .limit = self->tier.policy.limit,
+                        .held = self->tier.held,
+                        .place = placement_of(self, &wanted)};
+    drain_caches(self, false);
+    TRY(card_free_memory(&found->card_free, why));
+    TRY(tier_measure(&self->tier, &wanted.room, why));
+    found->attainable = wanted.room.attainable;
+    TRY(count_needed(self, &wanted, found, why));
+    return read_ranges(self, &found->layout, why);
+}
+
+static void count_failure(pool *self, account *payer) {
+    self->failures++;
+    payer->failures++;
+}
+
+void attach_shortage(pool *self, const request *wanted, failure *why) {
+    shortage *found = wanted->arena && wanted->timeline ? calloc(1, sizeof *found) : NULL;
+    failure trouble = {.lacks_addresses = why->lacks_addresses};
+    if (found && take_stock(self, *wanted, found, &trouble) == SLUICE_OK) {
+        why->shortage = found;
+        return;
+    }
+    shortage_destroy(found);
+    count_failure(self, wanted->account);
+}
+
+void shortage_destroy(shortage *self) {
+    if (self)
+        range_list_discard(&self->layout);
+    free(self);
+}
+
+void shortage_count_failure(const shortage *self) {
+    pool *the_pool = self->pool;
+    lock_acquire(&the_pool->lock);
+    account *payer = the_pool->accounts[self->account];
+    bool is_forgotten = atomic_load(&payer->generation) != self->generation;
+    count_failure(the_pool, is_forgotten ? &the_pool->untagged : payer);
+    lock_release(&the_pool->lock);
+}

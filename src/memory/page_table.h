@@ -1,0 +1,99 @@
+/* Which physical page lies behind each address of one region. */
+#ifndef SLUICE_MEMORY_PAGE_TABLE_H
+#define SLUICE_MEMORY_PAGE_TABLE_H
+
+#include "base/check.h"
+#include "driver/driver.h"
+#include "heap/stamp.h"
+
+#define UNKNOWN_WORK UINT64_MAX
+
+/* One physical handle. It counts in `held` until it is released. */
+typedef struct page {
+    CUmemGenericAllocationHandle handle;
+    uint64_t size;
+    unsigned mappings; /* its slot, and those that it has vacated */
+    struct page *next_spare;
+    /* As the background thread first saw it wholly free. Void once its slot is touched. */
+    uint64_t free_since;
+    stamp last_work; /* or UNKNOWN_WORK */
+} page;
+
+/* A slot is one page's worth of addresses. It is empty, or mapped, or vacated: its page has moved
+ * on, but work may still reach it through this address. */
+typedef struct page_table {
+    uint64_t start, size;
+    unsigned page_shift;
+    uint64_t *mapped, *vacated; /* a bit for each slot */
+    uint64_t *touched;          /* mapped, and a block was placed on it: tells the idle ones */
+    uint64_t touched_up_to;     /* an address: every slot below it is touched */
+    page **pages;               /* of the mapped slots */
+} page_table;
+
+typedef struct slot_ref {
+    page_table *table;
+    size_t slot;
+} slot_ref;
+
+/* Reserves `wanted` bytes of addresses or, if refused, less, down to `least`. */
+sluice_status page_table_reserve(page_table *self, uint64_t wanted, uint64_t least,
+                                 uint64_t page_size, failure *why);
+
+/* All slots must be empty. On failure nothing has changed. */
+sluice_status page_table_release(page_table *self, failure *why);
+
+static inline uint64_t slot_size(const page_table *self) {
+    return (uint64_t)1 << self->page_shift;
+}
+
+static inline size_t slot_count(const page_table *self) {
+    return self->size >> self->page_shift;
+}
+
+static inline size_t slot_at(const page_table *self, uint64_t address) {
+    return (address - self->start) >> self->page_shift;
+}
+
+/* The first slot that starts at or above `address`. */
+static inline size_t slot_from(const page_table *self, uint64_t address) {
+    return slot_at(self, address + slot_size(self) - 1);
+}
+
+static inline uint64_t slot_address(const page_table *self, size_t slot) {
+    return self->start + ((uint64_t)slot << self->page_shift);
+}
+
+static inline bool bit_is_set(const uint64_t *bits, size_t index) {
+    return bits[index / 64] >> (index % 64) & 1;
+}
+
+static inline void bit_assign(uint64_t *bits, size_t index, bool value) {
+    uint64_t mask = (uint64_t)1 << (index % 64);
+    bits[index / 64] = value ? bits[index / 64] | mask : bits[index / 64] & ~mask;
+}
+
+/* Of the bits in [first, end): how many are set, and one past the last that is, or else `first`. */
+size_t bits_count(const uint64_t *bits, size_t first, size_t end);
+size_t bits_end_of_last(const uint64_t *bits, size_t first, size_t end);
+
+/* How many of the slots under [start, end) are not mapped. */
+static inline size_t page_table_missing(const page_table *self, uint64_t start, uint64_t end) {
+    size_t first = slot_at(self, start);
+    size_t stop = slot_from(self, end);
+    return stop - first - bits_count(self->mapped, first, stop);
+}
+
+__attribute__((noinline)) bool page_table_touch_slots(page_table *self, uint64_t start,
+                                                      uint64_t end);
+
+/* Marks the slots under [start, end) as touched, and says whether all are mapped. If not, some may
+ * be left unmarked. */
+static inline bool page_table_touch(page_table *self, uint64_t start, uint64_t end) {
+    CHECK(end > self->touched_up_to || page_table_missing(self, start, end) == 0);
+    return LIKELY(end <= self->touched_up_to) || page_table_touch_slots(self, start, end);
+}
+
+/* For a slot that is unmapped, or whose idle time begins. */
+void page_table_untouch(page_table *self, size_t slot);
+
+#endif

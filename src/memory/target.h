@@ -1,0 +1,20 @@
+/* How much a tier is content to hold rather than move pages. Pure arithmetic. A `slack` is the
+ * setting: a share, or negative for auto. */
+#ifndef SLUICE_MEMORY_TARGET_H
+#define SLUICE_MEMORY_TARGET_H
+
+#include "base/size.h"
+
+typedef struct target {
+    uint64_t highest_held;
+    /* Bytes moved or exchanged since the peak of in use was `churn_peak`. */
+    uint64_t churn, churn_peak;
+} target;
+
+/* The slack of a job that is still growing, as a share. */
+double growing_slack(double slack);
+
+/* `peak_in_use` includes the request in hand. */
+uint64_t target_bytes(target *self, double slack, uint64_t peak_in_use, uint64_t page_size);
+
+#endif

@@ -1,0 +1,145 @@
+#include "pool/release.h"
+
+#include "base/clock.h"
+#include "pool/caches.h"
+#include "pool/region.h"
+#include "pool/settle.h"
+
+#include <stdlib.h>
+
+enum { PAGES_A_BATCH = 128 };
+
+typedef struct release_rule {
+    bool takes_reservation; /* otherwise its pages become spares, and its segment stays */
+    bool leaves_pages;
+    bool is_quick; /* it is part of an allocation or a free, so it skips what is slow on vmm */
+    bool only_shared;
+} release_rule;
+
+static const release_rule rules[] = {
+    [FOR_TRIM] = {.takes_reservation = true},
+    [FOR_LIMIT] = {.takes_reservation = true, .is_quick = true},
+    [FOR_HEADROOM] = {.is_quick = true},
+    [FOR_ROOM_IN_SEGMENTS] = {.leaves_pages = true},
+    [FOR_SHAREABLE_BLOCK] = {.leaves_pages = true, .only_shared = true},
+    [FOR_STABLE_BLOCK] = {.leaves_pages = true, .only_shared = true, .is_quick = true}};
+
+static uint64_t floor_of(const pool *self, const release_order *order) {
+    return rules[order->reason].takes_reservation ? 0 : self->tier.policy.reserved;
+}
+
+bool is_due(const pool *self, const release_order *order, const region *the_region,
+            uint64_t free_since) {
+    bool is_kept_for_reuse = !owner_of(the_region)->ended && owner_of(the_region) != self->shared;
+    return may_go_when_idle(self, the_region) &&
+           (!is_kept_for_reuse || free_since <= order->free_since);
+}
+
+static bool takes_page(const pool *self, const release_order *order, const free_run *run,
+                       size_t slot) {
+    const page_table *table = &run->region->table;
+    const page *item = table->pages[slot];
+    if (order->reason != FOR_IDLENESS)
+        return run->readiness == READY_FINISHED &&
+               (!order->tag || is_tags_region(run->region, order->tag));
+    if (bit_is_set(table->touched, slot))
+        return false; /* it has been used since the tick looked */
+    bool finished =
+        run->readiness == READY_FINISHED ||
+        (item->last_work != UNKNOWN_WORK && streams_is_finished(&self->streams, item->last_work));
+    return finished && is_due(self, order, run->region, item->free_since);
+}
+
+static sluice_status release_batch(pool *self, const release_order *order, size_t *left,
+                                   failure *why) {
+    uint64_t floor = floor_of(self, order);
+    TRY(tier_release_spares(&self->tier, max_u64(order->keep, floor), why));
+    survey free_pages = {0};
+    sluice_status status = survey_free_pages(
+        self, NULL, rules[order->reason].is_quick ? SURVEY_QUICK : SURVEY_THOROUGH, &free_pages,
+        why);
+    for (const free_run *run = free_pages.items; run < free_pages.items + free_pages.count; run++) {
+        for (size_t slot = run->end;
+             !status && *left && self->tier.held > order->keep && run_next_page(run, &slot);) {
+            if (!takes_page(self, order, run, slot))
+                continue;
+            status = pages_release(&self->tier, (slot_ref){&run->region->table, slot}, floor, why);
+            --*left;
+        }
+    }
+    free(free_pages.items);
+    return status;
+}
+
+static sluice_status release_pages(pool *self, release_order *order, failure *why) {
+    for (;;) {
+        size_t left = order->reason == FOR_IDLENESS ? PAGES_A_BATCH : SIZE_MAX;
+        uint64_t held = self->tier.held;
+        sluice_status status = release_batch(self, order, &left, why);
+        order->released += held - self->tier.held;
+        if (status != SLUICE_OK || left > 0)
+            return status;
+        lock_release(&self->lock);
+        clock_sleep(50 * MICROSECOND); /* or this thread would be the first to take it again */
+        lock_acquire(&self->lock);
+    }
+}
+
+static bool takes_segment(const pool *self, const release_order *order, const region *each) {
+    const release_rule *rule = &rules[order->reason];
+    if (each->backing == BACKING_PAGES || each->backing == BACKING_LOAN)
+        return false;
+    /* cuMemFree waits for the GPU. */
+    bool may_stall = !pool_has_vmm(self) || (!rule->is_quick && order->reason != FOR_ADDRESSES);
+    bool stays_reserved = each->is_reservation && !tier_is_over_limit(&self->tier) &&
+                          self->tier.held - each->table.size < floor_of(self, order);
+    return (may_stall || each->backing == BACKING_HANDLE) && !stays_reserved &&
+           (!rule->only_shared || owner_of(each) == self->shared) &&
+           (!order->tag || is_tags_region(each, order->tag)) &&
+           (order->reason != FOR_IDLENESS ||
+            (!each->touched && is_due(self, order, each, each->free_since))) &&
+           region_readiness(self, each) == READY_FINISHED;
+}
+
+sluice_status release(pool *self, release_order *order, failure *why) {
+    if (pool_has_vmm(self) && !rules[order->reason].leaves_pages)
+        TRY(release_pages(self, order, why));
+    for (size_t id = self->regions.count; id-- > 0 && self->tier.held > order->keep;) {
+        region *each = self->regions.items[id];
+        if (!each || !takes_segment(self, order, each))
+            continue;
+        uint64_t size = each->table.size;
+        self->reservation_is_owed |= each->is_reservation; /* unless a trim says otherwise */
+        TRY(region_release_segment(self, each, why));
+        order->released += size;
+    }
+    return SLUICE_OK;
+}
+
+sluice_status settle_and_release(pool *self, release_order *order, failure *why) {
+    drain_caches(self, false);
+    uint64_t held = self->tier.held;
+    sluice_status status = settle_pages(self, why);
+    order->released += held - self->tier.held;
+    return status == SLUICE_OK ? release(self, order, why) : status;
+}
+
+sluice_status headroom_ceiling(const pool *self, uint64_t *ceiling, failure *why) {
+    const policy *in_force = &self->tier.policy;
+    *ceiling = NO_LIMIT;
+    if (!in_force->headroom)
+        return SLUICE_OK;
+    card_room room = {0};
+    TRY(tier_measure(&self->tier, &room, why));
+    uint64_t capacity = tier_capacity(&self->tier, room, in_force->headroom);
+    if (capacity < self->tier.held)
+        *ceiling = max_u64(capacity, in_force->reserved);
+    return SLUICE_OK;
+}
+
+void restore_headroom(pool *self) {
+    failure ignored; /* the request has been served, and the next miss will meet the same error */
+    release_order order = {.reason = FOR_HEADROOM};
+    if (headroom_ceiling(self, &order.keep, &ignored) == SLUICE_OK && order.keep < self->tier.held)
+        (void)release(self, &order, &ignored);
+}

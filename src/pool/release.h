@@ -1,0 +1,56 @@
+/* Giving free memory back to the driver. All of these may let go of the lock. */
+#ifndef SLUICE_POOL_RELEASE_H
+#define SLUICE_POOL_RELEASE_H
+
+#include "pool/survey.h"
+
+/* The reason decides which of the free memory goes. release.c has the table. */
+typedef enum release_reason {
+    FOR_TRIM,
+    FOR_TRIM_TO_RESERVATION,
+    FOR_LIMIT,
+    FOR_HEADROOM,
+    FOR_IDLENESS,
+    FOR_ENDED_TAG,
+    FOR_ADDRESSES,
+    FOR_ROOM_IN_SEGMENTS,
+    FOR_SHAREABLE_BLOCK,
+    FOR_STABLE_BLOCK
+} release_reason;
+
+typedef struct release_order {
+    release_reason reason;
+    uint64_t keep;       /* it stops once no more than this is held */
+    const account *tag;  /* FOR_ENDED_TAG */
+    uint64_t free_since; /* FOR_IDLENESS: memory that a tick saw free by this time has been idle */
+    uint64_t released;   /* the calls add the bytes that went back */
+} release_order;
+
+/* Releases what is free and known to be finished. */
+sluice_status release(pool *self, release_order *order, failure *why);
+
+/* The same, after emptying the caches and catching up with the GPU. */
+sluice_status settle_and_release(pool *self, release_order *order, failure *why);
+
+/* An ended owner's pages go even from a reservation: they become spares, so that it can go too. */
+static inline bool may_go_when_idle(const pool *self, const region *the_region) {
+    return owner_of(the_region)->ended || self->tier.held > self->tier.policy.reserved;
+}
+
+/* Whether FOR_IDLENESS takes memory that has been free since then, once it has finished. */
+bool is_due(const pool *self, const release_order *order, const region *the_region,
+            uint64_t free_since);
+
+/* Whether FOR_ENDED_TAG takes the region's free memory. */
+static inline bool is_tags_region(const region *the_region, const account *tag) {
+    return owner_of(the_region)->account == tag ||
+           owner_of(the_region) == owner_of(the_region)->pool->shared;
+}
+
+/* What may be held if the card is to have its headroom, or NO_LIMIT if it has that now. */
+sluice_status headroom_ceiling(const pool *self, uint64_t *ceiling, failure *why);
+
+/* Releases finished pages while the card has less than the headroom free, as far as it can. */
+void restore_headroom(pool *self);
+
+#endif
