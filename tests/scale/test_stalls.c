@@ -100,3 +100,10 @@ TEST(a_hit_waits_behind_few_of_the_calls_that_give_pages_back, AT_SCALE, .backen
     check_that_no_hit_waits_longer(
         2000, (stall){.count = 40000, .size = 512 * KIB, .stride = 1, .meter = driver_calls});
 }
+
+TEST(a_hit_waits_behind_few_of_the_steps_among_many_blocks, AT_SCALE, .backends = VMM,
+     .bare = true) {
+    skip_unless_steps_are_counted();
+    check_that_no_hit_waits_longer(
+        50000, (stall){.count = 300000, .size = 512, .stride = 2, .meter = work_so_far});
+}
