@@ -33,7 +33,8 @@ static sluice_status trim(int device, size_t keep, unsigned flags, uint64_t *rel
     TRY(check_flags(flags, SLUICE_WAIT | SLUICE_KEEP_RESERVED, "sluice_trim", why));
     pool *the_pool = NULL;
     TRY(process_find_pool(device, &the_pool, why));
-    trim_order how = {keep, flags & SLUICE_KEEP_RESERVED, flags & SLUICE_WAIT ? WAIT_FOR_EVER : 0};
+    trim_order how = {keep, flags & SLUICE_KEEP_RESERVED,
+                      .patience = flags & SLUICE_WAIT ? WAIT_FOR_EVER : 0};
     return the_pool ? pool_trim(the_pool, how, released, why) : SLUICE_OK;
 }
 

@@ -37,6 +37,13 @@ void lock_wake_sleepers(lock *self) {
     syscall(SYS_futex, &self->taken, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
+void lock_yield(lock *self) {
+    lock_release(self);
+    /* Or this thread would be the first to take it again. */
+    nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+    lock_acquire(self);
+}
+
 #ifdef SLUICE_CHECKED
 static _Thread_local unsigned held_of_rank[RANK_COUNT];
 

@@ -28,6 +28,9 @@ typedef struct lock {
 __attribute__((cold, noinline)) void lock_acquire_contended(lock *self);
 __attribute__((cold, noinline)) void lock_wake_sleepers(lock *self);
 
+/* For the holder, in long work: lets go for a moment. */
+void lock_yield(lock *self);
+
 #ifdef SLUICE_CHECKED
 void lock_note_acquire(const lock *self);
 void lock_note_release(const lock *self);
@@ -47,6 +50,10 @@ static inline void lock_acquire(lock *self) {
 
 static inline bool lock_is_taken(const lock *self) {
     return atomic_load(&self->taken);
+}
+
+static inline bool lock_is_awaited(const lock *self) {
+    return atomic_load_explicit(&self->has_sleepers, memory_order_relaxed);
 }
 
 static inline void lock_release(lock *self) {

@@ -34,8 +34,8 @@ static sluice_status finish_eager_frees(pool *self, owner *the_owner, failure *w
         status = wait_for_fences(self, work, "announcing a capture", why);
     the_owner->users--;
     stamp_set_release(work);
-    share_finished(self, &the_owner->small, 0);
-    share_finished(self, &the_owner->large, 0);
+    for (size_class kind = 0; kind < CLASS_COUNT; kind++)
+        share_finished(self, &the_owner->arenas[kind], 0);
     return status;
 }
 
@@ -88,7 +88,7 @@ sluice_status announce_capture(pool *self, CUstream stream, sluice_graph_pool ha
 
 /* A graph that made no call has nothing to tell of its death, yet it may use the pool's blocks. */
 static void keep_for_unwatched_graph(owner *the_owner) {
-    if (owner_has_regions(the_owner) || the_owner->freeze.keeper)
+    if (owner_next_region(the_owner, NULL) || the_owner->freeze.keeper)
         graph_pool_live_with_handle(the_owner);
 }
 

@@ -98,10 +98,8 @@ static void free_from_lanes(pool *self, owner *the_owner, heap *blocks) {
  * this one. */
 static void start_capture(pool *self, owner *the_owner, uint64_t id) {
     const freeze *frozen = &the_owner->freeze;
-    if (!frozen->eager_work) {
-        free_from_lanes(self, the_owner, &the_owner->small.heap);
-        free_from_lanes(self, the_owner, &the_owner->large.heap);
-    }
+    for (size_class kind = 0; !frozen->eager_work && kind < CLASS_COUNT; kind++)
+        free_from_lanes(self, the_owner, &the_owner->arenas[kind].heap);
     for (size_t i = 0; i < frozen->lanes.count; i++) {
         timeline *lane = frozen->lanes.items[i];
         *branch_of(self, lane) = (branch){.is_retired = frozen->eager_work != NULL};

@@ -214,9 +214,11 @@ static sluice_status roll_back(rollback *self, const driver_scope *scope, CUstre
     caller who;
     TRY(identify_caller(the_pool, scope, stream, NULL, &who, why));
     TRY(streams_refuse_state(stream, who.state, why));
-    if (!gather_work(self) || !block_store_reserve(&the_pool->store, 2 * self->saved.count) ||
-        !heap_prepare(&self->owner->small.heap, who.line->number) ||
-        !heap_prepare(&self->owner->large.heap, who.line->number))
+    bool has_memory =
+        gather_work(self) && block_store_reserve(&the_pool->store, 2 * self->saved.count);
+    for (size_class kind = 0; has_memory && kind < CLASS_COUNT; kind++)
+        has_memory = heap_prepare(&self->owner->arenas[kind].heap, who.line->number);
+    if (!has_memory)
         return FAIL_HOST_MEMORY(why);
     stamp last_work = 0;
     TRY(take_over_work(the_pool, &(request){.timeline = who.line}, self->work, &last_work, why));

@@ -115,6 +115,7 @@ static inline void swallow(heap *self, block *lower, block *upper) {
     lower->size += upper->size;
     lower->above = upper->above;
     block_at(self->store, upper->above)->below = upper->below;
+    upper->state = BLOCK_TAKEN;
     block_delete(self->store, upper);
 }
 
@@ -177,6 +178,7 @@ void heap_remove_region(heap *self, block *lowest) {
         unlist(self, item);
         if (item->state == BLOCK_WAITING)
             stamp_set_release(item->stamps);
+        item->state = BLOCK_TAKEN;
         block_delete(self->store, item);
     }
 }
@@ -324,12 +326,14 @@ static void split_off_clean_ends(heap *self, block *item) {
         merge_and_list(self, back);
 }
 
-void heap_share(heap *self, unsigned timeline, stamp finished) {
+size_t heap_share(heap *self, unsigned timeline, stamp finished) {
     bins *own = heap_bins(self, timeline);
     if (!own || (!own->added_since_shared && own->shared_up_to == finished))
-        return;
+        return 0;
+    size_t seen = 0;
     for (block *item = bins_first(own, self->store, 0), *next; item; item = next) {
         next = bins_next(own, self->store, item);
+        seen++;
         if (item->stamp <= finished)
             heap_restamp(self, item, 0);
         else
@@ -337,6 +341,7 @@ void heap_share(heap *self, unsigned timeline, stamp finished) {
     }
     own->added_since_shared = false;
     own->shared_up_to = finished;
+    return seen;
 }
 
 bool heap_has_unshared(const heap *self, unsigned timeline) {

@@ -2,7 +2,10 @@
  * lie in the bins of timeline 0, and serve all. Finding, taking and freeing take constant time.
  *
  * A freed block joins its finished neighbours, so that one stream sees an unbroken heap, but it
- * remembers which part is dirty, so that they can be split off again for another stream. */
+ * remembers which part is dirty, so that they can be split off again for another stream.
+ *
+ * A block that is merged away is left as BLOCK_TAKEN. So an id that has been kept while the heap
+ * changed names a block of some heap if it has any other state. */
 #ifndef SLUICE_HEAP_HEAP_H
 #define SLUICE_HEAP_HEAP_H
 
@@ -62,8 +65,9 @@ void heap_free_waiting(heap *self, block *taken);
 /* Moves a free or waiting block behind `last_work`, which must cover all work on it. */
 void heap_restamp(heap *self, block *item, stamp last_work);
 
-/* Hands to everyone a timeline's blocks up to `finished`, and the clean ends of its others. */
-void heap_share(heap *self, unsigned timeline, stamp finished);
+/* Hands to everyone a timeline's blocks up to `finished`, and the clean ends of its others. Returns
+ * how many it looked at. */
+size_t heap_share(heap *self, unsigned timeline, stamp finished);
 
 /* Whether a timeline other than this one has freed blocks since its own were last shared. */
 bool heap_has_unshared(const heap *self, unsigned timeline);

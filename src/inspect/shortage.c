@@ -19,12 +19,12 @@ static placement placement_of(const pool *self, const request *wanted) {
         return place;
     }
     if (the_arena->backing != BACKING_PAGES && arena_for(the_arena->owner, 1) != the_arena)
-        place.smallest = SMALLEST_LARGE_BLOCK;
+        place.smallest = SMALL_BLOCK_BOUND;
     if (the_arena->backing == BACKING_PAGES) {
         place.unit = the_arena->page_size;
         place.fresh = round_up(wanted->size + excess(wanted->alignment, place.unit), place.unit);
     } else if (the_arena->backing == BACKING_LOAN) {
-        place.arena = &self->untagged.owner->large;
+        place.arena = &self->untagged.owner->arenas[CLASS_LARGE];
         place.gap = place.fresh;
     }
     return place;

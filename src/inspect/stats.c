@@ -142,7 +142,7 @@ void pool_reset_peaks(pool *self) {
     lock_caches(self);
     sluice_stats now = {0};
     read_usage(self, &now);
-    self->usage.peak_before_reset = max_u64(self->usage.peak_before_reset, now.peak_in_use);
+
     self->usage.direct.peak = now.in_use;
     self->usage.direct.largest = 0;
     for (unsigned number = 1; number <= self->streams.count; number++) {

@@ -27,7 +27,9 @@ typedef struct page_table {
     uint64_t *mapped, *vacated; /* a bit for each slot */
     uint64_t *touched;          /* mapped, and a block was placed on it: tells the idle ones */
     uint64_t touched_up_to;     /* an address: every slot below it is touched */
-    page **pages;               /* of the mapped slots */
+    size_t mapped_count;
+    size_t slot_bound; /* no slot from this on has ever been mapped */
+    page **pages;      /* of the mapped slots */
 } page_table;
 
 typedef struct slot_ref {

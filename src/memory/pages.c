@@ -5,6 +5,7 @@ static uint64_t address_of(slot_ref place) {
 }
 
 static void mark_unmapped(slot_ref place) {
+    place.table->mapped_count -= bit_is_set(place.table->mapped, place.slot);
     bit_assign(place.table->mapped, place.slot, false);
     page_table_untouch(place.table, place.slot);
 }
@@ -89,6 +90,8 @@ void pages_commit_fill(tier *self, const filling *fillings, size_t count, stamp 
     tier_raise_peaks(self);
     for (const filling *item = fillings; item < fillings + count; item++) {
         item->to.table->pages[item->to.slot] = item->page;
+        item->to.table->mapped_count++;
+        item->to.table->slot_bound = max_u64(item->to.table->slot_bound, item->to.slot + 1);
         bit_assign(item->to.table->mapped, item->to.slot, true);
         bit_assign(item->to.table->touched, item->to.slot, true);
         if (!item->from.table)
@@ -103,11 +106,12 @@ void pages_commit_fill(tier *self, const filling *fillings, size_t count, stamp 
 }
 
 sluice_status pages_unmap_vacated(tier *self, bool (*is_finished)(const void *, stamp),
-                                  const void *context, failure *why) {
-    for (size_t i = self->vacated.count; i-- > 0;) {
+                                  const void *context, size_t most, failure *why) {
+    for (size_t i = self->vacated.count; most && i-- > 0;) {
         vacated_slot old = self->vacated.items[i];
         if (!is_finished(context, old.last_work))
             continue;
+        most--;
         TRY(CUDA_STATUS(why, cuMemUnmap, address_of(old.place), old.page->size));
         bit_assign(old.place.table->vacated, old.place.slot, false);
         self->vacated.items[i] = self->vacated.items[--self->vacated.count];

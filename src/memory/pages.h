@@ -19,9 +19,9 @@ sluice_status pages_begin_fill(tier *self, filling *fillings, size_t count, uint
 void pages_commit_fill(tier *self, const filling *fillings, size_t count, stamp unfinished_until);
 void pages_roll_back_fill(tier *self, const filling *fillings, size_t count);
 
-/* Unmaps the vacated slots whose work has finished. */
+/* Unmaps up to `most` vacated slots whose work has finished. */
 sluice_status pages_unmap_vacated(tier *self, bool (*is_finished)(const void *, stamp),
-                                  const void *context, failure *why);
+                                  const void *context, size_t most, failure *why);
 
 /* Unmaps a mapped slot; the host must have seen all work on its page finish. The page goes back to
  * the driver, unless less than `floor` would then be held: then it becomes a spare. */

@@ -27,7 +27,8 @@ static uint64_t automatic_slack(const target *self, uint64_t peak_in_use, uint64
                    share_of(peak_in_use, MOST_EARNED_SLACK));
 }
 
-uint64_t target_bytes(target *self, double slack, uint64_t peak_in_use, uint64_t page_size) {
+uint64_t target_bytes(target *self, double slack, uint64_t in_use, uint64_t page_size) {
+    uint64_t peak_in_use = self->peak_in_use = max_u64(self->peak_in_use, in_use);
     if (peak_in_use > self->churn_peak + self->churn_peak / 100) {
         self->churn_peak = peak_in_use;
         self->churn = 0;
@@ -35,4 +36,10 @@ uint64_t target_bytes(target *self, double slack, uint64_t peak_in_use, uint64_t
     uint64_t extra =
         slack < 0 ? automatic_slack(self, peak_in_use, page_size) : share_of(peak_in_use, slack);
     return max_u64(self->highest_held, peak_in_use + extra);
+}
+
+void target_forget(target *self, uint64_t held) {
+    self->highest_held = held;
+    if (held < self->peak_in_use)
+        *self = (target){.highest_held = held, .peak_in_use = held, .churn_peak = held};
 }

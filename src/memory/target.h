@@ -6,7 +6,7 @@
 #include "base/size.h"
 
 typedef struct target {
-    uint64_t highest_held;
+    uint64_t highest_held, peak_in_use; /* the second as misses have seen it */
     /* Bytes moved or exchanged since the peak of in use was `churn_peak`. */
     uint64_t churn, churn_peak;
 } target;
@@ -14,7 +14,10 @@ typedef struct target {
 /* The slack of a job that is still growing, as a share. */
 double growing_slack(double slack);
 
-/* `peak_in_use` includes the request in hand. */
-uint64_t target_bytes(target *self, double slack, uint64_t peak_in_use, uint64_t page_size);
+/* `in_use` includes the request in hand. */
+uint64_t target_bytes(target *self, double slack, uint64_t in_use, uint64_t page_size);
+
+/* Memory has been given back for good, so a higher peak than `held` is no guide any more. */
+void target_forget(target *self, uint64_t held);
 
 #endif

@@ -17,7 +17,7 @@ sluice_status answer_trim(trim_tally *tally, bool *pending, failure *why) {
         uint64_t released = 0;
         failure cause;
         /* One broken device must not keep the others' memory. */
-        if (pool_trim(the_pool, (trim_order){0}, &released, &cause) != SLUICE_OK)
+        if (pool_trim(the_pool, (trim_order){.is_remote = true}, &released, &cause) != SLUICE_OK)
             status = FAIL(why, cause.status, "device %d: %s", pool_card(the_pool)->ordinal,
                           cause.message);
         tally->released[pool_card(the_pool)->ordinal] += released;

@@ -7,6 +7,7 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 enum { MAX_ACCOUNTS = 1024 };
 
@@ -25,8 +26,16 @@ typedef struct account {
     unsigned users;        /* calls that have let go of the lock */
     unsigned owners;       /* that count their blocks here */
     struct owner *owner;   /* of its ordinary blocks; made when first needed */
-    char name[SLUICE_MAX_TAG_LENGTH + 1]; /* empty in account 0, and in a waiting one */
+    struct account *next_in_bucket, **link_to_it; /* in the pool's `accounts_by_name` */
+    char name[SLUICE_MAX_TAG_LENGTH + 1];         /* empty in account 0, and in a waiting one */
 } account;
+
+static inline size_t name_bucket(const char *name) {
+    size_t hash = 0;
+    for (; *name; name++)
+        hash = 31 * hash + (unsigned char)*name;
+    return hash % MAX_ACCOUNTS;
+}
 
 /* `value` may be negative, while caches have not reported. */
 static inline void raise_to(_Atomic uint64_t *highest, uint64_t value) {

@@ -9,8 +9,8 @@
 #include "order/timeline.h"
 #include "pool/account.h"
 
-/* Driver cost is per page, not per byte, so blocks from this size on lie on larger pages. */
-#define SMALLEST_LARGE_BLOCK MIB
+/* Blocks below this size lie apart from the others, as in the frameworks' own allocators. */
+#define SMALL_BLOCK_BOUND MIB
 
 /* What lies behind a region's addresses. */
 typedef enum backing {
@@ -21,11 +21,11 @@ typedef enum backing {
 } backing;
 
 typedef struct arena {
-    backing backing;      /* of its new regions; a loan falls back on cuMemAlloc */
-    bool is_cached;       /* its small blocks go through the streams' caches */
-    uint64_t page_size;   /* for segments: the usual size of one */
-    uint64_t region_size; /* how many addresses to reserve next */
-    size_t region_count;
+    backing backing;            /* of its new regions; a loan falls back on cuMemAlloc */
+    bool is_cached;             /* its small blocks go through the streams' caches */
+    uint64_t page_size;         /* for segments: the usual size of one */
+    uint64_t region_size;       /* how many addresses to reserve next */
+    struct region *regions;     /* a list, newest first */
     uint64_t uses_at_last_look; /* of the streams, when a miss last took in their finished blocks */
     struct owner *owner;
     struct arena *next; /* of all the pool's */
@@ -42,6 +42,10 @@ typedef struct freeze {
     stamp_set *eager_work; /* outside any graph, on blocks that were then freed in a capture */
 } freeze;
 
+/* The driver's cost is per page, not per byte, but the rest of a page is trapped by a live block.
+ * So only large blocks lie on large pages. Medium ones lie on small pages of their own. */
+typedef enum size_class { CLASS_SMALL, CLASS_MEDIUM, CLASS_LARGE, CLASS_COUNT } size_class;
+
 /* Owners never share a page. There is one for the memory under no tag, one for each tag, one for
  * each graph pool, and one for all shared blocks. */
 typedef struct owner {
@@ -49,14 +53,16 @@ typedef struct owner {
     account *account;
     struct owner *next;
     bool paused;
-    bool saved;              /* paused, and its regions' `saved` tables are complete */
-    bool contents_lost;      /* a reset freed the host memory that they were saved in */
-    bool ended;              /* its free pages go back at once, and it goes when it is empty */
-    unsigned users;          /* calls that have let go of the lock */
-    uint64_t smallest_large; /* blocks from this size on go in `large` */
+    bool saved;         /* paused, and its regions' `saved` tables are complete */
+    bool contents_lost; /* a reset freed the host memory that they were saved in */
+    bool ended;         /* its free pages go back at once, and it goes when it is empty */
+    unsigned users;     /* calls that have let go of the lock */
+    bool has_grown;     /* beyond one large page, so that another at most doubles what it holds */
+    uint64_t smallest_medium, smallest_large; /* they are equal if no block is medium */
+    size_t detours_left; /* so many misses may go straight to the holes of its other arenas */
     freeze freeze;
     struct graph_use *graph_use; /* of a graph pool, else NULL; it is freed with the owner */
-    arena small, large;
+    arena arenas[CLASS_COUNT];
 } owner;
 
 typedef struct region {
@@ -65,6 +71,7 @@ typedef struct region {
     uint64_t frontier;
     backing backing;
     arena *arena;
+    struct region *newer, *older; /* in its arena */
     block *lowest;
     size_t id;    /* its place in the pool's `regions` */
     void **saved; /* while paused: for each slot, where its contents are, or NULL */
@@ -78,7 +85,8 @@ typedef struct region {
 } region;
 
 static inline arena *arena_for(owner *the_owner, uint64_t size) {
-    return size < the_owner->smallest_large ? &the_owner->small : &the_owner->large;
+    return &the_owner->arenas[(size >= the_owner->smallest_medium) +
+                              (size >= the_owner->smallest_large)];
 }
 
 /* A frozen owner's pages stay where they are, free or not. */
@@ -86,8 +94,15 @@ static inline bool owner_is_frozen(const owner *self) {
     return self->paused || self->freeze.graphs || self->freeze.eager_work;
 }
 
-static inline bool owner_has_regions(const owner *self) {
-    return self->small.region_count || self->large.region_count;
+/* Steps through an owner's regions, those with large pages first: the first after NULL, and NULL
+ * after the last. */
+static inline region *owner_next_region(const owner *self, const region *previous) {
+    region *next = previous ? previous->older : NULL;
+    for (const arena *each = previous ? previous->arena : self->arenas + CLASS_COUNT;
+         !next && each > self->arenas;)
+        next = (--each)->regions;
+    count_step();
+    return next;
 }
 
 /* While a pool's graphs live, what a client has freed there stays its stream's, finished or not:

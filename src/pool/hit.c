@@ -6,7 +6,7 @@ __attribute__((noinline)) static bool should_ask_other_streams(const pool *self,
                                                                const arena *the_arena, unsigned own,
                                                                const block *last, uint64_t size) {
     bool reaches_further = !last->stamp || last->start + size > last->dirty_end;
-    return reaches_further && size >= SMALLEST_LARGE_BLOCK && the_arena->backing == BACKING_PAGES &&
+    return reaches_further && size >= SMALL_BLOCK_BOUND && the_arena->backing == BACKING_PAGES &&
            the_arena->is_cached && !self->deterministic && is_look_due(self, the_arena) &&
            heap_has_unshared(&the_arena->heap, own);
 }

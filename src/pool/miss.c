@@ -18,6 +18,7 @@ typedef struct attempt {
     request *wanted;
     failure *why;
     block *taken;
+    settle_effort effort;
     bool fits_once_finished;
     bool has_addresses;
     bool made_room; /* so the next attempt may follow at once */
@@ -58,7 +59,7 @@ static sluice_status take_unused_end_of_anothers_block(attempt *self) {
 }
 
 static sluice_status find_usual_spot(attempt *self, spot *place) {
-    TRY(settle_for(self->pool, self->wanted, self->why));
+    TRY(settle_for(self->pool, self->wanted, self->effort, self->why));
     return spot_usual(self->pool, self->wanted, place, self->why);
 }
 
@@ -69,13 +70,14 @@ static sluice_status wait_rather_than_grow(attempt *self) {
     request *wanted = self->wanted;
     if (wanted->timeline != the_pool->streams.anywhere || wanted->has_waited_for_device)
         return SLUICE_OK;
-    TRY(settle_for(the_pool, wanted, self->why));
+    TRY(settle_for(the_pool, wanted, SETTLE_PACED, self->why));
     self->taken = take_hit(the_pool, wanted);
     const timeline *freed_on = the_pool->streams.unknown;
     if (self->taken || freed_on->wanted <= freed_on->finished ||
         the_pool->tier.held + wanted->size <= target_with(the_pool, wanted))
         return SLUICE_OK;
     wanted->has_waited_for_device = true;
+    self->effort = SETTLE_ALL;
     the_pool->host_waits++;
     return wait_for_device(the_pool, self->why);
 }
@@ -83,7 +85,7 @@ static sluice_status wait_rather_than_grow(attempt *self) {
 /* A few cached blocks can keep many small pages from being exchanged for a large one. */
 static bool needs_large_pages_beyond_slack(const attempt *self, spot place) {
     pool *the_pool = self->pool;
-    return self->wanted->requested >= SMALLEST_LARGE_BLOCK && place.region &&
+    return self->wanted->requested >= SMALL_BLOCK_BOUND && place.region &&
            place.region->backing == BACKING_PAGES &&
            page_table_missing(&place.region->table, place.start, place.end) &&
            the_pool->tier.held + self->wanted->size > target_with(the_pool, self->wanted);
@@ -99,8 +101,11 @@ static sluice_status take_usual_spot(attempt *self) {
     return take(self, place, READY_ON_OWN_STREAM);
 }
 
-static sluice_status take_usual_spot_with_caches_drained(attempt *self) {
-    return drain_caches(self->pool, false) ? take_usual_spot(self) : SLUICE_OK;
+static sluice_status take_usual_spot_with_nothing_skipped(attempt *self) {
+    self->effort = SETTLE_ALL;
+    return drain_caches(self->pool, false) || self->pool->sharing.has_skipped
+               ? take_usual_spot(self)
+               : SLUICE_OK;
 }
 
 static sluice_status take_tightest_spot(attempt *self) {
@@ -141,7 +146,7 @@ static sluice_status judge_new_segment(attempt *self) {
     pool *the_pool = self->pool;
     if (!self->fits_once_finished && self->wanted->arena->backing == BACKING_LOAN) {
         request loan = *self->wanted;
-        loan.arena = &the_pool->untagged.owner->large;
+        loan.arena = &the_pool->untagged.owner->arenas[CLASS_LARGE];
         loan.alignment = BLOCK_ALIGNMENT;
         loan.size = region_least_segment(the_pool, self->wanted);
         self->fits_once_finished =
@@ -213,24 +218,112 @@ static sluice_status take_deterministic_tightest_spot(attempt *self) {
     return take_or_judge(self, place);
 }
 
+/* ---- The owner's other arenas ---- */
+
+static bool is_small(const arena *the_arena) {
+    return the_arena == &the_arena->owner->arenas[CLASS_SMALL];
+}
+
+/* Makes `moved` the same request in another arena, or returns false. A program may count on its
+ * allocator to keep small blocks apart from the others, so a stream-owned block that lies among the
+ * wrong ones is device-ordered instead. A graph pool could never use that again. */
+static bool move_request(const attempt *self, arena *other, request *moved) {
+    *moved = *self->wanted;
+    moved->arena = other;
+    if (moved->timeline->is_device_wide && is_small(other) != is_small(self->wanted->arena)) {
+        if (moved->cannot_wait || other->owner->graph_use)
+            return false;
+        moved->timeline = self->pool->streams.anywhere;
+    }
+    return other != self->wanted->arena;
+}
+
+/* A frozen owner's free pages cannot move, so its medium and large blocks use each other's. */
+static sluice_status take_hit_in_other_arena(attempt *self) {
+    owner *the_owner = self->wanted->arena->owner;
+    bool is_detour = the_owner->detours_left > 0;
+    the_owner->detours_left -= is_detour;
+    if (!is_detour && (!owner_is_frozen(the_owner) || is_small(self->wanted->arena)))
+        return SLUICE_OK;
+    for (size_class kind = is_detour ? CLASS_SMALL : CLASS_MEDIUM;
+         kind < CLASS_COUNT && !self->taken; kind++) {
+        request moved;
+        if (move_request(self, &the_owner->arenas[kind], &moved) &&
+            (self->taken = take_hit(self->pool, &moved)))
+            *self->wanted = moved;
+    }
+    return SLUICE_OK;
+}
+
+/* On smaller pages a large block may fit where it did not on its own, even with no hole. */
+static sluice_status give_addresses_if_it_fits(attempt *self) {
+    spot_search anywhere = {READY_AFTER_HOST_WAIT, .over_vacated = true};
+    if (spot_best(self->pool, self->wanted, anywhere).region)
+        return SLUICE_OK;
+    bool fits = false;
+    region *added = NULL;
+    TRY(fits_once_finished(self->pool, self->wanted, (spot){0}, &fits, self->why));
+    return fits ? region_add(self->pool, self->wanted, &added, self->why) : SLUICE_OK;
+}
+
+static sluice_status take_tightest_spot_of_any_kind(attempt *self) {
+    TRY(settle_for(self->pool, self->wanted, SETTLE_ALL, self->why));
+    if (is_deterministic(self->pool, self->wanted))
+        return take_deterministic_tightest_spot(self);
+    TRY(take_tightest_spot(self));
+    TRY(self->taken ? SLUICE_OK : take_tightest_spot_behind_gpu_wait(self));
+    return self->taken ? SLUICE_OK : judge_tightest_spot(self);
+}
+
+/* It has taken time in the number of free blocks to get here, so a pool with many of those goes
+ * straight to the other arenas' holes for a while. */
+static sluice_status take_spot_in_other_arena(attempt *self) {
+    pool *the_pool = self->pool;
+    owner *the_owner = self->wanted->arena->owner;
+    for (size_class kind = 0; kind < CLASS_COUNT && !self->fits_once_finished; kind++) {
+        arena *other = &the_owner->arenas[kind];
+        bool is_finer = kind == CLASS_MEDIUM && other->page_size < self->wanted->arena->page_size;
+        request moved;
+        if ((!other->regions && !is_finer) || !move_request(self, other, &moved))
+            continue;
+        if (!heap_prepare(&other->heap, moved.timeline->number))
+            return FAIL_HOST_MEMORY(self->why);
+        attempt there = {the_pool, &moved, .why = self->why};
+        TRY(is_finer ? give_addresses_if_it_fits(&there) : SLUICE_OK);
+        TRY(take_tightest_spot_of_any_kind(&there));
+        self->wanted->room = moved.room;
+        self->fits_once_finished = there.fits_once_finished;
+        if (there.taken) {
+            *self->wanted = moved;
+            self->taken = there.taken;
+            the_owner->detours_left =
+                the_pool->deterministic ? 0 : count_free_blocks(the_pool) / STEPS_A_PAGE;
+            break;
+        }
+    }
+    return SLUICE_OK;
+}
+
 /* clang-format off */
 static step *const paged_steps[] = {
+    take_hit_in_other_arena,
     take_unused_end_of_anothers_block,
     wait_rather_than_grow,
     take_usual_spot,
-    take_usual_spot_with_caches_drained,
+    take_usual_spot_with_nothing_skipped,
     take_tightest_spot,
     recycle_addresses,
     take_pending_blocks_behind_gpu_wait,
     take_tightest_spot_behind_gpu_wait,
     judge_tightest_spot,
+    take_spot_in_other_arena,
     release_empty_segments,
     NULL};
 
 static step *const segment_steps[] = {
     wait_rather_than_grow,
     take_usual_spot,
-    take_usual_spot_with_caches_drained,
+    take_usual_spot_with_nothing_skipped,
     take_tightest_spot,
     take_tightest_spot_behind_gpu_wait,
     judge_tightest_spot,
@@ -241,6 +334,7 @@ static step *const segment_steps[] = {
 static step *const deterministic_paged_steps[] = {
     take_deterministic_spot,
     take_deterministic_tightest_spot,
+    take_spot_in_other_arena,
     release_empty_segments,
     NULL};
 
@@ -259,7 +353,7 @@ static step *const shared_steps[] = {
 /* clang-format on */
 
 static step *const *steps_for(const pool *self, const request *wanted) {
-    bool deterministic = self->deterministic && !wanted->cannot_wait;
+    bool deterministic = is_deterministic(self, wanted);
     if (wanted->arena->owner == self->shared)
         return shared_steps;
     if (wanted->arena->backing == BACKING_PAGES)
@@ -337,13 +431,15 @@ sluice_status serve_miss(pool *self, request *wanted, block **taken, failure *wh
     attempt latest = {self, wanted, .why = why};
     supply_wait wait = {0};
     owner *the_owner = wanted->arena->owner;
+    timeline *line = wanted->timeline;
     the_owner->users++;
-    wanted->timeline->users++;
+    line->users++;
     sluice_status status = run_steps_until_settled(&latest, &wait);
     host_wait_end(self, &wait.naps);
     self->host_waits += wait.device_waits + (wait.naps.nap > 0);
-    wanted->timeline->users--;
+    line->users--;
     the_owner->users--;
+    owner_adapt(self, the_owner, latest.taken, tier_capacity(&self->tier, wanted->room, 0));
     pool_stay_awake(self);
     *taken = latest.taken;
     return status;

@@ -62,11 +62,9 @@ static block *carve(const spot *place, const demand *made, stamp inherited) {
 }
 
 uint64_t target_with(pool *self, const request *wanted) {
-    const usage *counts = &self->usage;
-    int64_t in_use = (int64_t)usage_known(counts);
-    uint64_t peak = max_u64(max_u64(counts->direct.peak, counts->peak_before_reset),
-                            (in_use > 0 ? (uint64_t)in_use : 0) + wanted->requested);
-    return target_bytes(&self->tier.target, self->tier.policy.slack, peak, self->large_page);
+    int64_t in_use = (int64_t)usage_known(&self->usage);
+    return target_bytes(&self->tier.target, self->tier.policy.slack,
+                        (in_use > 0 ? (uint64_t)in_use : 0) + wanted->requested, self->large_page);
 }
 
 sluice_status bytes_held_with(const pool *self, const request *wanted, spot place, uint64_t *bytes,

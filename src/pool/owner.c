@@ -1,33 +1,49 @@
 #include "pool/owner.h"
 
 #include "base/text.h"
-#include "pool/survey.h"
+#include "pool/readiness.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 /* There may be hundreds of owners, so most start with few addresses. The first few tags are usually
  * the frameworks', which hold nearly everything, and pack best in one region. */
-#define FIRST_SMALL_REGION (256 * MIB)
-#define FIRST_LARGE_REGION (4 * GIB)
-#define ROOMY_SMALL_REGION (16 * GIB)
+static const uint64_t first_region[CLASS_COUNT] = {256 * MIB, GIB, 4 * GIB};
+static const uint64_t roomy_first_region[CLASS_COUNT] = {16 * GIB, 64 * GIB, UINT64_MAX};
 
 enum { ROOMY_ACCOUNTS = 4 };
 
-static bool init_arena(owner *the_owner, arena *added, uint64_t page_size, uint64_t region_size) {
+/* At most. With 4, a first pass would call the driver a third more often. */
+enum { BLOCKS_A_LARGE_PAGE = 8 };
+
+static bool init_arena(owner *the_owner, size_class kind, uint64_t region_size) {
     pool *self = the_owner->pool;
+    arena *added = &the_owner->arenas[kind];
     added->backing = pool_has_vmm(self) ? BACKING_PAGES : BACKING_MEM_ALLOC;
     if (self->one_arena && self->owners)
         added->backing = BACKING_LOAN;
-    added->page_size = page_size;
+    added->page_size = kind == CLASS_LARGE ? self->large_page : self->small_page;
     added->region_size = min_u64(region_size, self->largest_region);
     added->owner = the_owner;
+    added->next = kind == CLASS_SMALL ? self->arenas : added - 1;
     added->heap.keep_epochs_apart = self->host_waiters > 0;
     return heap_init(&added->heap, &self->store);
 }
 
+static bool has_two_page_sizes(const pool *self) {
+    return pool_has_vmm(self) && self->large_page > self->small_page;
+}
+
+static uint64_t usual_smallest_large(const pool *self, const owner *the_owner) {
+    if (!has_two_page_sizes(self))
+        return the_owner->smallest_medium;
+    return the_owner->has_grown ? max_u64(self->large_page / BLOCKS_A_LARGE_PAGE, SMALL_BLOCK_BOUND)
+                                : self->large_page;
+}
+
 static void free_owner(owner *gone) {
-    heap_destroy(&gone->small.heap);
-    heap_destroy(&gone->large.heap);
+    for (size_class kind = 0; kind < CLASS_COUNT; kind++)
+        heap_destroy(&gone->arenas[kind].heap);
     free(gone->graph_use);
     free((void *)gone->freeze.lanes.items);
     stamp_set_release(gone->freeze.eager_work);
@@ -39,59 +55,75 @@ owner *owner_create(pool *self, account *counted_under) {
     if (!made)
         return NULL;
     made->pool = self;
-    made->smallest_large = self->one_arena ? 0 : SMALLEST_LARGE_BLOCK;
+    made->smallest_medium = self->one_arena ? 0 : SMALL_BLOCK_BOUND;
+    made->smallest_large = usual_smallest_large(self, made);
     bool is_roomy = counted_under->number < ROOMY_ACCOUNTS && !counted_under->owners;
-    if (!init_arena(made, &made->small, self->small_page,
-                    is_roomy ? ROOMY_SMALL_REGION : FIRST_SMALL_REGION) ||
-        !init_arena(made, &made->large, self->large_page,
-                    is_roomy ? self->largest_region : FIRST_LARGE_REGION)) {
-        free_owner(made);
-        return NULL;
+    for (size_class kind = 0; kind < CLASS_COUNT; kind++) {
+        if (!init_arena(made, kind, (is_roomy ? roomy_first_region : first_region)[kind])) {
+            free_owner(made);
+            return NULL;
+        }
     }
     made->account = counted_under;
     counted_under->owners++;
     made->next = self->owners;
     self->owners = made;
-    made->large.next = &made->small;
-    made->small.next = self->arenas;
-    self->arenas = &made->large;
+    self->arenas = &made->arenas[CLASS_LARGE];
     return made;
 }
 
+void owner_use_caches(owner *the_owner) {
+    for (size_class kind = 0; kind < CLASS_COUNT; kind++)
+        the_owner->arenas[kind].is_cached = true;
+}
+
+/* Under `deterministic` timing decides which requests miss, but not how far the frontier is. */
+static bool shows_growth(const pool *self, const block *taken) {
+    const region *the_region = region_of(self, taken);
+    uint64_t reach = self->deterministic ? the_region->frontier : block_end(taken);
+    return the_region->arena->page_size == self->large_page ||
+           reach - the_region->table.start >= self->large_page;
+}
+
 /* Large pages were sized at first use. If a neighbour or a lower limit has since left a quarter of
- * the room or less, they would trap too much, so all new blocks go on small pages until half of it
- * is back. */
-bool owner_adapt_to_capacity(const pool *self, owner *the_owner, uint64_t capacity) {
-    if (!capacity || the_owner->small.backing != BACKING_PAGES || !the_owner->small.is_cached ||
-        self->deterministic || self->large_page < 8 * self->small_page)
-        return false;
-    uint64_t before = the_owner->smallest_large;
-    if (capacity < self->large_page * PAGES_PER_CARD / 4)
-        the_owner->smallest_large = UINT64_MAX;
-    else if (capacity >= self->large_page * PAGES_PER_CARD / 2)
-        the_owner->smallest_large = SMALLEST_LARGE_BLOCK;
-    return the_owner->smallest_large != before;
+ * the room or less, they would trap too much, so no new block is large until half of it is back. */
+static bool is_short_of_room(const pool *self, const owner *the_owner, uint64_t capacity) {
+    bool was_short = the_owner->smallest_large == UINT64_MAX;
+    if (!capacity)
+        return was_short;
+    return !the_owner->graph_use && !self->deterministic &&
+           self->large_page >= 8 * self->small_page &&
+           capacity < self->large_page * PAGES_PER_CARD / (was_short ? 2 : 4);
+}
+
+void owner_adapt(const pool *self, owner *the_owner, const block *taken, uint64_t capacity) {
+    if (!has_two_page_sizes(self))
+        return;
+    the_owner->has_grown |= taken && shows_growth(self, taken);
+    the_owner->smallest_large = is_short_of_room(self, the_owner, capacity)
+                                    ? UINT64_MAX
+                                    : usual_smallest_large(self, the_owner);
 }
 
 const block *owner_next_block(const owner *the_owner, const block *previous) {
     const pool *self = the_owner->pool;
     const region *each = previous ? region_of(self, previous) : NULL;
     const block *next = previous ? block_above(&self->store, previous) : NULL;
-    while (!next && (each = next_region(self, each)))
-        next = owner_of(each) == the_owner ? each->lowest : NULL;
+    if (!next && (each = owner_next_region(the_owner, each)))
+        next = each->lowest;
     return next;
 }
 
 void owner_destroy(pool *self, owner *empty) {
-    CHECK(!owner_has_regions(empty));
+    CHECK(!owner_next_region(empty, NULL));
     owner **link = &self->owners;
     arena **arena_link = &self->arenas;
     while (*link != empty) {
-        arena_link = &(*link)->small.next;
+        arena_link = &(*link)->arenas[CLASS_SMALL].next;
         link = &(*link)->next;
     }
     *link = empty->next;
-    *arena_link = empty->small.next;
+    *arena_link = empty->arenas[CLASS_SMALL].next;
     empty->account->owners--;
     if (empty->account->owner == empty)
         empty->account->owner = NULL;
@@ -99,11 +131,9 @@ void owner_destroy(pool *self, owner *empty) {
 }
 
 void owner_end_pause(pool *self, owner *paused) {
-    for (region *each = next_region(self, NULL); each; each = next_region(self, each)) {
-        if (owner_of(each) == paused) {
-            free(each->saved);
-            each->saved = NULL;
-        }
+    for (region *each = NULL; (each = owner_next_region(paused, each));) {
+        free(each->saved);
+        each->saved = NULL;
     }
     for (host_chunk *chunk = self->host_chunks; chunk; chunk = chunk->next) {
         if (chunk->user == paused)
@@ -130,6 +160,19 @@ void account_end_pause(pool *self, account *paused) {
     self->reservation_is_owed |= was_the_last && self->tier.policy.reserved;
 }
 
+void account_rename(pool *self, account *named, const char *name) {
+    if (named->link_to_it)
+        *named->link_to_it = named->next_in_bucket;
+    if (named->next_in_bucket)
+        named->next_in_bucket->link_to_it = named->link_to_it;
+    (void)snprintf(named->name, sizeof named->name, "%s", name);
+    named->link_to_it = &self->accounts_by_name[name_bucket(name)];
+    named->next_in_bucket = *named->link_to_it;
+    if (named->next_in_bucket)
+        named->next_in_bucket->link_to_it = &named->next_in_bucket;
+    *named->link_to_it = named;
+}
+
 static bool is_done_with(const account *payer) {
     return payer->ended && !(payer->paused && payer->paused_after_end) &&
            atomic_load(&payer->in_use) == 0;
@@ -144,7 +187,7 @@ static void forget_tag(pool *self, account *empty) {
     empty->failures = 0;
     account_end_pause(self, empty);
     empty->ended = false;
-    empty->name[0] = '\0';
+    account_rename(self, empty, "");
 }
 
 bool owner_has_needed_block(const pool *self, const owner *the_owner) {
@@ -163,7 +206,7 @@ void collect_ended_owners(pool *self) {
         if (each->paused && each->ended && is_done_with(each->account) &&
             !owner_has_needed_block(self, each))
             owner_end_pause(self, each); /* there is nothing left to resume */
-        if (each->ended && !owner_has_regions(each) && !each->users && !owner_is_frozen(each))
+        if (each->ended && !owner_next_region(each, NULL) && !each->users && !owner_is_frozen(each))
             owner_destroy(self, each);
     }
     for (unsigned number = 1; number < self->account_count; number++) {

@@ -7,8 +7,12 @@
 /* NULL if host memory ran out. */
 owner *owner_create(pool *self, account *counted_under);
 
-/* Reconsiders which arena large blocks go in; `capacity` is 0 if unknown. True if it changed. */
-bool owner_adapt_to_capacity(const pool *self, owner *the_owner, uint64_t capacity);
+/* Lets its small blocks go through the streams' caches. */
+void owner_use_caches(owner *the_owner);
+
+/* After a miss: reconsiders which of its new blocks are large. `taken` is NULL if the miss failed,
+ * and `capacity` is 0 if it is not known. */
+void owner_adapt(const pool *self, owner *the_owner, const block *taken, uint64_t capacity);
 
 /* Steps through all of an owner's blocks, free or not: the first after NULL, and NULL after the
  * last. */
@@ -24,6 +28,9 @@ void owner_destroy(pool *self, owner *empty);
 void owner_end_pause(pool *self, owner *paused);
 
 __attribute__((noinline)) sluice_status refuse_if_paused(const account *payer, failure *why);
+
+/* With "" it waits for a tag. */
+void account_rename(pool *self, account *named, const char *name);
 
 /* With the last pause over, a reservation is owed again. */
 void account_end_pause(pool *self, account *paused);

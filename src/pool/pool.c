@@ -61,7 +61,7 @@ static sluice_status set_up(pool *self, const settings *values, failure *why) {
     owner *first = self->untagged.owner = owner_create(self, &self->untagged);
     if (!first)
         return FAIL_HOST_MEMORY(why);
-    first->small.is_cached = first->large.is_cached = true;
+    owner_use_caches(first);
     return in_force->reserved ? grow_reservation(self, why) : SLUICE_OK;
 }
 
@@ -101,6 +101,7 @@ void pool_destroy(pool *self) {
     if (self->owners)
         owner_destroy(self, self->owners);
     free(self->regions.items);
+    free(self->leads.items);
     index_destroy(&self->index);
     block_store_destroy(&self->store);
     free(self);

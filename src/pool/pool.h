@@ -33,6 +33,7 @@ typedef struct trim_order {
     uint64_t keep;
     bool keep_reserved;
     uint64_t patience; /* how long to wait for pending frees, in ns: 0, some, or WAIT_FOR_EVER */
+    bool is_remote;    /* it runs on the background thread, which must not wait for the GPU */
 } trim_order;
 
 /* Adds the bytes that went back to *released. */

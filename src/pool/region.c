@@ -1,7 +1,7 @@
 #include "pool/region.h"
 
+#include "pool/readiness.h"
 #include "pool/share.h"
-#include "pool/survey.h"
 
 #include <stdlib.h>
 
@@ -29,7 +29,11 @@ static void insert(pool *self, region *added) {
     added->touched = true;
     added->lowest =
         heap_add_region(&added->arena->heap, added->table.start, added->table.size, (uint32_t)id);
-    added->arena->region_count++;
+    added->older = added->arena->regions;
+    added->arena->regions = added;
+    if (added->older)
+        added->older->newer = added;
+    added->newer = NULL;
 }
 
 static void withdraw(pool *self, region *empty) {
@@ -37,7 +41,9 @@ static void withdraw(pool *self, region *empty) {
     heap_remove_region(&empty->arena->heap, empty->lowest);
     self->regions.items[id] = NULL;
     self->first_region_gap = min_u64(self->first_region_gap, id);
-    empty->arena->region_count--;
+    *(empty->newer ? &empty->newer->older : &empty->arena->regions) = empty->older;
+    if (empty->older)
+        empty->older->newer = empty->newer;
 }
 
 /* Regions start on a page, so only a larger alignment can cost room in a new one. */
@@ -62,7 +68,7 @@ static sluice_status give_segment(pool *self, region *fresh, uint64_t size, fail
 
 /* Takes finished memory out of the reserved segment, if it has enough. */
 static bool give_loan(pool *self, region *fresh, uint64_t size) {
-    arena *lender = &self->untagged.owner->large;
+    arena *lender = &self->untagged.owner->arenas[CLASS_LARGE];
     share_finished(self, lender, 0);
     block *found = block_store_reserve(&self->store, 2) ? heap_find(&lender->heap, 0, size) : NULL;
     if (!found)
@@ -122,7 +128,7 @@ sluice_status region_add(pool *self, request *wanted, region **added, failure *w
 }
 
 sluice_status region_add_reservation(pool *self, uint64_t size, failure *why) {
-    region *fresh = new_region(self, &self->untagged.owner->large);
+    region *fresh = new_region(self, &self->untagged.owner->arenas[CLASS_LARGE]);
     if (!fresh)
         return FAIL_HOST_MEMORY(why);
     sluice_status status = give_segment(self, fresh, size, why);
@@ -138,8 +144,7 @@ sluice_status region_add_reservation(pool *self, uint64_t size, failure *why) {
 static bool is_empty_and_unmapped(const region *each) {
     const page_table *table = &each->table;
     return each->backing == BACKING_PAGES && !owner_is_frozen(owner_of(each)) &&
-           !bits_count(table->mapped, 0, slot_count(table)) &&
-           !bits_count(table->vacated, 0, slot_count(table));
+           !table->mapped_count && !bits_count(table->vacated, 0, slot_count(table));
 }
 
 sluice_status release_empty_regions(pool *self, bool all, failure *why) {
@@ -148,7 +153,7 @@ sluice_status release_empty_regions(pool *self, bool all, failure *why) {
         if (!each || !is_empty_and_unmapped(each))
             continue;
         if (!all && !owner_of(each)->ended &&
-            (each->arena->region_count == 1 || self->deterministic))
+            ((!each->newer && !each->older) || self->deterministic))
             continue;
         TRY(page_table_release(&each->table, why));
         withdraw(self, each);

@@ -1,23 +1,24 @@
 #include "pool/release.h"
 
-#include "base/clock.h"
 #include "pool/caches.h"
 #include "pool/region.h"
 #include "pool/settle.h"
 
 #include <stdlib.h>
 
-enum { PAGES_A_BATCH = 128 };
-
 typedef struct release_rule {
     bool takes_reservation; /* otherwise its pages become spares, and its segment stays */
     bool leaves_pages;
     bool is_quick; /* it is part of an allocation or a free, so it skips what is slow on vmm */
     bool only_shared;
+    bool ends_peak; /* the job has shrunk, so its slack starts afresh */
 } release_rule;
 
 static const release_rule rules[] = {
-    [FOR_TRIM] = {.takes_reservation = true},
+    [FOR_TRIM] = {.takes_reservation = true, .ends_peak = true},
+    [FOR_TRIM_TO_RESERVATION] = {.ends_peak = true},
+    [FOR_IDLENESS] = {.ends_peak = true},
+    [FOR_ENDED_TAG] = {.ends_peak = true},
     [FOR_LIMIT] = {.takes_reservation = true, .is_quick = true},
     [FOR_HEADROOM] = {.is_quick = true},
     [FOR_ROOM_IN_SEGMENTS] = {.leaves_pages = true},
@@ -40,8 +41,7 @@ static bool takes_page(const pool *self, const release_order *order, const free_
     const page_table *table = &run->region->table;
     const page *item = table->pages[slot];
     if (order->reason != FOR_IDLENESS)
-        return run->readiness == READY_FINISHED &&
-               (!order->tag || is_tags_region(run->region, order->tag));
+        return run->readiness == READY_FINISHED;
     if (bit_is_set(table->touched, slot))
         return false; /* it has been used since the tick looked */
     bool finished =
@@ -50,39 +50,50 @@ static bool takes_page(const pool *self, const release_order *order, const free_
     return finished && is_due(self, order, run->region, item->free_since);
 }
 
-static sluice_status release_batch(pool *self, const release_order *order, size_t *left,
-                                   failure *why) {
+/* The background thread has time to spare, but a caller is kept waiting only for another's sake. */
+static bool should_yield(const pool *self, const release_order *order) {
+    return order->reason == FOR_IDLENESS || lock_is_awaited(&self->lock);
+}
+
+/* It may stop after a batch of pages, and then clears *is_done. */
+static sluice_status release_surveyed(pool *self, const release_order *order,
+                                      const survey *free_pages, bool *is_done, failure *why) {
     uint64_t floor = floor_of(self, order);
     TRY(tier_release_spares(&self->tier, max_u64(order->keep, floor), why));
-    survey free_pages = {0};
-    sluice_status status = survey_free_pages(
-        self, NULL, rules[order->reason].is_quick ? SURVEY_QUICK : SURVEY_THOROUGH, &free_pages,
-        why);
-    for (const free_run *run = free_pages.items; run < free_pages.items + free_pages.count; run++) {
-        for (size_t slot = run->end;
-             !status && *left && self->tier.held > order->keep && run_next_page(run, &slot);) {
+    size_t count = 0;
+    for (size_t i = 0; i < free_pages->count; i++) {
+        const free_run *run = &free_pages->items[i];
+        for (size_t slot = run->end; self->tier.held > order->keep && run_next_page(run, &slot);) {
             if (!takes_page(self, order, run, slot))
                 continue;
-            status = pages_release(&self->tier, (slot_ref){&run->region->table, slot}, floor, why);
-            --*left;
+            *is_done = count++ < PAGES_A_BATCH || !should_yield(self, order);
+            if (!*is_done)
+                return SLUICE_OK;
+            TRY(pages_release(&self->tier, (slot_ref){&run->region->table, slot}, floor, why));
         }
     }
-    free(free_pages.items);
-    return status;
+    return SLUICE_OK;
 }
 
 static sluice_status release_pages(pool *self, release_order *order, failure *why) {
-    for (;;) {
-        size_t left = order->reason == FOR_IDLENESS ? PAGES_A_BATCH : SIZE_MAX;
+    survey_cursor cursor = survey_begin(
+        self, rules[order->reason].is_quick ? SURVEY_QUICK : SURVEY_THOROUGH, order->tag);
+    survey free_pages = {0};
+    sluice_status status = SLUICE_OK;
+    do {
+        survey_cursor next = cursor;
         uint64_t held = self->tier.held;
-        sluice_status status = release_batch(self, order, &left, why);
+        bool is_done = true;
+        status = survey_batch(self, &next, &free_pages, why);
+        if (status == SLUICE_OK)
+            status = release_surveyed(self, order, &free_pages, &is_done, why);
         order->released += held - self->tier.held;
-        if (status != SLUICE_OK || left > 0)
-            return status;
-        lock_release(&self->lock);
-        clock_sleep(50 * MICROSECOND); /* or this thread would be the first to take it again */
-        lock_acquire(&self->lock);
-    }
+        cursor = is_done ? next : cursor;
+        if (should_yield(self, order))
+            survey_let_hits_through(self, &cursor);
+    } while (status == SLUICE_OK && cursor.walk.arena && self->tier.held > order->keep);
+    free(free_pages.items);
+    return status;
 }
 
 static bool takes_segment(const pool *self, const release_order *order, const region *each) {
@@ -90,12 +101,13 @@ static bool takes_segment(const pool *self, const release_order *order, const re
     if (each->backing == BACKING_PAGES || each->backing == BACKING_LOAN)
         return false;
     /* cuMemFree waits for the GPU. */
-    bool may_stall = !pool_has_vmm(self) || (!rule->is_quick && order->reason != FOR_ADDRESSES);
+    bool may_stall = !order->must_not_stall &&
+                     (!pool_has_vmm(self) || (!rule->is_quick && order->reason != FOR_ADDRESSES));
     bool stays_reserved = each->is_reservation && !tier_is_over_limit(&self->tier) &&
                           self->tier.held - each->table.size < floor_of(self, order);
     return (may_stall || each->backing == BACKING_HANDLE) && !stays_reserved &&
            (!rule->only_shared || owner_of(each) == self->shared) &&
-           (!order->tag || is_tags_region(each, order->tag)) &&
+           (!order->tag || is_tags_owner(owner_of(each), order->tag)) &&
            (order->reason != FOR_IDLENESS ||
             (!each->touched && is_due(self, order, each, each->free_since))) &&
            region_readiness(self, each) == READY_FINISHED;
@@ -113,6 +125,8 @@ sluice_status release(pool *self, release_order *order, failure *why) {
         TRY(region_release_segment(self, each, why));
         order->released += size;
     }
+    if (order->released && rules[order->reason].ends_peak)
+        target_forget(&self->tier.target, self->tier.held);
     return SLUICE_OK;
 }
 

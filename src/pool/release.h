@@ -23,6 +23,7 @@ typedef struct release_order {
     uint64_t keep;       /* it stops once no more than this is held */
     const account *tag;  /* FOR_ENDED_TAG */
     uint64_t free_since; /* FOR_IDLENESS: memory that a tick saw free by this time has been idle */
+    bool must_not_stall; /* so segments from cuMemAlloc stay */
     uint64_t released;   /* the calls add the bytes that went back */
 } release_order;
 
@@ -41,10 +42,9 @@ static inline bool may_go_when_idle(const pool *self, const region *the_region) 
 bool is_due(const pool *self, const release_order *order, const region *the_region,
             uint64_t free_since);
 
-/* Whether FOR_ENDED_TAG takes the region's free memory. */
-static inline bool is_tags_region(const region *the_region, const account *tag) {
-    return owner_of(the_region)->account == tag ||
-           owner_of(the_region) == owner_of(the_region)->pool->shared;
+/* Whether FOR_ENDED_TAG takes the owner's free memory. */
+static inline bool is_tags_owner(const owner *the_owner, const account *tag) {
+    return the_owner->account == tag || the_owner == the_owner->pool->shared;
 }
 
 /* What may be held if the card is to have its headroom, or NO_LIMIT if it has that now. */

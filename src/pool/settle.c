@@ -16,28 +16,42 @@ static bool is_finished(const void *known_streams, stamp point) {
     return streams_is_finished(known_streams, point);
 }
 
-sluice_status settle_pages(pool *self, failure *why) {
+static sluice_status settle(pool *self, size_t pages_a_batch, failure *why) {
     owned_forget_dead_contexts(&self->streams);
     TRY(streams_fence_and_poll(&self->streams, why));
     collect_dead_graphs(self);
     return_empty_loans(self);
-    TRY(pages_unmap_vacated(&self->tier, is_finished, &self->streams, why));
-    return tier_release_spares(&self->tier, self->tier.policy.reserved, why);
+    for (;; lock_yield(&self->lock)) {
+        size_t before = self->tier.vacated.count;
+        TRY(pages_unmap_vacated(&self->tier, is_finished, &self->streams, pages_a_batch, why));
+        if (before - self->tier.vacated.count < pages_a_batch)
+            return tier_release_spares(&self->tier, self->tier.policy.reserved, why);
+    }
+}
+
+sluice_status settle_pages(pool *self, failure *why) {
+    return settle(self, SIZE_MAX, why);
+}
+
+sluice_status settle_pages_in_batches(pool *self, failure *why) {
+    return settle(self, PAGES_A_BATCH, why);
 }
 
 /* The requester's own blocks stay as they are, so one stream's addresses never depend on timing. */
-sluice_status settle_for(pool *self, const request *wanted, failure *why) {
+sluice_status settle_for(pool *self, const request *wanted, settle_effort effort, failure *why) {
     TRY(settle_pages(self, why));
     if (self->deterministic) {
         share_never_used(&wanted->arena->heap, wanted->timeline->number);
         return SLUICE_OK;
     }
-    for (arena *each = self->arenas; each; each = each->next) {
-        if (each != wanted->arena)
-            return_waiting_blocks(self, each);
-    }
-    share_finished(self, wanted->arena, wanted->timeline->number);
     wanted->arena->uses_at_last_look = self->streams.uses;
+    if (!pace_allows(&self->sharing, wanted->size / self->small_page + 1) && effort == SETTLE_PACED)
+        return SLUICE_OK;
+    size_t seen = 0;
+    for (arena *each = self->arenas; each; each = each->next)
+        seen += each == wanted->arena ? 1 : 1 + return_waiting_blocks(self, each);
+    seen += share_finished(self, wanted->arena, wanted->timeline->number);
+    pace_note_sweep(&self->sharing, seen);
     return SLUICE_OK;
 }
 

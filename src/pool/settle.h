@@ -4,13 +4,24 @@
 
 #include "pool/state.h"
 
+/* Long work lets hits through after so many pages. */
+enum { PAGES_A_BATCH = 128 };
+
 /* Fences and polls the streams, and unmaps the vacated addresses that are done with. Dead graphs
  * aside, it changes no block, so it has no effect on placement. */
 sluice_status settle_pages(pool *self, failure *why);
 
+/* The same, but it may let go of the lock. */
+sluice_status settle_pages_in_batches(pool *self, failure *why);
+
+typedef enum settle_effort {
+    SETTLE_PACED, /* among many blocks, it is mostly settle_pages alone: see pool/pace.h */
+    SETTLE_ALL
+} settle_effort;
+
 /* settle_pages, and then brings within the request's reach what other streams have finished with
  * or, under `deterministic`, only what they have never used. */
-sluice_status settle_for(pool *self, const request *wanted, failure *why);
+sluice_status settle_for(pool *self, const request *wanted, settle_effort effort, failure *why);
 
 /* Waiting on the host is done by naps between polls, not inside the driver: it can then end as
  * soon as any stream has got far enough, and be logged while it lasts. Starts all zero. */

@@ -22,23 +22,25 @@ static void return_if_ready(pool *self, arena *the_arena, block *waiting) {
         heap_restamp(&the_arena->heap, waiting, last_work);
 }
 
-void return_waiting_blocks(pool *self, arena *the_arena) {
-    for (block_id id = the_arena->heap.newest_waiting; id;) {
-        block *waiting = block_at(&self->store, id);
+size_t return_waiting_blocks(pool *self, arena *the_arena) {
+    size_t seen = 0;
+    for (block_id id = the_arena->heap.newest_waiting; id; seen++) {
+        block *waiting = block_or_null(&self->store, id);
         id = waiting->older;
-        count_step();
         return_if_ready(self, the_arena, waiting);
     }
+    return seen;
 }
 
-void share_finished(pool *self, arena *the_arena, unsigned except) {
-    return_waiting_blocks(self, the_arena);
+size_t share_finished(pool *self, arena *the_arena, unsigned except) {
+    size_t seen = return_waiting_blocks(self, the_arena);
     for (unsigned number = 1; number < the_arena->heap.timeline_bound; number++) {
         const timeline *line = self->streams.timelines[number];
         if (number != except)
-            heap_share(&the_arena->heap, number,
-                       stays_with_timeline(the_arena, line) ? 0 : line->finished);
+            seen += heap_share(&the_arena->heap, number,
+                               stays_with_timeline(the_arena, line) ? 0 : line->finished);
     }
+    return seen;
 }
 
 void share_never_used(heap *blocks, unsigned except) {

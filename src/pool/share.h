@@ -4,11 +4,12 @@
 
 #include "pool/state.h"
 
-/* Puts those back in the bins that at most one stream is still at work on. */
-void return_waiting_blocks(pool *self, arena *the_arena);
+/* Puts those back in the bins that at most one stream is still at work on. Returns how many it
+ * looked at, as the next one does. */
+size_t return_waiting_blocks(pool *self, arena *the_arena);
 
 /* That, and shares what is finished of the blocks of every timeline but `except`. */
-void share_finished(pool *self, arena *the_arena, unsigned except);
+size_t share_finished(pool *self, arena *the_arena, unsigned except);
 
 /* Shares only the ends of their blocks that they have not used. */
 void share_never_used(heap *blocks, unsigned except);

@@ -102,12 +102,17 @@ static uint64_t cost_of(const searcher *self, uint64_t start, uint64_t end) {
     if (self->region->backing != BACKING_PAGES)
         return self->gap_end - self->gap_start;
     uint64_t busy = pages_made_busy(self, start, end);
-    if (self->pool->deterministic &&
-        !self->wanted->cannot_wait) /* which pages are mapped depends on timing */
+    if (is_deterministic(self->pool, self->wanted)) /* which pages are mapped depends on timing */
         return busy;
     uint64_t missing = page_table_missing(&self->region->table, start, end);
     bool pages_stay = owner_is_frozen(owner_of(self->region)); /* so all mapped ones are busy */
     return self->rules.fewest_missing || pages_stay ? missing << 32 | busy : busy << 32 | missing;
+}
+
+/* The order in which the bins give their blocks may depend on timing, and this does not. */
+static bool lies_before_best(const searcher *self, uint64_t start) {
+    return self->region == self->best.region ? start < self->best.start
+                                             : self->region->id < self->best.region->id;
 }
 
 /* Tries the first spot from `from` on. */
@@ -124,7 +129,8 @@ static void consider(searcher *self, block *near, uint64_t from) {
             self->rules.over_vacated ? 0 : end_of_vacated(self->pool, self->region, start, end);
     }
     uint64_t cost = cost_of(self, start, end);
-    if (!self->best.region || cost < self->best_cost) {
+    if (!self->best.region || cost < self->best_cost ||
+        (cost == self->best_cost && lies_before_best(self, start))) {
         self->best = (spot){self->region, near, start, end};
         self->best_cost = cost;
     }
@@ -143,28 +149,25 @@ static void search_gap(searcher *self, block *lowest) {
         consider(self, lowest, (self->gap_end - wanted->size) & ~(wanted->alignment - 1));
 }
 
-static void search_region(searcher *self) {
-    block *lowest = NULL;
-    for (block *item = self->region->lowest; item; item = block_above(&self->pool->store, item)) {
-        bool usable = block_readiness(self->pool, item, self->wanted) <= self->rules.hardest;
-        if (usable) {
-            lowest = lowest ? lowest : item;
-            self->gap_start = lowest->start;
-            self->gap_end = block_end(item);
-        }
-        if (lowest && (!usable || !item->above)) {
-            search_gap(self, lowest);
-            lowest = NULL;
-        }
-    }
+static bool is_usable(const searcher *self, block_id id) {
+    return block_readiness(self->pool, block_at(&self->pool->store, id), self->wanted) <=
+           self->rules.hardest;
 }
 
 spot spot_best(const pool *self, const request *wanted, spot_search rules) {
     searcher search = {.pool = self, .wanted = wanted, .rules = rules};
-    for (search.region = next_region(self, NULL); search.region;
-         search.region = next_region(self, search.region)) {
-        if (search.region->arena == wanted->arena)
-            search_region(&search);
+    free_walk walk = walk_begin(wanted->arena, 0);
+    for (block *lowest; (lowest = walk_next(self, &walk));) {
+        if (!is_usable(&search, block_id_of(&self->store, lowest)) ||
+            is_usable(&search, lowest->below))
+            continue;
+        const block *highest = lowest;
+        while (is_usable(&search, highest->above))
+            highest = block_above(&self->store, highest);
+        search.region = region_of(self, lowest);
+        search.gap_start = lowest->start;
+        search.gap_end = block_end(highest);
+        search_gap(&search, lowest);
     }
     return search.best;
 }

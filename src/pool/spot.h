@@ -25,7 +25,7 @@ typedef struct spot_search {
     bool over_vacated;   /* as if the vacated addresses were unmapped already */
 } spot_search;
 
-/* The best spot of all. Takes time in the number of blocks. */
+/* The best spot of all. Takes time in the number of free blocks. */
 spot spot_best(const pool *self, const request *wanted, spot_search rules);
 
 #endif

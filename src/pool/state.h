@@ -8,6 +8,7 @@
 #include "order/streams.h"
 #include "pool/arena.h"
 #include "pool/cache.h"
+#include "pool/pace.h"
 #include "pool/pool.h"
 #include "pool/watcher.h"
 
@@ -25,6 +26,7 @@ struct pool {
     bool in_transition; /* a pause, a resume or an export is under way */
     bool reservation_is_owed; /* it was given up other than by a trim, and is not yet back */
     bool trim_is_pending;     /* one that could not wait has left memory that no fence covers */
+    bool segments_are_owed;   /* a remote trim has left them until the streams are idle */
     pthread_t transition_thread;
     block_index index;
     ARRAY(region *) regions; /* by a block's `region`; some are NULL */
@@ -38,14 +40,18 @@ struct pool {
     uint64_t small_page, large_page, largest_region;
     const char *policy_reason;
     void (*wake)(void);
+    pace sharing, surveying;
+    ARRAY(block_id) leads; /* see survey_for_demand */
     tier tier;
 
     owner *owners; /* a list, newest first */
     arena *arenas; /* a list of all of theirs */
-    owner *shared; /* made when first needed: `small` is for shareable blocks, `large` for stable
-                      ones */
+    /* Made when first needed. Its small arena is for shareable blocks, its large for stable ones.
+     */
+    owner *shared;
     struct captures *captures; /* see graphs/state.h; made when first needed */
     host_chunk *host_chunks;
+    account *accounts_by_name[MAX_ACCOUNTS]; /* a list for each name_bucket; not account 0 */
 
     /* Caches read these without the lock, so they keep clear of what is written all the time. */
     _Alignas(CACHE_LINE) usage usage;
@@ -82,6 +88,15 @@ static inline uint64_t request_padded_size(const request *wanted) {
  * end. */
 static inline bool request_needs_finished_memory(const request *wanted) {
     return wanted->timeline->is_device_wide;
+}
+
+/* Whether the request's place must not depend on timing. In a capture it may. */
+static inline bool is_deterministic(const pool *self, const request *wanted) {
+    return self->deterministic && !wanted->cannot_wait;
+}
+
+static inline size_t count_free_blocks(const pool *self) {
+    return self->store.committed - self->store.spare_count - self->index.count;
 }
 
 static inline bool pool_has_vmm(const pool *self) {

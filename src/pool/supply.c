@@ -97,7 +97,10 @@ static sluice_status make_plan(plan *self, survey_depth depth, failure *why) {
     self->releases.count = 0;
     self->held = self->pool->tier.held;
     if (!is_within_target(self)) {
-        TRY(survey_free_pages(self->pool, needed->wanted, depth, &self->free_pages, why));
+        TRY(depth == SURVEY_THOROUGH
+                ? survey_thoroughly(self->pool, needed->wanted, &self->free_pages, why)
+                : survey_for_demand(self->pool, needed->wanted, bytes_to_create(self),
+                                    needed->hardest, &self->free_pages, why));
         bool may_wait = needed->hardest == READY_AFTER_WAIT;
         if (!move_pages(self, READY_FINISHED, may_wait ? READY_ON_OWN_STREAM : needed->hardest,
                         is_within_target) ||
@@ -109,7 +112,8 @@ static sluice_status make_plan(plan *self, survey_depth depth, failure *why) {
     return SLUICE_OK;
 }
 
-/* If the card gives less than it reported, the next plan counts on less than this one asked for. */
+/* If the card gives less than it reported, the next plan counts on less than this one asked for. A
+ * card that refuses a large page may still have most of one. */
 static sluice_status carry_out(plan *self, failure *why) {
     tier *the_tier = &self->pool->tier;
     demand *needed = self->needed;
@@ -123,7 +127,7 @@ static sluice_status carry_out(plan *self, failure *why) {
         pages_begin_fill(the_tier, needed->fillings.items, needed->fillings.count, &reached, why);
     if (status != SLUICE_OUT_OF_MEMORY || planned == self->held)
         return status;
-    card_room_lower(needed->room, min_u64(reached, planned - needed->page_size));
+    card_room_lower(needed->room, min_u64(reached + needed->page_size, planned) - 1);
     needed->is_met = false;
     return SLUICE_OK;
 }

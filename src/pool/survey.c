@@ -2,67 +2,10 @@
 
 #include <stdlib.h>
 
-static readiness worse(readiness a, readiness b) {
-    return a > b ? a : b;
-}
+/* How many leads a demand looks at, beside two for each of its pages. */
+enum { SPARE_LEADS = 16 };
 
-readiness stamp_readiness(const pool *self, const arena *the_arena, stamp point,
-                          const request *wanted) {
-    if (!point)
-        return READY_FINISHED;
-    const timeline *line = streams_timeline_of(&self->streams, point);
-    /* The allocators that a stream-owned timeline stands in for keep small and large blocks, and
-     * private pools, apart. So its programs may count on that. */
-    bool is_own =
-        wanted && line == wanted->timeline && (!line->is_device_wide || the_arena == wanted->arena);
-    if (!is_own && stays_with_timeline(the_arena, line))
-        return READY_NEVER;
-    if (point <= line->finished)
-        return READY_FINISHED;
-    if (is_own)
-        return READY_ON_OWN_STREAM;
-    if (!streams_can_wait_for(&self->streams, point))
-        return timeline_needs_device(line) ? READY_AFTER_HOST_WAIT : READY_NEVER;
-    return wanted && request_needs_finished_memory(wanted) ? READY_AFTER_HOST_WAIT
-                                                           : READY_AFTER_WAIT;
-}
-
-readiness block_readiness(const pool *self, const block *item, const request *wanted) {
-    if (item->state == BLOCK_TAKEN)
-        return READY_NEVER;
-    const arena *the_arena = region_of(self, item)->arena;
-    if (item->state == BLOCK_FREE)
-        return stamp_readiness(self, the_arena, item->stamp, wanted);
-    readiness worst = READY_FINISHED;
-    for (uint32_t i = 0; i < item->stamps->count; i++)
-        worst = worse(worst, stamp_readiness(self, the_arena, item->stamps->stamps[i], wanted));
-    return worst;
-}
-
-readiness region_readiness(const pool *self, const region *the_region) {
-    readiness worst = owner_is_frozen(owner_of(the_region)) ? READY_NEVER : READY_FINISHED;
-    for (const block *item = the_region->lowest; item && worst != READY_NEVER;
-         item = block_above(&self->store, item))
-        worst = worse(worst, block_readiness(self, item, NULL));
-    return worst;
-}
-
-bool add_work_on(const pool *self, const block *item, uint64_t start, uint64_t end,
-                 stamp_set **work) {
-    bool added = true;
-    for (; added && item && item->start < end; item = block_above(&self->store, item)) {
-        if (block_end(item) <= start)
-            continue;
-        CHECK(item->state != BLOCK_TAKEN);
-        if (item->state == BLOCK_WAITING) {
-            for (uint32_t i = 0; added && i < item->stamps->count; i++)
-                added = !item->stamps->stamps[i] || stamp_set_insert(work, item->stamps->stamps[i]);
-        } else if (item->stamp && item->dirty_start < end && item->dirty_end > start) {
-            added = stamp_set_insert(work, item->stamp);
-        }
-    }
-    return added;
-}
+enum { BLOCKS_A_BATCH = 4096 };
 
 /* Turns consecutive stretches of addresses into runs of pages. */
 typedef struct surveyor {
@@ -70,7 +13,9 @@ typedef struct surveyor {
     const request *wanted;
     survey *found;
     bool out_of_host_memory;
+    size_t steps;
     region *region;
+    uint64_t end; /* of the addresses that are of interest */
     /* The page that is partly seen. */
     readiness worst;
     const block *lowest;
@@ -79,7 +24,8 @@ typedef struct surveyor {
 static void add_run(surveyor *self, size_t first, size_t end) {
     if (self->worst == READY_NEVER)
         return;
-    end = bits_end_of_last(self->region->table.mapped, first, end);
+    const page_table *table = &self->region->table;
+    end = bits_end_of_last(table->mapped, first, min_u64(end, table->slot_bound));
     if (end == first)
         return;
     if (!ARRAY_RESERVE(self->found, 1)) {
@@ -94,10 +40,10 @@ static void add_run(surveyor *self, size_t first, size_t end) {
 static void see_stretch(surveyor *self, const block *item, uint64_t start, uint64_t end,
                         readiness ready) {
     const page_table *table = &self->region->table;
-    while (start < end) {
+    for (end = min_u64(end, self->end); start < end;) {
         size_t slot = slot_at(table, start);
         bool starts_page = start == slot_address(table, slot);
-        self->worst = starts_page ? ready : worse(self->worst, ready);
+        self->worst = starts_page ? ready : less_ready(self->worst, ready);
         self->lowest = starts_page ? item : self->lowest;
         if (slot_at(table, end) == slot)
             return;
@@ -122,36 +68,51 @@ static bool has_movable_pages(const arena *the_arena) {
     return the_arena->backing == BACKING_PAGES && !owner_is_frozen(the_arena->owner);
 }
 
-/* Each run of blocks that are not taken is walked once, from its lowest. */
-static void see_run_if_lowest(surveyor *self, const block *item) {
-    const block_store *store = &self->pool->store;
-    if (block_at(store, item->below)->state != BLOCK_TAKEN)
-        return;
-    for (; item && item->state != BLOCK_TAKEN; item = block_above(store, item))
-        see_block(self, item);
-}
-
-static void see_from(surveyor *self, const block *item, survey_depth depth) {
+/* Sees the pages that begin in a block. A thorough survey follows the last to its end. */
+static void see_pages_from(surveyor *self, const block *item, survey_depth depth) {
+    self->steps++;
     self->region = region_of(self->pool, item);
+    const page_table *table = &self->region->table;
+    size_t end = slot_from(table, block_end(item));
+    if (slot_from(table, item->start) == end)
+        return;
+    self->end = slot_address(table, end);
     self->worst = READY_NEVER; /* whatever lies below it on its first page */
-    if (depth == SURVEY_THOROUGH)
-        see_run_if_lowest(self, item);
-    else
+    see_block(self, item);
+    if (depth == SURVEY_QUICK || !bit_is_set(table->mapped, end - 1))
+        return;
+    for (; block_end(item) < self->end && self->worst != READY_NEVER; self->steps++) {
+        item = block_above(&self->pool->store, item);
         see_block(self, item);
+    }
 }
 
-static void see_arena(surveyor *self, const arena *the_arena, survey_depth depth) {
-    const block_store *store = &self->pool->store;
-    uint64_t least = depth == SURVEY_THOROUGH ? 0 : the_arena->page_size;
-    for (unsigned number = 0; number < the_arena->heap.timeline_bound; number++) {
-        const bins *each = the_arena->heap.bins_of[number];
-        for (const block *item = each ? bins_first(each, store, least) : NULL; item;
-             item = bins_next(each, store, item))
-            see_from(self, item, depth);
+/* Moves the cursor to the first arena from `first` on that is of interest. */
+static void enter_arena(survey_cursor *cursor, const arena *first) {
+    while (first && (!first->regions || (cursor->tag && first->owner->account != cursor->tag)))
+        first = first->next;
+    cursor->walk = first ? walk_begin(first, cursor->depth == SURVEY_QUICK ? first->page_size : 0)
+                         : (free_walk){0};
+}
+
+survey_cursor survey_begin(const pool *self, survey_depth depth, const account *tag) {
+    survey_cursor cursor = {depth, .tag = tag};
+    enter_arena(&cursor, self->arenas);
+    return cursor;
+}
+
+static void see_up_to(surveyor *self, survey_cursor *cursor, size_t most_steps) {
+    while (cursor->walk.arena && self->steps < most_steps) {
+        const arena *current = cursor->walk.arena;
+        const block *item =
+            has_movable_pages(current) ? walk_next(self->pool, &cursor->walk) : NULL;
+        if (item) {
+            see_pages_from(self, item, cursor->depth);
+        } else {
+            enter_arena(cursor, current->next);
+            self->steps++;
+        }
     }
-    for (block_id id = depth == SURVEY_THOROUGH ? the_arena->heap.newest_waiting : 0; id;
-         id = block_at(store, id)->older)
-        see_from(self, block_at(store, id), depth);
 }
 
 static int compare_runs(const void *left, const void *right) {
@@ -164,18 +125,83 @@ static int compare_runs(const void *left, const void *right) {
                : -1;
 }
 
-sluice_status survey_free_pages(const pool *self, const request *wanted, survey_depth depth,
-                                survey *found, failure *why) {
+static surveyor start(const pool *self, const request *wanted, survey *found) {
     found->count = 0;
-    surveyor walker = {.pool = self, .wanted = wanted, .found = found};
-    for (const arena *each = self->arenas; each; each = each->next) {
-        if (has_movable_pages(each))
-            see_arena(&walker, each, depth);
-    }
-    if (walker.out_of_host_memory)
+    return (surveyor){.pool = self, .wanted = wanted, .found = found};
+}
+
+static sluice_status finish(const surveyor *self, failure *why) {
+    if (self->out_of_host_memory)
         return FAIL_HOST_MEMORY(why);
-    if (found->count > 1)
-        qsort(found->items, found->count, sizeof *found->items, compare_runs);
+    if (self->found->count > 1)
+        qsort(self->found->items, self->found->count, sizeof(free_run), compare_runs);
+    return SLUICE_OK;
+}
+
+sluice_status survey_batch(const pool *self, survey_cursor *cursor, survey *found, failure *why) {
+    surveyor walker = start(self, NULL, found);
+    see_up_to(&walker, cursor, BLOCKS_A_BATCH);
+    return finish(&walker, why);
+}
+
+void survey_let_hits_through(pool *self, const survey_cursor *cursor) {
+    if (!cursor->walk.arena)
+        return;
+    cursor->walk.arena->owner->users++;
+    lock_yield(&self->lock);
+    cursor->walk.arena->owner->users--;
+}
+
+sluice_status survey_thoroughly(const pool *self, const request *wanted, survey *found,
+                                failure *why) {
+    surveyor walker = start(self, wanted, found);
+    survey_cursor cursor = survey_begin(self, SURVEY_THOROUGH, NULL);
+    see_up_to(&walker, &cursor, SIZE_MAX);
+    return finish(&walker, why);
+}
+
+/* The best lead comes last. With no memory for them, the pool grows until the next survey. */
+static void keep_leads(pool *self, const survey *found, readiness hardest) {
+    self->leads.count = 0;
+    if (self->surveying.debt <= STEPS_A_PAGE || !ARRAY_RESERVE(&self->leads, found->count))
+        return;
+    const block *last = NULL;
+    for (size_t i = found->count; i-- > 0;) {
+        if (found->items[i].readiness > hardest || found->items[i].lowest == last)
+            continue;
+        last = found->items[i].lowest;
+        self->leads.items[self->leads.count++] = block_id_of(&self->store, last);
+    }
+}
+
+/* A lead may have become any other block since it was kept. It is dropped once it has no page. */
+static void follow_leads(pool *self, surveyor *walker, size_t most) {
+    for (size_t i = self->leads.count; i-- > 0 && walker->found->count < most;) {
+        const block *item = block_or_null(&self->store, self->leads.items[i]);
+        size_t before = walker->found->count;
+        if (item->state == BLOCK_FREE && has_movable_pages(region_of(self, item)->arena))
+            see_pages_from(walker, item, SURVEY_QUICK);
+        if (walker->found->count > before)
+            continue;
+        self->leads.count--;
+        memmove(&self->leads.items[i], &self->leads.items[i + 1],
+                (self->leads.count - i) * sizeof(block_id));
+    }
+}
+
+sluice_status survey_for_demand(pool *self, const request *wanted, uint64_t bytes,
+                                readiness hardest, survey *found, failure *why) {
+    surveyor walker = start(self, wanted, found);
+    uint64_t pages = bytes / self->small_page;
+    if (!pace_allows(&self->surveying, pages)) {
+        follow_leads(self, &walker, SPARE_LEADS + 2 * pages);
+        return finish(&walker, why);
+    }
+    survey_cursor cursor = survey_begin(self, SURVEY_QUICK, NULL);
+    see_up_to(&walker, &cursor, SIZE_MAX);
+    TRY(finish(&walker, why));
+    pace_note_sweep(&self->surveying, walker.steps);
+    keep_leads(self, found, hardest);
     return SLUICE_OK;
 }
 
@@ -185,13 +211,13 @@ sluice_status count_staying(const pool *self, const region *except, uint64_t sta
     for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
         const page_table *table = &each->table;
         if (each->backing == BACKING_PAGES)
-            *bytes += bits_count(table->mapped, 0, slot_count(table)) * slot_size(table);
+            *bytes += table->mapped_count * slot_size(table);
         else if (each->backing != BACKING_LOAN &&
                  (each == except || region_readiness(self, each) == READY_NEVER))
             *bytes += table->size;
     }
     survey free_pages = {0};
-    sluice_status status = survey_free_pages(self, NULL, SURVEY_THOROUGH, &free_pages, why);
+    sluice_status status = survey_thoroughly(self, NULL, &free_pages, why);
     for (size_t i = 0; i < free_pages.count; i++) {
         const free_run *run = &free_pages.items[i];
         const page_table *table = &run->region->table;

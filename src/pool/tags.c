@@ -3,7 +3,6 @@
 #include "pool/caches.h"
 #include "pool/owner.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -74,26 +73,24 @@ bool tag_guess_holds(const pool *self, const account *guess, uint64_t generation
             !guess->owner->ended);
 }
 
-/* With "" it finds an account that waits for a tag. */
 account *tag_find_account(const pool *self, const char *name) {
-    for (unsigned number = 1; number < self->account_count; number++) {
-        count_step();
-        if (strcmp(self->accounts[number]->name, name) == 0)
-            return self->accounts[number];
-    }
-    return NULL;
+    account *found = self->accounts_by_name[name_bucket(name)];
+    for (count_step(); found && strcmp(found->name, name) != 0; count_step())
+        found = found->next_in_bucket;
+    return found;
 }
 
-static sluice_status add_account(pool *self, account **added, failure *why) {
+static sluice_status add_account(pool *self, failure *why) {
     if (self->account_count == MAX_ACCOUNTS)
         return FAIL(why, SLUICE_UNSUPPORTED,
                     "device %d already has %d tags; end the unused ones with sluice_end_tag",
                     self->tier.card.ordinal, MAX_ACCOUNTS - 1);
-    *added = calloc_lines(sizeof **added);
-    if (!*added)
+    account *added = calloc_lines(sizeof *added);
+    if (!added)
         return FAIL_HOST_MEMORY(why);
-    (*added)->number = self->account_count++;
-    self->accounts[(*added)->number] = *added;
+    added->number = self->account_count++;
+    self->accounts[added->number] = added;
+    account_rename(self, added, "");
     return SLUICE_OK;
 }
 
@@ -101,10 +98,10 @@ sluice_status tag_find_or_add_account(pool *self, const char *name, account **fo
     *found = tag_find_account(self, name);
     if (*found)
         return SLUICE_OK;
-    *found = tag_find_account(self, "");
-    if (!*found)
-        TRY(add_account(self, found, why));
-    (void)snprintf((*found)->name, sizeof(*found)->name, "%s", name);
+    if (!tag_find_account(self, ""))
+        TRY(add_account(self, why));
+    *found = tag_find_account(self, ""); /* one that waits for a tag */
+    account_rename(self, *found, name);
     (*found)->paused = self->untagged.paused; /* only a pause of everything pauses that */
     (*found)->pausing = self->untagged.pausing;
     return SLUICE_OK;
@@ -125,7 +122,7 @@ __attribute__((noinline)) static sluice_status look_up_account(pool *self, choic
     if (!opened->owner)
         return FAIL_HOST_MEMORY(why);
     opened->owner->ended = false;
-    opened->owner->small.is_cached = opened->owner->large.is_cached = true;
+    owner_use_caches(opened->owner);
     tag->pool = self;
     tag->account = opened;
     tag->generation = atomic_load(&opened->generation);

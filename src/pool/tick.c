@@ -11,8 +11,7 @@
 
 #include <stdlib.h>
 
-/* Hits wait while a tick holds the lock, so a busy pool has this many free blocks walked for each
- * tick on average. */
+/* A busy pool has this many free blocks walked for each tick on average. */
 enum { BLOCKS_WALKED_A_TICK = 65536 };
 
 typedef struct tick {
@@ -47,15 +46,23 @@ static void look_at_page(tick *self, const free_run *run, size_t slot) {
     note_free(self, run->region, item->free_since);
 }
 
-static sluice_status look_around(tick *self, failure *why) {
-    pool *the_pool = self->pool;
+static sluice_status look_at_pages(tick *self, failure *why) {
     survey free_pages = {0};
-    sluice_status status = survey_free_pages(the_pool, NULL, self->depth, &free_pages, why);
-    for (size_t i = 0; i < free_pages.count; i++) {
-        for (size_t slot = free_pages.items[i].end; run_next_page(&free_pages.items[i], &slot);)
-            look_at_page(self, &free_pages.items[i], slot);
+    sluice_status status = SLUICE_OK;
+    for (survey_cursor cursor = survey_begin(self->pool, self->depth, NULL);
+         status == SLUICE_OK && cursor.walk.arena; survey_let_hits_through(self->pool, &cursor)) {
+        status = survey_batch(self->pool, &cursor, &free_pages, why);
+        for (size_t i = 0; i < free_pages.count; i++) {
+            for (size_t slot = free_pages.items[i].end; run_next_page(&free_pages.items[i], &slot);)
+                look_at_page(self, &free_pages.items[i], slot);
+        }
     }
     free(free_pages.items);
+    return status;
+}
+
+static void look_at_segments(tick *self) {
+    pool *the_pool = self->pool;
     for (region *each = next_region(the_pool, NULL); each; each = next_region(the_pool, each)) {
         if (each->backing == BACKING_PAGES || region_readiness(the_pool, each) == READY_NEVER)
             continue;
@@ -63,7 +70,6 @@ static sluice_status look_around(tick *self, failure *why) {
         each->touched = false;
         note_free(self, each, each->free_since);
     }
-    return status;
 }
 
 static bool has_ended_owner(const pool *self) {
@@ -116,22 +122,34 @@ static sluice_status catch_up_with_device(const tick *self, bool pages_are_due, 
     if (!surplus && !(pages_are_due && streams_have_unfenceable_work(&the_pool->streams)))
         return SLUICE_OK;
     TRY(watch_device_if_idle(the_pool, surplus, why));
-    return settle_pages(the_pool, why);
+    return settle_pages_in_batches(the_pool, why);
+}
+
+static sluice_status finish_remote_trim(pool *self, failure *why) {
+    bool are_idle = false;
+    TRY(self->segments_are_owed ? streams_are_idle(&self->streams, &are_idle, why) : SLUICE_OK);
+    if (!are_idle)
+        return SLUICE_OK;
+    self->segments_are_owed = false;
+    TRY(settle_and_release(self, &(release_order){.reason = FOR_TRIM}, why));
+    self->reservation_is_owed = false;
+    return SLUICE_OK;
 }
 
 static sluice_status give_back(tick *self, failure *why) {
     pool *the_pool = self->pool;
     const tier *the_tier = &the_pool->tier;
     if (awaits_eager_work(the_pool))
-        TRY(settle_pages(the_pool, why));
-    TRY(look_around(self, why));
+        TRY(settle_pages_in_batches(the_pool, why));
+    TRY(look_at_pages(self, why));
+    look_at_segments(self);
     uint64_t ceiling = NO_LIMIT;
     if (self->any_free)
         TRY(headroom_ceiling(the_pool, &ceiling, why));
     ceiling = min_u64(ceiling, the_tier->policy.limit);
     if (self->any_due || ceiling < the_tier->held || the_pool->tier.vacated.count ||
         (the_pool->tier.spares && the_tier->held > the_tier->policy.reserved))
-        TRY(settle_pages(the_pool, why));
+        TRY(settle_pages_in_batches(the_pool, why));
     TRY(catch_up_with_device(self,
                              self->any_due || ceiling < the_tier->held ||
                                  the_pool->trim_is_pending || has_stranded_graph_pool(the_pool),
@@ -142,6 +160,7 @@ static sluice_status give_back(tick *self, failure *why) {
                     why));
     if (self->any_due)
         TRY(release(the_pool, &self->idle, why));
+    TRY(finish_remote_trim(the_pool, why));
     retake_reservation(the_pool);
     if (has_ended_owner(the_pool))
         TRY(release_empty_regions(the_pool, false, why));
@@ -152,7 +171,8 @@ static sluice_status give_back(tick *self, failure *why) {
 static bool has_loose_ends(const pool *self) {
     bool may_unmap = self->tier.vacated.count && !streams_have_unfenceable_work(&self->streams);
     return may_unmap || awaits_eager_work(self) || self->reservation_is_owed ||
-           self->trim_is_pending || has_stranded_graph_pool(self) || has_surplus_chunk(self);
+           self->trim_is_pending || self->segments_are_owed || has_stranded_graph_pool(self) ||
+           has_surplus_chunk(self);
 }
 
 /* Whether the policy could ask for anything that is held now. */
@@ -170,7 +190,7 @@ static bool could_give_back(const pool *self) {
 /* A quick survey misses the pages under several free blocks, so a thorough one must have its turn.
  */
 static survey_depth affordable_depth(pool *self, bool quiet) {
-    size_t free_blocks = self->store.committed - self->store.spare_count - self->index.count;
+    size_t free_blocks = count_free_blocks(self);
     if (!quiet && ++self->ticks_since_thorough * BLOCKS_WALKED_A_TICK < free_blocks)
         return SURVEY_QUICK;
     self->ticks_since_thorough = 0;

@@ -21,10 +21,11 @@ void release_host_chunks(pool *self, unsigned last_account) {
 }
 
 static bool has_pending_memory(const pool *self, const account *tag) {
-    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
-        if (!is_tags_region(each, tag) || owner_is_frozen(owner_of(each)))
+    for (const arena *each = self->arenas; each; each = each->next) {
+        if (!is_tags_owner(each->owner, tag) || owner_is_frozen(each->owner))
             continue;
-        for (const block *item = each->lowest; item; item = block_above(&self->store, item)) {
+        free_walk walk = walk_begin(each, 0);
+        for (const block *item; (item = walk_next(self, &walk));) {
             readiness ready = block_readiness(self, item, NULL);
             if (ready != READY_FINISHED && ready != READY_NEVER)
                 return true;
@@ -64,8 +65,13 @@ static sluice_status trim_in_scope(pool *self, trim_order order, uint64_t *relea
     release_order wanted = {
         .reason = order.keep_reserved ? FOR_TRIM_TO_RESERVATION : FOR_TRIM,
         .keep = max_u64(order.keep, order.keep_reserved ? self->tier.policy.reserved : 0)};
+    if (order.is_remote && (!pool_has_vmm(self) || self->shared)) {
+        bool are_idle = false;
+        TRY(streams_are_idle(&self->streams, &are_idle, why));
+        wanted.must_not_stall = self->segments_are_owed = !are_idle;
+    }
     /* Which segments exist decides placement, so there it must not depend on timing. */
-    if (self->deterministic && !pool_has_vmm(self) && order.patience == 0)
+    if (self->deterministic && !pool_has_vmm(self) && order.patience == 0 && !order.is_remote)
         order.patience = WAIT_FOR_EVER;
     /* Programs count on their allocator's cudaFree to have waited for the device. */
     if (order.patience == WAIT_FOR_EVER && self->streams.anywhere) {
@@ -78,7 +84,7 @@ static sluice_status trim_in_scope(pool *self, trim_order order, uint64_t *relea
     *released += wanted.released;
     TRY(status);
     self->trim_is_pending = streams_have_unfenceable_work(&self->streams);
-    if (self->trim_is_pending)
+    if (self->trim_is_pending || self->segments_are_owed)
         pool_stay_awake(self);
     self->reservation_is_owed &= order.keep_reserved;
     TRY(release_empty_regions(self, false, why));

@@ -19,7 +19,6 @@ typedef struct tally {
 typedef struct usage {
     tally direct;
     _Atomic uint64_t reported;
-    uint64_t peak_before_reset;
 } usage;
 
 static inline uint64_t tally_in_use(const tally *self) {

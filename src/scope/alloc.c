@@ -28,10 +28,12 @@ static sluice_status choose_shared_arena(pool *self, sluice_sharing kind, reques
         self->shared = owner_create(self, &self->untagged);
         if (!self->shared)
             return FAIL_HOST_MEMORY(why);
-        self->shared->small.backing = BACKING_MEM_ALLOC;
-        self->shared->large.backing = pool_has_vmm(self) ? BACKING_HANDLE : BACKING_MEM_ALLOC;
+        self->shared->arenas[CLASS_SMALL].backing = BACKING_MEM_ALLOC;
+        self->shared->arenas[CLASS_LARGE].backing =
+            pool_has_vmm(self) ? BACKING_HANDLE : BACKING_MEM_ALLOC;
     }
-    wanted->arena = kind == SLUICE_SHAREABLE ? &self->shared->small : &self->shared->large;
+    wanted->arena = kind == SLUICE_SHAREABLE ? &self->shared->arenas[CLASS_SMALL]
+                                             : &self->shared->arenas[CLASS_LARGE];
     wanted->size = round_up(wanted->size, self->tier.card.granularity);
     return SLUICE_OK;
 }
@@ -58,17 +60,6 @@ static inline sluice_status choose_arena(pool *self, const order *wish, owner *g
     return SLUICE_OK;
 }
 
-static sluice_status serve_miss_in_either_arena(pool *self, request *wanted, block **taken,
-                                                failure *why) {
-    sluice_status status = serve_miss(self, wanted, taken, why);
-    owner *the_owner = wanted->arena->owner;
-    if (!owner_adapt_to_capacity(self, the_owner, tier_capacity(&self->tier, wanted->room, 0)) ||
-        status != SLUICE_OUT_OF_MEMORY)
-        return status;
-    wanted->arena = arena_for(the_owner, wanted->requested);
-    return serve_miss(self, wanted, taken, why);
-}
-
 /* `has_missed` is whether a hit has been tried already. */
 static sluice_status serve(pool *self, const order *wish, const driver_scope *scope,
                            request *wanted, bool has_missed, uint64_t *address, failure *why) {
@@ -83,8 +74,7 @@ static sluice_status serve(pool *self, const order *wish, const driver_scope *sc
     TRY(charge(self, wanted, why));
     wanted->cannot_wait = who.state != NOT_CAPTURING;
     block *taken = wish->sharing || has_missed ? NULL : take_hit(self, wanted);
-    sluice_status status =
-        taken ? SLUICE_OK : serve_miss_in_either_arena(self, wanted, &taken, why);
+    sluice_status status = taken ? SLUICE_OK : serve_miss(self, wanted, &taken, why);
     if (!taken) {
         account_refund(wanted->account, wanted->requested);
         return status;

@@ -29,16 +29,11 @@ static bool list_region(const pool *self, region *the_region, bool only_saved, p
 
 /* The large pages come first, so that every page is aligned in its chunk, and none is left over. */
 static bool list_pages(const pool *self, const owner *paused, bool only_saved, page_list *list) {
-    const arena *const arenas[] = {&paused->large, &paused->small};
-    for (size_t i = 0; i < 2; i++) {
-        for (region *each = next_region(self, NULL); each; each = next_region(self, each)) {
-            if (each->arena != arenas[i])
-                continue;
-            if (!each->saved)
-                each->saved = calloc(slot_count(&each->table), sizeof *each->saved);
-            if (!each->saved || !list_region(self, each, only_saved, list))
-                return false;
-        }
+    for (region *each = NULL; (each = owner_next_region(paused, each));) {
+        if (!each->saved)
+            each->saved = calloc(slot_count(&each->table), sizeof *each->saved);
+        if (!each->saved || !list_region(self, each, only_saved, list))
+            return false;
     }
     return true;
 }

@@ -53,10 +53,10 @@ static sluice_status refuse_capture(const pool *self, failure *why) {
 }
 
 static sluice_status release_all_pages(pool *self, const owner *paused, failure *why) {
-    for (region *each = next_region(self, NULL); each; each = next_region(self, each)) {
+    for (region *each = NULL; (each = owner_next_region(paused, each));) {
         page_table *table = &each->table;
-        for (size_t end = owner_of(each) == paused ? slot_count(table) : 0;
-             (end = bits_end_of_last(table->mapped, 0, end)) > 0; end--)
+        for (size_t end = slot_count(table); (end = bits_end_of_last(table->mapped, 0, end)) > 0;
+             end--)
             TRY(pages_release(&self->tier, (slot_ref){table, end - 1}, 0, why));
     }
     return SLUICE_OK;

@@ -12,8 +12,11 @@
 static bool list_live_blocks(pool *self, const account *payer, block_list *list) {
     bool has_memory = true;
     lock_caches(self);
-    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
-        for (const block *item = each->lowest; item; item = block_above(&self->store, item)) {
+    update_accounts(self);
+    for (const owner *each = self->owners; each && atomic_load(&payer->in_use); each = each->next) {
+        if (each != payer->owner && !is_tags_owner(each, payer))
+            continue;
+        for (const block *item = NULL; (item = owner_next_block(each, item));) {
             if (!block_is_live(item) || item->account != payer->number)
                 continue;
             has_memory = has_memory && ARRAY_RESERVE(list, 1);

@@ -25,6 +25,10 @@ uint64_t page_size_for(size_t size) {
     return page;
 }
 
+static uint64_t smallest_page(void) {
+    return page_size_for(1);
+}
+
 uint64_t bytes_of_pages_under(block *blocks, size_t count) {
     sort_by_address(blocks, count);
     uint64_t bytes = 0;
@@ -35,7 +39,8 @@ uint64_t bytes_of_pages_under(block *blocks, size_t count) {
         while (address < end) {
             uint64_t start = 0;
             uint64_t page = sim()->sluice_sim_mapping_at(address, &start);
-            CHECK_EQ(page, page_size_for(blocks[i].size));
+            CHECK(page == smallest_page() || page == page_size_for(SIZE_MAX),
+                  "a block lies on a page of %s", size_text(page).text);
             bytes += page;
             counted_up_to = start + page;
             address = counted_up_to;
@@ -45,6 +50,6 @@ uint64_t bytes_of_pages_under(block *blocks, size_t count) {
 }
 
 uint64_t bytes_of_pages_needed(size_t size, size_t alignment) {
-    uint64_t page = page_size_for(size);
+    uint64_t page = smallest_page();
     return round_up(size, page) + (alignment > page ? alignment : 0);
 }

@@ -10,7 +10,7 @@ uint64_t capacity(void);
 /* Whether the running test takes memory at first use. */
 bool has_reservation(void);
 
-/* The size of the pages that a block of `size` bytes lies on. */
+/* The largest pages that a block of `size` bytes lies on, while there is room. */
 uint64_t page_size_for(size_t size);
 
 /* The bytes of the pages that `blocks` touch, each page once. Sorts them. */

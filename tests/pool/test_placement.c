@@ -35,12 +35,19 @@ TEST(alignment_costs_addresses_not_pages, .card = 64 * MIB, .backends = VMM) {
     CHECK_EQ(stats_now().held, 8 * MIB);
 }
 
+static uint64_t page_under_a_block_of(size_t size, stream s) {
+    return sim()->sluice_sim_mapping_at(address_of(block_alloc(size, s)), NULL);
+}
+
 static void check_page_sizes(uint64_t large_page) {
     stream s = stream_create();
-    CHECK_EQ(sim()->sluice_sim_mapping_at(address_of(block_alloc(1, s)), NULL), 2 * MIB);
+    uint64_t smallest_large = max_u64(large_page / 8, MIB);
+    CHECK_EQ(page_under_a_block_of(1, s), 2 * MIB);
     CHECK_EQ(stats_now().held, 2 * MIB);
-    CHECK_EQ(sim()->sluice_sim_mapping_at(address_of(block_alloc(MIB - 1, s)), NULL), 2 * MIB);
-    CHECK_EQ(sim()->sluice_sim_mapping_at(address_of(block_alloc(MIB, s)), NULL), large_page);
+    CHECK_EQ(page_under_a_block_of(smallest_large, s), 2 * MIB); /* its owner is still small */
+    CHECK_EQ(page_under_a_block_of(large_page, s), large_page);
+    CHECK_EQ(page_under_a_block_of(smallest_large - 1, s), 2 * MIB);
+    CHECK_EQ(page_under_a_block_of(smallest_large, s), large_page);
 }
 
 TEST(a_small_card_has_small_pages, .card = 64 * MIB, .backends = VMM, .streams = UNATTACHED) {

@@ -6,7 +6,7 @@
 #define SHARED_UNIT (2 * MIB)
 
 uint64_t most_pages_under(size_t size) {
-    return bytes_of_pages_needed(size, 0) + page_size_for(size);
+    return round_up(size, page_size_for(size)) + page_size_for(size);
 }
 
 static bool has_pages(const item *live) {
