@@ -329,7 +329,9 @@ typedef struct sluice_oom_report {
 } sluice_oom_report;
 
 /* Set `size` to sizeof(sluice_oom_report) before the call. All else is 0 unless this thread's last
- * failure was a request that did not fit. Its pointers are good until the thread's next failure. */
+ * failure was a request that did not fit. Its pointers are good until the thread's next failure.
+ * Among thousands of blocks, a report that was not logged is made when it is first read, here or by
+ * sluice_last_error, and lists the blocks that are live then. */
 sluice_status sluice_get_oom_report(sluice_oom_report *report);
 
 /* Runs in the allocating thread before a request fails, with no lock held, and may call Sluice.

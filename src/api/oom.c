@@ -1,7 +1,6 @@
 #include "api/oom.h"
 
 #include "api/blocks.h"
-#include "api/check.h"
 #include "api/report.h"
 #include "base/lock.h"
 #include "observe/oom_report.h"
@@ -76,38 +75,31 @@ static bool find_rescuer(uint64_t serial, rescuer *found) {
     return is_found;
 }
 
-/* The outcome of the latest try. It has a report only if the request did not fit. */
+/* A request, and the outcome of its latest try. */
 typedef struct attempt {
+    void **ptr;
+    order wish;
+    int device;
+    failure *why;
     sluice_status status;
-    shortage *lack;
-    oom_report *report;
+    shortage *lack;     /* if it did not fit */
+    oom_report *report; /* of that, once a callback is to see it */
+    census blocks;
+    uint64_t retries;
 } attempt;
 
-/* Under `check` the pool knows each block with its guards. */
-static void take_off_guards(oom_report *made, uint64_t requested) {
-    sluice_oom_report *figures = &made->figures;
-    if (figures->advice == SLUICE_ADVICE_REQUEST_LESS)
-        figures->advice_bytes =
-            excess(figures->advice_bytes, round_up(figures->requested - requested, KIB) + KIB);
-    figures->requested = requested;
-    for (size_t i = 0; i < figures->block_count; i++) {
-        sluice_oom_item *each = &made->blocks[i];
-        sluice_block_info info = {.ptr = each->ptr, .requested = each->bytes};
-        check_translate_info(&info);
-        each->ptr = info.ptr;
-        each->bytes = info.requested;
-    }
+static void note_outcome(attempt *self, sluice_status status) {
+    self->status = status;
+    self->lack = status == SLUICE_OUT_OF_MEMORY ? self->why->shortage : NULL;
+    if (self->lack)
+        self->lack->guards = self->lack->requested - self->wish.size;
 }
 
-static attempt outcome_of(sluice_status status, const order *wish, const failure *why) {
-    attempt made = {.status = status};
-    made.lack = status == SLUICE_OUT_OF_MEMORY ? why->shortage : NULL;
-    made.report = made.lack ? oom_report_create(made.lack) : NULL;
-    if (made.report && check_is_on())
-        take_off_guards(made.report, wish->size);
-    if (made.report)
-        oom_report_write_text(made.report, made.lack, why->message);
-    return made;
+static void report_afresh(attempt *self) {
+    free(self->report);
+    self->report = census_take(&self->blocks, self->lack)
+                       ? make_report(self->lack, &self->blocks, self->why)
+                       : NULL;
 }
 
 /* The least that has stood in a request's way. The two are kept apart, since other processes come
@@ -123,10 +115,34 @@ static bool lessen(obstacles *least, const sluice_oom_report *now) {
     return least->inside < before.inside || least->outside < before.outside;
 }
 
-static bool call_back(const rescuer *asked, const oom_report *made) {
-    static _Thread_local bool in_callback;
-    if (in_callback)
+/* To walk many blocks after each one that a callback frees would cost their square. So the census
+ * is carried over for as long as the callback helps and the verdict stays, but for the retries
+ * whose number is a power of two. Returns whether less stands in the way than ever before. */
+static bool try_again(attempt *self, obstacles *least) {
+    sluice_oom_reason reason = self->report->figures.reason;
+    sluice_oom_advice advice = self->report->figures.advice;
+    shortage_destroy(self->lack);
+    free(self->report);
+    self->report = NULL;
+    note_outcome(self, allocate_block(self->ptr, self->wish, self->device, self->why));
+    if (!self->lack)
         return false;
+    self->retries++;
+    if (!self->lack->has_layout && (self->retries & (self->retries - 1))) {
+        census_carry_over(&self->blocks, self->lack);
+        self->report = make_report(self->lack, &self->blocks, self->why);
+        const sluice_oom_report *now = self->report ? &self->report->figures : NULL;
+        if (now && now->reason == reason && now->advice == advice &&
+            now->block_count == BLOCKS_REPORTED && lessen(least, now))
+            return true;
+    }
+    report_afresh(self);
+    return self->report && lessen(least, &self->report->figures);
+}
+
+static _Thread_local bool in_callback;
+
+static bool call_back(const rescuer *asked, const oom_report *made) {
     lock_check_none_held();
     in_callback = true;
     bool made_room = asked->callback(&made->figures, asked->user) != 0;
@@ -136,35 +152,40 @@ static bool call_back(const rescuer *asked, const oom_report *made) {
 
 /* Other threads may take the room that a callback makes, so it has several tries; but one that only
  * says that it has made room must not be asked for ever. */
-static void ask_for_room(attempt *latest, void **ptr, const order *wish, int device, failure *why) {
+static void ask_for_room(attempt *self) {
+    rescuer asked;
+    if (in_callback || !find_rescuer(0, &asked))
+        return;
+    report_afresh(self);
     obstacles least = {UINT64_MAX, UINT64_MAX};
-    lessen(&least, &latest->report->figures);
-    rescuer asked = {0};
+    if (self->report)
+        lessen(&least, &self->report->figures);
     int fruitless = 0;
-    for (uint64_t next = 0; latest->report && find_rescuer(next, &asked);) {
-        bool made_room = call_back(&asked, latest->report);
-        if (made_room) {
-            shortage_destroy(latest->lack);
-            free(latest->report);
-            *latest = outcome_of(allocate_block(ptr, *wish, device, why), wish, why);
-            bool has_helped = latest->report && lessen(&least, &latest->report->figures);
-            fruitless = has_helped ? 0 : fruitless + 1;
-        }
+    for (uint64_t next = 0; self->report && find_rescuer(next, &asked);) {
+        bool made_room = call_back(&asked, self->report);
+        if (made_room)
+            fruitless = try_again(self, &least) ? 0 : fruitless + 1;
         bool stays = made_room && fruitless < FRUITLESS_TRIES;
         fruitless = stays ? fruitless : 0;
         next = stays ? asked.serial : asked.serial + 1;
     }
+    if (self->retries && !self->blocks.is_current) { /* the last report is made anew, in full */
+        free(self->report);
+        self->report = NULL;
+    }
+    census_discard(&self->blocks);
 }
 
 sluice_status end_failed_allocation(void **ptr, order wish, int device, sluice_status status,
                                     failure *why) {
-    attempt latest = outcome_of(status, &wish, why);
-    if (latest.report && latest.report->figures.reason != SLUICE_OOM_LARGER_THAN_CARD)
-        ask_for_room(&latest, ptr, &wish, device, why);
+    attempt latest = {ptr, wish, device, .why = why};
+    note_outcome(&latest, status);
+    if (latest.lack && latest.lack->requested <= pool_card(latest.lack->pool)->total)
+        ask_for_room(&latest);
     if (latest.lack)
         shortage_count_failure(latest.lack);
-    shortage_destroy(latest.lack);
     if (latest.status == SLUICE_OUT_OF_MEMORY && trace_is_on())
         trace_allocation(0, &wish, device);
-    return latest.report ? report_shortage(latest.report, why) : report(latest.status, why);
+    return latest.lack ? report_shortage(latest.lack, latest.report, why)
+                       : report(latest.status, why);
 }

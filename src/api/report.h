@@ -9,9 +9,15 @@
 __attribute__((cold, noinline)) sluice_status report_failure(sluice_status status,
                                                              const failure *why);
 
-/* The same for a request that did not fit. It takes over `made`. */
+/* The same for a request that did not fit. It takes over `lack`, and `made`, which is its report or
+ * NULL if nobody has wanted that yet. */
 struct oom_report;
-sluice_status report_shortage(struct oom_report *made, const failure *why);
+sluice_status report_shortage(struct shortage *lack, struct oom_report *made, const failure *why);
+
+/* The report with its text, or NULL if host memory ran out. */
+struct census;
+struct oom_report *make_report(const struct shortage *lack, const struct census *blocks,
+                               const failure *why);
 
 /* Ends a public call: a failure becomes the thread's last error, and is logged. */
 static inline sluice_status report(sluice_status status, const failure *why) {

@@ -33,7 +33,7 @@ void log_unlock_after_fork(void) {
     lock_release(&sink.lock);
 }
 
-static bool is_shown(sluice_log_level level) {
+bool log_is_shown(sluice_log_level level) {
     return (int)level <= atomic_load(&shown_level);
 }
 
@@ -41,7 +41,7 @@ static void pass_on(sluice_log_level level, const char *text, bool may_call_back
     /* A callback whose own call to Sluice is logged would never return. */
     static _Thread_local bool in_callback;
     lock_check_none_held();
-    if (!is_shown(level) || in_callback)
+    if (!log_is_shown(level) || in_callback)
         return;
 
     lock_acquire(&sink.lock);
@@ -68,7 +68,7 @@ void log_text_at_exit(sluice_log_level level, const char *text) {
 
 void log_message(sluice_log_level level, const char *format, ...) {
     lock_check_none_held();
-    if (!is_shown(level))
+    if (!log_is_shown(level))
         return;
     char message[FAILURE_MESSAGE_SIZE];
     va_list arguments;

@@ -4,8 +4,11 @@
 
 #include "sluice.h"
 
+#include <stdbool.h>
+
 /* `level` is the last one that is shown, or 0 for none. */
 void log_set_level(int level);
+bool log_is_shown(sluice_log_level level);
 void log_set_callback(sluice_log_callback callback, void *user);
 
 /* The caller must hold no lock. */

@@ -100,6 +100,11 @@ static inline bool block_store_reserve(block_store *store, size_t count) {
     return LIKELY(store->spare_count >= count) || block_store_grow(store, count);
 }
 
+/* How many blocks are in use. */
+static inline size_t block_store_count(const block_store *store) {
+    return store->committed - store->spare_count;
+}
+
 static inline block *block_at(const block_store *store, block_id id) {
     return (block *)((char *)store->blocks + (size_t)id * BLOCK_ID_UNIT);
 }

@@ -2,10 +2,12 @@
 
 #include "inspect/explain.h"
 #include "pool/caches.h"
+#include "pool/live.h"
 #include "pool/occupy.h"
 #include "pool/region.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static placement placement_of(const pool *self, const request *wanted) {
     const arena *the_arena = wanted->arena;
@@ -47,6 +49,26 @@ static sluice_status count_needed(pool *self, const request *wanted, shortage *f
     return SLUICE_OK;
 }
 
+static uint64_t count_in_use(const pool *self) {
+    uint64_t bytes = usage_known(&self->usage);
+    for (unsigned number = 1; number <= self->streams.count; number++)
+        bytes += cache_of(self, number) ? tally_in_use(&cache_of(self, number)->tally) : 0;
+    return bytes;
+}
+
+/* Account 0 counts no bytes, so it gets what the tags leave. */
+static void read_counters(const pool *self, shortage *found) {
+    uint64_t rest = found->counted = count_in_use(self);
+    found->tag_count = self->account_count;
+    for (unsigned number = self->account_count; number-- > 0;) {
+        const account *each = self->accounts[number];
+        uint64_t bytes = number ? min_u64(atomic_load(&each->in_use), rest) : rest;
+        rest -= bytes;
+        found->tags[number].bytes = each->paused ? 0 : bytes;
+        memcpy(found->tags[number].name.text, each->name, sizeof(tag_name));
+    }
+}
+
 static sluice_status take_stock(pool *self, request wanted, shortage *found, failure *why) {
     if (wanted.requested > self->tier.card.total) /* sums of such a size may overflow */
         wanted.size = self->tier.card.total + BLOCK_ALIGNMENT;
@@ -67,7 +89,9 @@ static sluice_status take_stock(pool *self, request wanted, shortage *found, fai
     TRY(tier_measure(&self->tier, &wanted.room, why));
     found->attainable = wanted.room.attainable;
     TRY(count_needed(self, &wanted, found, why));
-    return read_ranges(self, &found->layout, why);
+    read_counters(self, found);
+    found->has_layout = block_store_count(&self->store) <= MOST_BLOCKS_WALKED_AT_ONCE;
+    return found->has_layout ? read_ranges(self, &found->layout, why) : SLUICE_OK;
 }
 
 static void count_failure(pool *self, account *payer) {
@@ -76,7 +100,8 @@ static void count_failure(pool *self, account *payer) {
 }
 
 void attach_shortage(pool *self, const request *wanted, failure *why) {
-    shortage *found = wanted->arena && wanted->timeline ? calloc(1, sizeof *found) : NULL;
+    size_t size = sizeof(shortage) + self->account_count * sizeof(tag_use);
+    shortage *found = wanted->arena && wanted->timeline ? calloc(1, size) : NULL;
     failure trouble = {.lacks_addresses = why->lacks_addresses};
     if (found && take_stock(self, *wanted, found, &trouble) == SLUICE_OK) {
         why->shortage = found;
@@ -90,6 +115,29 @@ void shortage_destroy(shortage *self) {
     if (self)
         range_list_discard(&self->layout);
     free(self);
+}
+
+bool shortage_add_layout(shortage *self) {
+    if (self->has_layout)
+        return true;
+    pool *the_pool = self->pool;
+    failure ignored;
+    lock_acquire(&the_pool->lock);
+    self->has_layout = read_ranges(the_pool, &self->layout, &ignored) == SLUICE_OK;
+    self->layout_is_late =
+        count_in_use(the_pool) != self->counted || the_pool->tier.held != self->held;
+    lock_release(&the_pool->lock);
+    return self->has_layout;
+}
+
+bool shortage_still_has(const shortage *self, const range *listed) {
+    pool *the_pool = self->pool;
+    lock_acquire(&the_pool->lock);
+    const block *live = find_live(the_pool, listed->start);
+    bool is_same = live && live->requested == listed->requested &&
+                   live->account == listed->account && !owner_of(region_of(the_pool, live))->paused;
+    lock_release(&the_pool->lock);
+    return is_same;
 }
 
 void shortage_count_failure(const shortage *self) {

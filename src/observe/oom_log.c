@@ -29,6 +29,10 @@ int log_expect_out_of_memory(int expected) {
     return previous;
 }
 
+bool log_shows_out_of_memory(void) {
+    return log_is_shown(is_expected ? SLUICE_LOG_DEBUG : SLUICE_LOG_WARN);
+}
+
 static bool may_log(const char *text, uint64_t *skipped) {
     uint64_t now = clock_policy_now();
     lock_acquire(&flood.lock);

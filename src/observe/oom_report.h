@@ -5,7 +5,7 @@
 #include "observe/advice.h"
 #include "observe/neighbours.h"
 
-enum { BLOCKS_REPORTED = 5, REPORT_TEXT_SIZE = 8192 };
+enum { REPORT_TEXT_SIZE = 8192 };
 
 /* `figures` points into the rest. */
 typedef struct oom_report {
@@ -13,13 +13,13 @@ typedef struct oom_report {
     size_t blocks_to_free;
     sluice_oom_item blocks[BLOCKS_REPORTED];
     neighbours neighbours;
-    tag_name *names; /* by account */
+    tag_name *next_name; /* the names that the items point to follow `tags` */
     char text[REPORT_TEXT_SIZE];
     sluice_oom_item tags[];
 } oom_report;
 
 /* All but the text, in one allocation to `free`, or NULL. The caller must hold no lock. */
-oom_report *oom_report_create(const shortage *lack);
+oom_report *oom_report_create(const shortage *lack, const census *blocks);
 
 /* `first_words` is the message that the failure came with. */
 void oom_report_write_text(oom_report *self, const shortage *lack, const char *first_words);

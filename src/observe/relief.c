@@ -11,8 +11,7 @@ typedef struct pin {
 typedef struct rehearsal {
     const shortage *lack;
     uint64_t capacity;
-    pin *pins;
-    size_t count;
+    pin *pins; /* one for each range of the layout, but only those of pins are filled in */
     uint64_t staying;
 } rehearsal;
 
@@ -21,16 +20,16 @@ static bool is_pin(const range *each) {
            (each->is_stuck && each->state != SLUICE_RANGE_PAUSED);
 }
 
-static bool begin(rehearsal *self, const shortage *lack, uint64_t capacity) {
+static bool begin(rehearsal *self, const shortage *lack) {
     const range *ranges = lack->layout.ranges.items;
     size_t count = lack->layout.ranges.count;
-    *self =
-        (rehearsal){lack, capacity, malloc((count + 1) * sizeof(pin)), .staying = lack->staying};
+    *self = (rehearsal){lack, shortage_capacity(lack), calloc(count + 1, sizeof(pin)),
+                        .staying = lack->staying};
     pin *last = NULL;
     for (size_t i = 0; self->pins && i < count; i++) {
         if (!is_pin(&ranges[i]))
             continue;
-        pin *added = &self->pins[self->count++];
+        pin *added = &self->pins[i];
         bool follows = last && last->range->region_start == ranges[i].region_start;
         *added = (pin){&ranges[i], follows ? last : NULL, NULL};
         if (follows)
@@ -49,8 +48,7 @@ static uint64_t page_above(const range *on, uint64_t address) {
 }
 
 /* What only this pin keeps. */
-static uint64_t bytes_kept_by(const pin *self) {
-    const range *own = self->range;
+static uint64_t bytes_kept_by(const range *own, const pin *self) {
     if (!own->page_size)
         return self->below || self->above ? 0 : own->region_end - own->region_start;
     uint64_t start = page_below(own, own->start);
@@ -63,8 +61,7 @@ static uint64_t bytes_kept_by(const pin *self) {
 }
 
 /* The addresses that a pin opens, counting only those with memory that is known to be there. */
-static uint64_t gap_left_by(const pin *self) {
-    const range *own = self->range;
+static uint64_t gap_left_by(const range *own, const pin *self) {
     if (own->page_size)
         return own->end - own->start;
     return (self->above ? self->above->range->start : own->region_end) -
@@ -72,11 +69,13 @@ static uint64_t gap_left_by(const pin *self) {
 }
 
 /* Returns whether the request then fits: in the pin's place, or else in new memory. */
-static bool pull(rehearsal *self, pin *pulled) {
+static bool pull(rehearsal *self, const range *gone) {
+    const pin *pulled = &self->pins[gone - self->lack->layout.ranges.items];
     const placement *place = &self->lack->place;
-    bool fits_in_its_place = pulled->range->arena == place->arena &&
-                             gap_left_by(pulled) >= place->gap && self->staying <= self->capacity;
-    self->staying = excess(self->staying, bytes_kept_by(pulled));
+    bool fits_in_its_place = gone->arena == place->arena &&
+                             gap_left_by(gone, pulled) >= place->gap &&
+                             self->staying <= self->capacity;
+    self->staying = excess(self->staying, bytes_kept_by(gone, pulled));
     if (pulled->below)
         pulled->below->above = pulled->above;
     if (pulled->above)
@@ -84,78 +83,36 @@ static bool pull(rehearsal *self, pin *pulled) {
     return fits_in_its_place || self->staying + place->fresh <= self->capacity;
 }
 
-bool relief_by_destroying_graphs(const shortage *lack, uint64_t capacity, relief *found) {
+bool relief_by_destroying_graphs(const shortage *lack, relief *found) {
     rehearsal trial;
-    if (!begin(&trial, lack, capacity))
+    if (!begin(&trial, lack))
         return false;
-    for (size_t i = 0; i < trial.count && !found->is_enough; i++) {
-        const range *each = trial.pins[i].range;
+    for (size_t i = 0; i < lack->layout.ranges.count && !found->is_enough; i++) {
+        const range *each = &lack->layout.ranges.items[i];
         if (each->state == SLUICE_RANGE_KEPT_FOR_GRAPHS && !each->is_stuck)
-            found->is_enough = pull(&trial, &trial.pins[i]);
+            found->is_enough = pull(&trial, each);
     }
     free(trial.pins);
     return true;
 }
 
-/* A binary heap with the first block on top: few of many blocks are usually needed. */
-typedef struct block_queue {
-    pin **items;
-    size_t count;
-} block_queue;
-
-static void sift_down(block_queue *self, size_t at) {
-    for (size_t child = 2 * at + 1; child < self->count; at = child, child = 2 * at + 1) {
-        if (child + 1 < self->count &&
-            block_comes_before(self->items[child + 1]->range, self->items[child]->range))
-            child++;
-        if (!block_comes_before(self->items[child]->range, self->items[at]->range))
-            return;
-        pin *parent = self->items[at];
-        self->items[at] = self->items[child];
-        self->items[child] = parent;
-    }
-}
-
-static pin *take_first(block_queue *self) {
-    pin *first = self->items[0];
-    self->items[0] = self->items[--self->count];
-    sift_down(self, 0);
-    return first;
-}
-
-static void free_until_enough(rehearsal *self, block_queue *queue, relief *found) {
-    const shortage *lack = self->lack;
+bool relief_by_freeing_blocks(const shortage *lack, const ranking *live, relief *found) {
+    rehearsal trial;
+    if (!begin(&trial, lack))
+        return false;
     uint64_t tag_in_use = lack->tag_in_use;
-    bool fits = lack->needed <= self->capacity;
-    while (queue->count && !found->is_enough) {
-        pin *next = take_first(queue);
-        const range *freed = next->range;
-        fits |= !freed->is_stuck && pull(self, next);
+    bool fits = lack->needed <= trial.capacity;
+    while (found->blocks < live->count && !found->is_enough) {
+        const range *freed = live->items[found->blocks++].range;
+        fits |= !freed->is_stuck && pull(&trial, freed);
         if (freed->account == lack->account)
             tag_in_use = excess(tag_in_use, freed->requested);
         found->bytes += freed->requested;
-        found->blocks++;
         found->is_enough =
             fits && (!lack->tag_limit || lack->requested <= excess(lack->tag_limit, tag_in_use));
     }
-}
-
-bool relief_by_freeing_blocks(const shortage *lack, uint64_t capacity, relief *found) {
-    rehearsal trial;
-    if (!begin(&trial, lack, capacity))
-        return false;
-    block_queue queue = {.items = (pin **)malloc((trial.count + 1) * sizeof(pin *))};
-    bool has_memory = queue.items != NULL;
-    for (size_t i = 0; has_memory && i < trial.count; i++) {
-        if (trial.pins[i].range->state == SLUICE_RANGE_LIVE)
-            queue.items[queue.count++] = &trial.pins[i];
-    }
-    for (size_t at = queue.count / 2; at-- > 0;)
-        sift_down(&queue, at);
-    free_until_enough(&trial, &queue, found);
-    free((void *)queue.items);
     free(trial.pins);
-    return has_memory;
+    return true;
 }
 
 uint64_t relief_largest_gap(const shortage *lack) {

@@ -4,6 +4,7 @@
 #define SLUICE_OBSERVE_RELIEF_H
 
 #include "inspect/shortage.h"
+#include "observe/ranking.h"
 
 typedef struct relief {
     bool is_enough;
@@ -11,16 +12,11 @@ typedef struct relief {
     size_t blocks;
 } relief;
 
-/* `capacity` is what may be held. These are false if host memory ran out. */
-bool relief_by_freeing_blocks(const shortage *lack, uint64_t capacity, relief *found);
-bool relief_by_destroying_graphs(const shortage *lack, uint64_t capacity, relief *found);
+/* These need the shortage's layout, and are false if host memory ran out. */
+bool relief_by_freeing_blocks(const shortage *lack, const ranking *live, relief *found);
+bool relief_by_destroying_graphs(const shortage *lack, relief *found);
 
 /* The most bytes in a row that are free for the request in segments that are staying anyway. */
 uint64_t relief_largest_gap(const shortage *lack);
-
-/* The order in which blocks are listed, and freed. */
-static inline bool block_comes_before(const range *a, const range *b) {
-    return a->requested != b->requested ? a->requested > b->requested : a->start < b->start;
-}
 
 #endif
