@@ -32,7 +32,7 @@ __attribute__((noinline)) sluice_status start_device(int device, pool **started,
     return process_start_pool(device, &observers, started, why);
 }
 
-sluice_status allocate_block(void **ptr, order wish, int device, failure *why) {
+static sluice_status allocate_block(void **ptr, order wish, int device, failure *why) {
     if (UNLIKELY(!ptr))
         return FAIL(why, SLUICE_INVALID_ARGUMENT, "the pointer for the result is NULL");
     *ptr = NULL;
@@ -59,8 +59,9 @@ sluice_status allocate_block(void **ptr, order wish, int device, failure *why) {
 sluice_status allocate_or_report(void **ptr, order wish, int device) {
     failure why;
     sluice_status status = allocate_block(ptr, wish, device, &why);
-    return LIKELY(status == SLUICE_OK) ? SLUICE_OK
-                                       : end_failed_allocation(ptr, wish, device, status, &why);
+    return LIKELY(status == SLUICE_OK)
+               ? SLUICE_OK
+               : end_failed_allocation(allocate_block, ptr, wish, device, status, &why);
 }
 
 static sluice_status refuse_allocation(void **ptr, sluice_status status, const failure *why) {

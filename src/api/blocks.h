@@ -18,10 +18,7 @@ static inline bool calls_are_watched(void) {
 /* The device's pool, which is started if need be. */
 sluice_status start_device(int device, pool **started, failure *why);
 
-/* `wish` may have size 0, and any alignment. */
-sluice_status allocate_block(void **ptr, order wish, int device, failure *why);
-
-/* The whole of a public call that allocates: that, and what follows a failure. */
+/* The whole of a public call that allocates. `wish` may have size 0, and any alignment. */
 sluice_status allocate_or_report(void **ptr, order wish, int device);
 
 /* Gives SLUICE_INVALID_POINTER, and leaves `why` alone, if the block is not this pool's. */

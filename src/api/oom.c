@@ -1,6 +1,5 @@
 #include "api/oom.h"
 
-#include "api/blocks.h"
 #include "api/report.h"
 #include "base/lock.h"
 #include "observe/oom_report.h"
@@ -77,6 +76,7 @@ static bool find_rescuer(uint64_t serial, rescuer *found) {
 
 /* A request, and the outcome of its latest try. */
 typedef struct attempt {
+    allocation_call *allocate;
     void **ptr;
     order wish;
     int device;
@@ -124,7 +124,7 @@ static bool try_again(attempt *self, obstacles *least) {
     shortage_destroy(self->lack);
     free(self->report);
     self->report = NULL;
-    note_outcome(self, allocate_block(self->ptr, self->wish, self->device, self->why));
+    note_outcome(self, self->allocate(self->ptr, self->wish, self->device, self->why));
     if (!self->lack)
         return false;
     self->retries++;
@@ -176,9 +176,9 @@ static void ask_for_room(attempt *self) {
     census_discard(&self->blocks);
 }
 
-sluice_status end_failed_allocation(void **ptr, order wish, int device, sluice_status status,
-                                    failure *why) {
-    attempt latest = {ptr, wish, device, .why = why};
+sluice_status end_failed_allocation(allocation_call *allocate, void **ptr, order wish, int device,
+                                    sluice_status status, failure *why) {
+    attempt latest = {allocate, ptr, wish, device, .why = why};
     note_outcome(&latest, status);
     if (latest.lack && latest.lack->requested <= pool_card(latest.lack->pool)->total)
         ask_for_room(&latest);

@@ -4,8 +4,12 @@
 
 #include "scope/calls.h"
 
-/* Ends an allocation that failed with `status` and `why`, as `report` does. It may yet succeed. */
+typedef sluice_status allocation_call(void **ptr, order wish, int device, failure *why);
+
+/* Ends a call of `allocate` that failed with `status` and `why`, as `report` does. It may yet
+ * succeed. */
 __attribute__((cold, noinline)) sluice_status
-end_failed_allocation(void **ptr, order wish, int device, sluice_status status, failure *why);
+end_failed_allocation(allocation_call *allocate, void **ptr, order wish, int device,
+                      sluice_status status, failure *why);
 
 #endif
