@@ -88,12 +88,23 @@ typedef struct block_store {
     block_id first_spare; /* linked by `above` */
     uint32_t spare_count;
     uint32_t committed, capacity;
+    /* A shrink takes the spares off that list and sets them aside by chunk, to find the chunks that
+     * hold nothing else. They come back a chunk at a time, when the list has run out. */
+    struct chunk *chunks; /* the first `chunk_count` */
+    uint32_t chunk_count;
+    uint32_t first_with_spares; /* no lower chunk has any set aside */
+    uint32_t set_aside;
+    uint32_t released; /* those of them whose memory has gone back */
 } block_store;
 
 /* Reserves host addresses for up to `capacity` blocks; memory is taken as they are used. */
 bool block_store_init(block_store *store, uint64_t capacity);
 void block_store_destroy(block_store *store);
 __attribute__((cold, noinline)) bool block_store_grow(block_store *store, size_t count);
+
+/* Gives the system the memory of spare blocks, if they are many. One call takes a millisecond or
+ * two at most, and returns whether another could do more. It undoes block_store_reserve. */
+bool block_store_shrink(block_store *store);
 
 /* Makes sure that the next `count` calls of block_new succeed. */
 static inline bool block_store_reserve(block_store *store, size_t count) {
@@ -102,7 +113,7 @@ static inline bool block_store_reserve(block_store *store, size_t count) {
 
 /* How many blocks are in use. */
 static inline size_t block_store_count(const block_store *store) {
-    return store->committed - store->spare_count;
+    return store->committed - store->spare_count - store->set_aside;
 }
 
 static inline block *block_at(const block_store *store, block_id id) {

@@ -19,6 +19,9 @@ bool index_init(block_index *self);
 void index_destroy(block_index *self);
 __attribute__((cold, noinline)) void index_grow(block_index *self, block_store *store);
 
+/* Makes the table smaller, if it is nearly empty. That costs less than its last growth did. */
+void index_shrink(block_index *self, block_store *store);
+
 static inline void index_insert(block_index *self, block_store *store, block *taken) {
     block_id *bucket = &self->buckets[hash_address(taken->start, self->bits)];
     taken->next_in_index = *bucket;
