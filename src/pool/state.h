@@ -96,7 +96,7 @@ static inline bool is_deterministic(const pool *self, const request *wanted) {
 }
 
 static inline size_t count_free_blocks(const pool *self) {
-    return self->store.committed - self->store.spare_count - self->index.count;
+    return block_store_count(&self->store) - self->index.count;
 }
 
 static inline bool pool_has_vmm(const pool *self) {

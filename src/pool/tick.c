@@ -8,6 +8,7 @@
 #include "pool/region.h"
 #include "pool/release.h"
 #include "pool/supply.h"
+#include "pool/trim.h"
 
 #include <stdlib.h>
 
@@ -219,6 +220,7 @@ bool pool_tick(pool *self, uint64_t now) {
         collect_ended_owners(self);
         bool quiet = self->streams.uses == self->uses_at_last_tick;
         self->uses_at_last_tick = self->streams.uses;
+        uint64_t held_before = self->tier.held;
         bool has_work = could_give_back(self);
         if (has_work) {
             quiet &= !drain_caches(self, false);
@@ -228,6 +230,8 @@ bool pool_tick(pool *self, uint64_t now) {
         quiet &= self->streams.uses == self->uses_at_last_tick;
         /* Closed caches send the next free through the pool, which wakes the thread. */
         self->dormant = !has_work && quiet && !(could_give_back(self) && drain_caches(self, true));
+        if (self->dormant || self->tier.held < held_before)
+            shrink_host_records(self);
     }
     bool awake = !self->dormant;
     lock_release(&self->lock);

@@ -20,6 +20,15 @@ void release_host_chunks(pool *self, unsigned last_account) {
     lock_acquire(&self->lock);
 }
 
+void shrink_host_records(pool *self) {
+    index_shrink(&self->index, &self->store);
+    while (block_store_shrink(&self->store)) {
+        lock_release(&self->lock);
+        clock_sleep(50 * MICROSECOND); /* or this thread would be the first to take it again */
+        lock_acquire(&self->lock);
+    }
+}
+
 static bool has_pending_memory(const pool *self, const account *tag) {
     for (const arena *each = self->arenas; each; each = each->next) {
         if (!is_tags_owner(each->owner, tag) || owner_is_frozen(each->owner))
@@ -91,6 +100,7 @@ static sluice_status trim_in_scope(pool *self, trim_order order, uint64_t *relea
     collect_ended_owners(self);
     if (order.patience == WAIT_FOR_EVER)
         release_host_chunks(self, ANY_ACCOUNT);
+    shrink_host_records(self);
     return SLUICE_OK;
 }
 

@@ -10,4 +10,7 @@ sluice_status trim_and_wait(pool *self, release_order *order, uint64_t patience,
 /* Frees the pinned chunks that hold nothing. */
 void release_host_chunks(pool *self, unsigned last_account);
 
+/* Gives back the host memory that described blocks which are gone. It may let go of the lock. */
+void shrink_host_records(pool *self);
+
 #endif
