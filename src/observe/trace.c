@@ -5,7 +5,6 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/thread.h"
-#include "observe/trace_queue.h"
 #include "observe/trace_writer.h"
 
 #include <pthread.h>
@@ -17,8 +16,6 @@
 #define WRITE_INTERVAL (20 * MILLISECOND)
 
 enum { SECONDS_WAITED_AT_EXIT = 5 };
-
-atomic_bool trace_takes_events;
 
 static struct {
     /* Outside the ranks: no other lock is taken under it, and it is not taken under any. Guards the

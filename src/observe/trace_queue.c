@@ -1,7 +1,6 @@
 #include "observe/trace_queue.h"
 
 #include "base/clock.h"
-#include "observe/trace.h"
 #include "pool/tags.h"
 
 #include <errno.h>
@@ -13,6 +12,8 @@
 #include <unistd.h>
 
 enum { EVENTS_PER_WAKE_UP = QUEUE_CAPACITY / 4 };
+
+atomic_bool trace_takes_events;
 
 static _Atomic(trace_queue *) queues;
 static _Thread_local trace_queue *own_queue;
