@@ -1,14 +1,10 @@
 /* The public calls on blocks. */
 #include "api/blocks.h"
 
-#include "api/check.h"
 #include "api/oom.h"
 #include "api/report.h"
-#include "api/traces.h"
 #include "heap/block.h"
 #include "inspect/explain.h"
-#include "observe/control.h"
-#include "observe/trace.h"
 #include "order/owned.h"
 #include "pool/tags.h"
 #include "process/address_hints.h"
@@ -17,16 +13,6 @@
 #include <inttypes.h>
 
 #define LARGEST_ALIGNMENT GIB
-
-static void start_observing(const settings *values) {
-    start_trace_of(values);
-    control_open(values);
-}
-
-const background_service observers = {.open = start_observing,
-                                      .before_poll = control_before_poll,
-                                      .after_poll = control_after_poll,
-                                      .close = control_close};
 
 __attribute__((noinline)) sluice_status start_device(int device, pool **started, failure *why) {
     return process_start_pool(device, &observers, started, why);

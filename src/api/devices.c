@@ -53,10 +53,8 @@ sluice_status sluice_get_stats(int device, sluice_stats *stats) {
     pool *the_pool = NULL;
     TRY(report(check_sized_struct(stats, "sluice_stats", &why), &why));
     TRY(report(process_find_pool(device, &the_pool, &why), &why));
-    if (the_pool && stats->size <= offsetof(sluice_stats, trapped))
-        pool_get_counters(the_pool, &ours);
-    else if (the_pool)
-        pool_get_stats(the_pool, &ours);
+    if (the_pool)
+        pool_get_stats(the_pool, stats->size > offsetof(sluice_stats, trapped), &ours);
     ours.driver_calls = driver_call_count();
     fill_sized_struct(stats, &ours, sizeof ours);
     return SLUICE_OK;

@@ -27,39 +27,30 @@ const char *sluice_get_tag(void) {
     return tag_get();
 }
 
-static sluice_status set_tag_limit(int device, const char *tag, size_t limit, failure *why) {
-    pool *the_pool = NULL;
-    TRY(tag_check_name(tag, why));
-    TRY(start_device(device, &the_pool, why));
-    return tag_set_limit(the_pool, tag, limit, why);
-}
-
 sluice_status sluice_set_tag_limit(int device, const char *tag, size_t limit) {
     failure why;
-    return report(set_tag_limit(device, tag, limit, &why), &why);
-}
-
-static sluice_status get_tag_stats(int device, const char *tag, sluice_stats *stats, failure *why) {
     pool *the_pool = NULL;
-    sluice_stats ours = {0};
-    TRY(tag_check_name(tag, why));
-    TRY(check_sized_struct(stats, "sluice_stats", why));
-    TRY(process_find_pool(device, &the_pool, why));
-    if (the_pool)
-        TRY(tag_get_stats(the_pool, tag, &ours, why));
-    fill_sized_struct(stats, &ours, sizeof ours);
-    return SLUICE_OK;
+    TRY(report(tag_check_name(tag, &why), &why));
+    TRY(report(start_device(device, &the_pool, &why), &why));
+    return report(tag_set_limit(the_pool, tag, limit, &why), &why);
 }
 
 sluice_status sluice_get_tag_stats(int device, const char *tag, sluice_stats *stats) {
     failure why;
-    return report(get_tag_stats(device, tag, stats, &why), &why);
+    pool *the_pool = NULL;
+    sluice_stats ours = {0};
+    TRY(report(tag_check_name(tag, &why), &why));
+    TRY(report(check_sized_struct(stats, "sluice_stats", &why), &why));
+    TRY(report(process_find_pool(device, &the_pool, &why), &why));
+    if (the_pool)
+        TRY(report(tag_get_stats(the_pool, tag, &ours, &why), &why));
+    fill_sized_struct(stats, &ours, sizeof ours);
+    return SLUICE_OK;
 }
 
 static int largest_first(const void *left, const void *right) {
-    uint64_t a = ((const sluice_block_info *)left)->requested;
-    uint64_t b = ((const sluice_block_info *)right)->requested;
-    return (a < b) - (a > b);
+    return compare_u64(((const sluice_block_info *)right)->requested,
+                       ((const sluice_block_info *)left)->requested);
 }
 
 static void log_still_live(const char *tag, block_list *blocks) {

@@ -1,9 +1,8 @@
-#include "api/traces.h"
-
-#include "api/check.h"
+/* The public calls on traces and ranges, and the start of what observes the process. */
+#include "api/blocks.h"
 #include "api/report.h"
 #include "base/log.h"
-#include "observe/trace.h"
+#include "observe/control.h"
 
 /* As pool_list_ranges, with blocks as the caller knows them: under `check`, without guards. */
 static sluice_status list_callers_ranges(pool *the_pool, range_list *list, failure *why) {
@@ -21,23 +20,27 @@ static sluice_status list_callers_ranges(pool *the_pool, range_list *list, failu
     return SLUICE_OK;
 }
 
-void start_trace_of(const settings *values) {
+/* A trace that cannot start is logged, and stops nothing else. */
+static void start_observing(const settings *values) {
     failure why;
     if (values->trace[0] && trace_start(values->trace, list_callers_ranges, &why) != SLUICE_OK)
         log_message(SLUICE_LOG_ERROR, "the trace setting has no effect: %s", why.message);
+    control_open(values);
 }
 
-static sluice_status start_trace(const char *path, failure *why) {
-    if (!path || !*path)
-        return FAIL(why, SLUICE_INVALID_ARGUMENT, "the trace's path is %s",
-                    path ? "empty" : "NULL");
-    TRY(process_check_open(why));
-    return trace_start(path, list_callers_ranges, why);
-}
+const background_service observers = {.open = start_observing,
+                                      .before_poll = control_before_poll,
+                                      .after_poll = control_after_poll,
+                                      .close = control_close};
 
 sluice_status sluice_start_trace(const char *path) {
     failure why;
-    return report(start_trace(path, &why), &why);
+    if (!path || !*path)
+        return report(
+            FAIL(&why, SLUICE_INVALID_ARGUMENT, "the trace's path is %s", path ? "empty" : "NULL"),
+            &why);
+    TRY(report(process_check_open(&why), &why));
+    return report(trace_start(path, list_callers_ranges, &why), &why);
 }
 
 sluice_status sluice_flush_trace(char *path, size_t capacity) {

@@ -20,6 +20,11 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b) {
     return a > b ? a : b;
 }
 
+/* For qsort and bsearch. */
+static inline int compare_u64(uint64_t a, uint64_t b) {
+    return (a > b) - (a < b);
+}
+
 /* a - b, or 0 if b is the larger. */
 static inline uint64_t excess(uint64_t a, uint64_t b) {
     return a > b ? a - b : 0;

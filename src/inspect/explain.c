@@ -4,7 +4,6 @@
 #include "pool/caches.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 sluice_status explain_larger_than_card(const pool *self, uint64_t size, failure *why) {
     return FAIL(why, SLUICE_OUT_OF_MEMORY,

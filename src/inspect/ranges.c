@@ -163,15 +163,12 @@ static void walk_region(walker *self) {
 }
 
 static int lowest_region_first(const void *left, const void *right) {
-    uint64_t a = (*(const region *const *)left)->table.start;
-    uint64_t b = (*(const region *const *)right)->table.start;
-    return (a > b) - (a < b);
+    return compare_u64((*(const region *const *)left)->table.start,
+                       (*(const region *const *)right)->table.start);
 }
 
 static int lowest_range_first(const void *left, const void *right) {
-    uint64_t a = ((const range *)left)->start;
-    uint64_t b = ((const range *)right)->start;
-    return (a > b) - (a < b);
+    return compare_u64(((const range *)left)->start, ((const range *)right)->start);
 }
 
 static bool copy_tags(const pool *self, range_list *list) {

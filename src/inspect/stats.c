@@ -113,26 +113,18 @@ static void read_account_stats(pool *self, sluice_stats *by_account) {
                                             .failures = each->failures};
     }
     by_account[0].held = self->tier.spare_bytes;
-    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
-        walk_region(self, each, &by_account[account_of(self, each)], by_account);
-    }
-    unlock_caches(self);
-}
-
-void pool_get_stats(pool *self, sluice_stats *stats) {
-    lock_acquire(&self->lock);
-    lock_caches(self);
-    read_counters(self, stats);
     for (const region *each = next_region(self, NULL); each; each = next_region(self, each))
-        walk_region(self, each, stats, NULL);
+        walk_region(self, each, &by_account[account_of(self, each)], by_account);
     unlock_caches(self);
-    lock_release(&self->lock);
 }
 
-void pool_get_counters(pool *self, sluice_stats *stats) {
+void pool_get_stats(pool *self, bool with_walk, sluice_stats *stats) {
     lock_acquire(&self->lock);
     lock_caches(self);
     read_counters(self, stats);
+    for (const region *each = next_region(self, NULL); with_walk && each;
+         each = next_region(self, each))
+        walk_region(self, each, stats, NULL);
     unlock_caches(self);
     lock_release(&self->lock);
 }
@@ -178,7 +170,7 @@ sluice_status tags_report(pool *self, tag_report **reports, size_t *count, failu
         if (number && !has_been_used(each))
             continue;
         tag_report *report = &(*reports)[(*count)++];
-        *report = (tag_report){.stats = by_account[number], .paused = each->paused};
+        *report = (tag_report){.stats = by_account[number]};
         memcpy(report->name, each->name, sizeof report->name);
     }
     lock_release(&self->lock);

@@ -4,9 +4,8 @@
 
 #include "pool/pool.h"
 
-void pool_get_stats(pool *self, sluice_stats *stats);
-/* The same, less `trapped`, `pending` and `paused`, which take a visit to every block. */
-void pool_get_counters(pool *self, sluice_stats *stats);
+/* Without the walk of every block, `trapped`, `pending` and `paused` are left out. */
+void pool_get_stats(pool *self, bool with_walk, sluice_stats *stats);
 void pool_reset_peaks(pool *self);
 
 sluice_status tag_get_stats(pool *self, const char *name, sluice_stats *stats, failure *why);
@@ -14,7 +13,6 @@ sluice_status tag_get_stats(pool *self, const char *name, sluice_stats *stats, f
 typedef struct tag_report {
     char name[SLUICE_MAX_TAG_LENGTH + 1]; /* "" for the memory under no tag, which comes first */
     sluice_stats stats;
-    bool paused;
 } tag_report;
 
 /* The caller frees *reports. */

@@ -22,7 +22,7 @@ sluice_status answer_trim(trim_tally *tally, bool *pending, failure *why) {
                           cause.message);
         tally->released[pool_card(the_pool)->ordinal] += released;
         sluice_stats stats = {0};
-        pool_get_stats(the_pool, &stats);
+        pool_get_stats(the_pool, true, &stats);
         *pending |= stats.pending > 0;
     }
     return status;
@@ -79,7 +79,7 @@ static sluice_status add_row(reply_bytes *reply, wire_header *header, const wire
 static wire_row device_row(pool *the_pool, const trim_tally *tally) {
     const card *gpu = pool_card(the_pool);
     sluice_stats stats = {0};
-    pool_get_stats(the_pool, &stats);
+    pool_get_stats(the_pool, true, &stats);
     wire_row row = row_of(gpu, &stats);
     (void)fill_in_bypass(&row);
     row.card_total = gpu->total;
@@ -110,11 +110,11 @@ static sluice_status add_tags(reply_bytes *reply, wire_header *header, pool *the
 
 static sluice_status add_rows(reply_bytes *reply, wire_header *header, const trim_tally *tally,
                               bool with_tags, failure *why) {
-    pool *homes[MAX_DEVICES + 1]; /* read once, since exit empties the list */
+    pool *pools[MAX_DEVICES + 1]; /* read once, since exit empties the list */
     size_t devices = 0;
     bool has_row[MAX_DEVICES] = {false};
-    for (; (homes[devices] = process_pool_in_use(devices)) != NULL; devices++) {
-        wire_row row = device_row(homes[devices], tally);
+    for (; (pools[devices] = process_pool_in_use(devices)) != NULL; devices++) {
+        wire_row row = device_row(pools[devices], tally);
         has_row[row.device] = true;
         TRY(add_row(reply, header, &row, why));
     }
@@ -124,7 +124,7 @@ static sluice_status add_rows(reply_bytes *reply, wire_header *header, const tri
             TRY(add_row(reply, header, &row, why));
     }
     for (size_t i = 0; i < devices && with_tags; i++)
-        TRY(add_tags(reply, header, homes[i], why));
+        TRY(add_tags(reply, header, pools[i], why));
     return SLUICE_OK;
 }
 

@@ -84,9 +84,7 @@ static uint64_t known_bytes(const nvml_process *process) {
 }
 
 static int largest_first(const void *left, const void *right) {
-    uint64_t a = known_bytes(left);
-    uint64_t b = known_bytes(right);
-    return (a < b) - (a > b);
+    return compare_u64(known_bytes(right), known_bytes(left));
 }
 
 static size_t list_processes(nvml_list *list, void *device, nvml_process *processes) {

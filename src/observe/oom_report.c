@@ -31,9 +31,8 @@ static void divide_card(sluice_oom_report *figures, const shortage *lack, const 
 }
 
 static int largest_first(const void *left, const void *right) {
-    uint64_t a = ((const sluice_oom_item *)left)->bytes;
-    uint64_t b = ((const sluice_oom_item *)right)->bytes;
-    return (a < b) - (a > b);
+    return compare_u64(((const sluice_oom_item *)right)->bytes,
+                       ((const sluice_oom_item *)left)->bytes);
 }
 
 static void list_tags(oom_report *self, const tag_use *tags, size_t count) {

@@ -158,9 +158,7 @@ void trace_record_stream(uint64_t address, CUstream stream) {
 }
 
 static int by_address(const void *wanted, const void *item) {
-    uint64_t a = ((const range *)wanted)->start;
-    uint64_t b = ((const range *)item)->start;
-    return (a > b) - (a < b);
+    return compare_u64(((const range *)wanted)->start, ((const range *)item)->start);
 }
 
 static bool is_only_here(const range *each, sluice_graph_pool graph_pool, const range_list *other) {

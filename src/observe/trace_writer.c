@@ -1,7 +1,7 @@
 #include "observe/trace_writer.h"
 
 #include "base/clock.h"
-#include "observe/trace_blocks.h"
+#include "base/map.h"
 #include "observe/trace_queue.h"
 #include "pool/account.h"
 #include "process/process.h"
@@ -10,6 +10,16 @@
 #include <string.h>
 
 enum { BUFFER_SIZE = 256 * 1024, EVENTS_PER_RELEASE = 1024 };
+
+/* A block that is live in the trace. A free names only its pointer, and the writer looks up the
+ * rest, so that the caller need not. */
+typedef struct traced_block {
+    uint64_t address; /* its key in a map */
+    uint64_t size, stream;
+    tag_cell *tag; /* in the map, it has a reference */
+    recorded_streams *recorded;
+    unsigned device;
+} traced_block;
 
 /* What is left of a queue in this round. */
 typedef struct source {
@@ -36,8 +46,17 @@ trace_writer *trace_writer_create(trace_file *file, uint64_t started) {
     return self;
 }
 
+static void release(const traced_block *gone) {
+    tag_cell_release(gone->tag);
+    if (gone->recorded)
+        free(gone->recorded);
+}
+
 void trace_writer_destroy(trace_writer *self) {
-    traced_blocks_destroy(&self->live);
+    const traced_block *each = NULL;
+    for (size_t place = 0; (each = map_next(&self->live, &place)); place++)
+        release(each);
+    map_destroy(&self->live);
     free(self->sources.items);
     free(self);
 }
@@ -72,7 +91,8 @@ static inline sluice_status write_row(trace_writer *self, uint32_t thread, row_a
 static sluice_status write_free(trace_writer *self, uint32_t thread, traced_block *freed,
                                 failure *why) {
     TRY(write_row(self, thread, ACTION_FREE, freed, why));
-    traced_blocks_remove(&self->live, freed);
+    release(freed);
+    map_remove(&self->live, freed);
     return SLUICE_OK;
 }
 
@@ -134,6 +154,25 @@ static bool change_tag(trace_queue *queue, char *name) {
     return has_memory;
 }
 
+/* False if host memory ran out. Streams beyond MAX_RECORDED_STREAMS are left out. */
+static bool record_stream(traced_block *self, uint64_t stream) {
+    size_t count = self->recorded ? self->recorded->count : 0;
+    for (size_t i = 0; i < count; i++) {
+        if (self->recorded->streams[i] == stream)
+            return true;
+    }
+    if (count == MAX_RECORDED_STREAMS)
+        return true;
+    recorded_streams *longer =
+        realloc(self->recorded, sizeof *longer + (count + 1) * sizeof stream);
+    if (!longer)
+        return false;
+    longer->streams[count] = stream;
+    longer->count = count + 1;
+    self->recorded = longer;
+    return true;
+}
+
 /* A free of what is not live is left out: that call fails. */
 static sluice_status write_event(trace_writer *self, trace_queue *queue, const trace_event *event,
                                  failure *why) {
@@ -152,8 +191,7 @@ static sluice_status write_event(trace_writer *self, trace_queue *queue, const t
     if (!live)
         return SLUICE_OK;
     if (event->kind == EVENT_RECORD)
-        return traced_block_record(live, event->stream) ? SLUICE_OK
-                                                        : fail_for_host_memory(self, why);
+        return record_stream(live, event->stream) ? SLUICE_OK : fail_for_host_memory(self, why);
     live->stream = event->stream;
     return write_free(self, event->thread, live, why);
 }

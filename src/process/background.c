@@ -55,13 +55,13 @@ static bool tick_all(uint64_t now) {
 static void sleep_and_serve(int timeout_ms) {
     struct pollfd watched[1 + MAX_SERVICE_DESCRIPTORS] = {{background.doorbell, POLLIN, 0}};
     const background_service *service = background.service;
-    size_t count = service ? service->before_poll(watched + 1, &timeout_ms) : 0;
+    size_t count = service->before_poll(watched + 1, &timeout_ms);
     if (poll(watched, 1 + count, timeout_ms) < 0 || watched[0].revents & POLLNVAL)
         clock_sleep(TICK); /* the program has closed descriptors that were not its own */
     eventfd_t rings = 0;
     if (watched[0].revents & POLLIN)
         (void)eventfd_read(background.doorbell, &rings);
-    if (service && !atomic_load(&background.stopping))
+    if (!atomic_load(&background.stopping))
         service->after_poll(watched + 1, count);
 }
 
@@ -93,15 +93,14 @@ sluice_status background_start(const background_service *service, const settings
     background.doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     int error = background.doorbell < 0 ? errno : 0;
     if (!error) {
-        if (service)
-            service->open(values);
+        service->open(values);
         background.service = service;
         atomic_store(&background.clock_is_owned, clock_listen(on_clock_step));
         error = thread_start(&background.thread, run, NULL);
-        if (error && service)
+        if (error) {
             service->close(false);
-        if (error)
             close(background.doorbell);
+        }
     }
     if (error)
         return FAIL(why, SLUICE_OUT_OF_HOST_MEMORY, "cannot start the background thread: %s",
@@ -123,14 +122,12 @@ void background_stop(void) {
     deadline.tv_sec += 2;
     (void)pthread_timedjoin_np(background.thread, NULL, &deadline);
     atomic_store(&background.running, false);
-    if (background.service)
-        background.service->close(false);
+    background.service->close(false);
 }
 
 void background_forget_in_child(void) {
     if (!atomic_exchange(&background.running, false))
         return;
     close(background.doorbell);
-    if (background.service)
-        background.service->close(true);
+    background.service->close(true);
 }
