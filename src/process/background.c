@@ -2,9 +2,10 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
-#include "process/process.h"
 
 #include <errno.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <time.h>
@@ -18,6 +19,7 @@ static struct {
     atomic_bool running, stopping, woken;
     pthread_t thread;
     int doorbell; /* an eventfd */
+    background_tick *tick;
     const background_service *service;
     /* A test's clock moves in steps, and waits for the thread to have seen each. */
     atomic_bool clock_is_owned;
@@ -41,15 +43,6 @@ static void on_clock_step(void) {
     ring();
     while (atomic_load(&background.steps_seen) < step && atomic_load(&background.running))
         sched_yield();
-}
-
-static bool tick_all(uint64_t now) {
-    bool any_awake = false;
-    for (size_t i = 0; process_pool_in_use(i); i++) {
-        pool *each = process_pool_in_use(i);
-        any_awake |= each && pool_tick(each, now);
-    }
-    return any_awake;
 }
 
 static void sleep_and_serve(int timeout_ms) {
@@ -79,7 +72,7 @@ static void *run(void *unused) {
             now = clock_policy_now();
         if (now >= next_tick) {
             atomic_store(&background.woken, false);
-            next_tick = tick_all(now) || atomic_load(&background.woken) ? now + TICK : NEVER;
+            next_tick = background.tick(now) || atomic_load(&background.woken) ? now + TICK : NEVER;
         }
         atomic_store(&background.steps_seen, step);
         sleep_and_serve(owned || next_tick == NEVER ? -1
@@ -88,12 +81,13 @@ static void *run(void *unused) {
     return unused;
 }
 
-sluice_status background_start(const background_service *service, const settings *values,
-                               failure *why) {
+sluice_status background_start(background_tick *tick, const background_service *service,
+                               const settings *values, failure *why) {
     background.doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     int error = background.doorbell < 0 ? errno : 0;
     if (!error) {
         service->open(values);
+        background.tick = tick;
         background.service = service;
         atomic_store(&background.clock_is_owned, clock_listen(on_clock_step));
         error = thread_start(&background.thread, run, NULL);

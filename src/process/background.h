@@ -20,9 +20,12 @@ typedef struct background_service {
     void (*close)(bool in_forked_child);
 } background_service;
 
+/* False if there will be nothing to do until background_wake. */
+typedef bool background_tick(uint64_t now);
+
 /* For the process layer. */
-sluice_status background_start(const background_service *service, const settings *values,
-                               failure *why);
+sluice_status background_start(background_tick *tick, const background_service *service,
+                               const settings *values, failure *why);
 void background_stop(void);
 void background_forget_in_child(void);
 

@@ -211,6 +211,15 @@ static void announce(const pool *started, const settings *values) {
     log_message(SLUICE_LOG_INFO, "the policy of device %d is %s: %s", gpu->ordinal, policy, reason);
 }
 
+static bool tick_all(uint64_t now) {
+    bool any_awake = false;
+    for (size_t i = 0; process_pool_in_use(i); i++) {
+        pool *each = process_pool_in_use(i);
+        any_awake |= each && pool_tick(each, now);
+    }
+    return any_awake;
+}
+
 sluice_status process_start_service(const background_service *service, failure *why) {
     lock_process();
     sluice_status status = check_device(0, why);
@@ -218,7 +227,7 @@ sluice_status process_start_service(const background_service *service, failure *
     process.has_background |= is_first;
     settings values = process.settings;
     unlock_process();
-    return is_first ? background_start(service, &values, why) : status;
+    return is_first ? background_start(tick_all, service, &values, why) : status;
 }
 
 /* The driver loads libraries of its own as it makes a context, so that is done before the lock. */
