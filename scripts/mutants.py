@@ -23,7 +23,7 @@ class Mutant(NamedTuple):
 MUTANTS = [
     Mutant(
         "the wait for the fence before an unmap",
-        "src/pages/pages.c",
+        "src/memory/pages.c",
         "if (!is_finished(context, old.last_work))",
         "if (false)",
         "pool",
@@ -44,7 +44,7 @@ MUTANTS = [
     ),
     Mutant(
         "the rollback of a fill that fails halfway",
-        "src/pages/pages.c",
+        "src/memory/pages.c",
         "pages_roll_back_fill(self, fillings, mapped);",
         ";",
         "failures",
@@ -52,13 +52,13 @@ MUTANTS = [
     Mutant(
         "the rollback of a fill whose wait fails",
         "src/pool/occupy.c",
-        "pages_roll_back_fill(&self->pages, fillings, count);",
+        "pages_roll_back_fill(&self->tier, needed->fillings.items, needed->fillings.count);",
         "",
         "failures",
     ),
     Mutant(
         "the freeing of a page's record when the driver refuses the page",
-        "src/pages/pages.c",
+        "src/memory/tier.c",
         "free(fresh);",
         "",
         "failures",
@@ -66,21 +66,21 @@ MUTANTS = [
     Mutant(
         "the history that a moved page's leftover inherits",
         "src/pool/occupy.c",
-        "heap_split_taken(home, taken, place->end), inherited)",
-        "heap_split_taken(home, taken, place->end), 0)",
+        "heap_split_taken(the_heap, taken, place->end), inherited)",
+        "heap_split_taken(the_heap, taken, place->end), 0)",
         "random",
     ),
     Mutant(
         "the forgetting that an unmapped slot was touched",
-        "src/pages/pages.c",
+        "src/memory/pages.c",
         "page_table_untouch(place.table, place.slot);",
         "",
         "pool",
     ),
     Mutant(
         "the freezing of a graph's pages",
-        "src/pool/state.h",
-        "self->paused || self->graphs.alive ||",
+        "src/pool/arena.h",
+        "self->paused || self->freeze.graphs ||",
         "self->paused ||",
         "random",
     ),
@@ -101,7 +101,7 @@ MUTANTS = [
     Mutant(
         "the wait in the watcher",
         "src/pool/device_wait.c",
-        "wait_for_card(&self->pages.card, job->wait.peer_count, &ignored);",
+        "wait_for_card(&self->tier.card, job->wait.peer_count, &ignored);",
         "SLUICE_OK;",
         "random",
     ),
@@ -128,8 +128,8 @@ MUTANTS = [
     ),
     Mutant(
         "the telling apart of one client's arenas",
-        "src/pool/survey.c",
-        "home == wanted->arena",
+        "src/pool/readiness.c",
+        "the_arena == wanted->arena",
         "true",
         "contracts",
     ),
@@ -150,7 +150,7 @@ MUTANTS = [
     Mutant(
         "the wait for readers on a peer",
         "src/pool/device_wait.c",
-        "self->streams.anywhere ? self->pages.card.peer_count : 0",
+        "self->streams.anywhere ? self->tier.card.peer_count : 0",
         "0",
         "random",
     ),
@@ -163,14 +163,14 @@ MUTANTS = [
     ),
     Mutant(
         "the keeping of a graph's scratch for its stream",
-        "src/pool/state.h",
-        "line->is_device_wide && home->owner->graphs.alive",
-        "line->is_device_wide && !home",
+        "src/pool/arena.h",
+        "line->is_device_wide && the_arena->owner->freeze.graphs",
+        "line->is_device_wide && !the_arena",
         "contracts",
     ),
     Mutant(
         "the keeping of older blocks for a graph",
-        "src/pool/kept.c",
+        "src/graphs/kept.c",
         "if (is_live_on(item, owned))",
         "if (false)",
         "contracts",
@@ -204,7 +204,8 @@ def run_quietly(*command: str) -> None:
 
 
 def mutated(mutant: Mutant) -> str:
-    text = (ROOT / mutant.path).read_text(encoding="utf-8")
+    path = ROOT / mutant.path
+    text = path.read_text(encoding="utf-8") if path.exists() else ""
     if text.count(mutant.original) != 1:
         sys.exit(f"mutants: {mutant.path} no longer has exactly one `{mutant.original}`")
     return text.replace(mutant.original, mutant.replacement)
@@ -232,10 +233,15 @@ def is_caught(copy: Copy, mutant: Mutant, text: str) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=1)
-    jobs = parser.parse_args().jobs
+    parser.add_argument(
+        "--only-match", action="store_true", help="only check that each snippet occurs once"
+    )
+    arguments = parser.parse_args()
     texts = [mutated(mutant) for mutant in MUTANTS]
+    if arguments.only_match:
+        return 0
     with tempfile.TemporaryDirectory(prefix="sluice-mutants-") as folder:
-        copy = Copy(Path(folder, "source"), Path(folder, "build"), str(jobs))
+        copy = Copy(Path(folder, "source"), Path(folder, "build"), str(arguments.jobs))
         shutil.copytree(
             ROOT, copy.source, symlinks=True, ignore=shutil.ignore_patterns(".*", "build*")
         )
