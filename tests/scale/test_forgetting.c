@@ -35,7 +35,8 @@ TEST(slack_forgets_a_peak_that_went_back_when_idle, AT_SCALE, .backends = VMM) {
     check_that_a_small_job_holds_little(s);
 }
 
-TEST(host_memory_goes_back_with_its_blocks, AT_SCALE, .backends = VMM) {
+/* Returns the most host memory that may stay. */
+static uint64_t make_and_free_many_blocks(void) {
     enum { COUNT = 2000000 };
     static void *blocks[COUNT];
     stream s = stream_create();
@@ -47,6 +48,17 @@ TEST(host_memory_goes_back_with_its_blocks, AT_SCALE, .backends = VMM) {
     uint64_t taken = host_memory() - before;
     for (size_t i = 0; i < COUNT; i++)
         CHECK_OK(sluice_free(blocks[i], s.handle));
+    return before + (taken / 10);
+}
+
+TEST(host_memory_goes_back_with_its_blocks, AT_SCALE, .backends = VMM) {
+    uint64_t most = make_and_free_many_blocks();
     trim(SLUICE_WAIT);
-    CHECK_LE(host_memory(), before + (taken / 10));
+    CHECK_LE(host_memory(), most);
+}
+
+TEST(host_memory_goes_back_when_idle, AT_SCALE, .backends = VMM) {
+    uint64_t most = make_and_free_many_blocks();
+    sim()->sluice_sim_advance(DEFAULT_IDLE + SECOND);
+    CHECK_LE(host_memory(), most);
 }
