@@ -2,7 +2,8 @@
 #ifndef SLUICE_BASE_SETTINGS_TABLE_H
 #define SLUICE_BASE_SETTINGS_TABLE_H
 
-#include "base/settings.h"
+#include "base/failure.h"
+#include "base/settings_values.h"
 #include "base/text.h"
 
 /* A setting's value for showing. `text` reads back as the same value, and holds no double quote. */

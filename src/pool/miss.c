@@ -2,6 +2,7 @@
 
 #include "pool/caches.h"
 #include "pool/deterministic.h"
+#include "pool/detour.h"
 #include "pool/device_wait.h"
 #include "pool/freeze.h"
 #include "pool/hit.h"
@@ -26,19 +27,8 @@ typedef struct attempt {
 
 typedef sluice_status step(attempt *self);
 
-/* Where no context fence is recorded, each move leaves its old mapping until the next wait for the
- * device. Beyond this many the pool grows instead, as the client's own allocator would. */
-enum { MOST_VACATED = 4096 };
-
-static bool may_move_unfinished_pages(const attempt *self) {
-    return !self->wanted->cannot_wait && (!self->wanted->timeline->is_device_wide ||
-                                          self->pool->tier.vacated.count < MOST_VACATED);
-}
-
 static sluice_status take(attempt *self, spot place, readiness hardest_page) {
-    return occupy(self->pool, self->wanted, place,
-                  may_move_unfinished_pages(self) ? hardest_page : READY_FINISHED, &self->taken,
-                  self->why);
+    return occupy(self->pool, self->wanted, place, hardest_page, &self->taken, self->why);
 }
 
 static sluice_status take_best(attempt *self, spot_search rules) {
@@ -218,90 +208,15 @@ static sluice_status take_deterministic_tightest_spot(attempt *self) {
     return take_or_judge(self, place);
 }
 
-/* ---- The owner's other arenas ---- */
-
-static bool is_small(const arena *the_arena) {
-    return the_arena == &the_arena->owner->arenas[CLASS_SMALL];
-}
-
-/* Makes `moved` the same request in another arena, or returns false. A program may count on its
- * allocator to keep small blocks apart from the others, so a stream-owned block that lies among the
- * wrong ones is device-ordered instead. A graph pool could never use that again. */
-static bool move_request(const attempt *self, arena *other, request *moved) {
-    *moved = *self->wanted;
-    moved->arena = other;
-    if (moved->timeline->is_device_wide && is_small(other) != is_small(self->wanted->arena)) {
-        if (moved->cannot_wait || other->owner->graph_use)
-            return false;
-        moved->timeline = self->pool->streams.anywhere;
-    }
-    return other != self->wanted->arena;
-}
-
-/* A frozen owner's free pages cannot move, so its medium and large blocks use each other's. */
 static sluice_status take_hit_in_other_arena(attempt *self) {
-    owner *the_owner = self->wanted->arena->owner;
-    bool is_detour = the_owner->detours_left > 0;
-    the_owner->detours_left -= is_detour;
-    if (!is_detour && (!owner_is_frozen(the_owner) || is_small(self->wanted->arena)))
-        return SLUICE_OK;
-    for (size_class kind = is_detour ? CLASS_SMALL : CLASS_MEDIUM;
-         kind < CLASS_COUNT && !self->taken; kind++) {
-        request moved;
-        if (move_request(self, &the_owner->arenas[kind], &moved) &&
-            (self->taken = take_hit(self->pool, &moved)))
-            *self->wanted = moved;
-    }
+    self->taken = detour_hit(self->pool, self->wanted);
     return SLUICE_OK;
 }
 
-/* On smaller pages a large block may fit where it did not on its own, even with no hole. */
-static sluice_status give_addresses_if_it_fits(attempt *self) {
-    spot_search anywhere = {READY_AFTER_HOST_WAIT, .over_vacated = true};
-    if (spot_best(self->pool, self->wanted, anywhere).region)
-        return SLUICE_OK;
-    bool fits = false;
-    region *added = NULL;
-    TRY(fits_once_finished(self->pool, self->wanted, (spot){0}, &fits, self->why));
-    return fits ? region_add(self->pool, self->wanted, &added, self->why) : SLUICE_OK;
-}
-
-static sluice_status take_tightest_spot_of_any_kind(attempt *self) {
-    TRY(settle_for(self->pool, self->wanted, SETTLE_ALL, self->why));
-    if (is_deterministic(self->pool, self->wanted))
-        return take_deterministic_tightest_spot(self);
-    TRY(take_tightest_spot(self));
-    TRY(self->taken ? SLUICE_OK : take_tightest_spot_behind_gpu_wait(self));
-    return self->taken ? SLUICE_OK : judge_tightest_spot(self);
-}
-
-/* It has taken time in the number of free blocks to get here, so a pool with many of those goes
- * straight to the other arenas' holes for a while. */
 static sluice_status take_spot_in_other_arena(attempt *self) {
-    pool *the_pool = self->pool;
-    owner *the_owner = self->wanted->arena->owner;
-    for (size_class kind = 0; kind < CLASS_COUNT && !self->fits_once_finished; kind++) {
-        arena *other = &the_owner->arenas[kind];
-        bool is_finer = kind == CLASS_MEDIUM && other->page_size < self->wanted->arena->page_size;
-        request moved;
-        if ((!other->regions && !is_finer) || !move_request(self, other, &moved))
-            continue;
-        if (!heap_prepare(&other->heap, moved.timeline->number))
-            return FAIL_HOST_MEMORY(self->why);
-        attempt there = {the_pool, &moved, .why = self->why};
-        TRY(is_finer ? give_addresses_if_it_fits(&there) : SLUICE_OK);
-        TRY(take_tightest_spot_of_any_kind(&there));
-        self->wanted->room = moved.room;
-        self->fits_once_finished = there.fits_once_finished;
-        if (there.taken) {
-            *self->wanted = moved;
-            self->taken = there.taken;
-            the_owner->detours_left =
-                the_pool->deterministic ? 0 : count_free_blocks(the_pool) / STEPS_A_PAGE;
-            break;
-        }
-    }
-    return SLUICE_OK;
+    return self->fits_once_finished ? SLUICE_OK
+                                    : detour_miss(self->pool, self->wanted, &self->taken,
+                                                  &self->fits_once_finished, self->why);
 }
 
 /* clang-format off */

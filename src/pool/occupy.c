@@ -134,6 +134,15 @@ static sluice_status fill_and_carve(pool *self, demand *needed, block **taken, f
     return SLUICE_OK;
 }
 
+/* Where no context fence is recorded, each move leaves its old mapping until the next wait for the
+ * device. Beyond this many the pool grows instead, as the client's own allocator would. */
+enum { MOST_VACATED = 4096 };
+
+static bool may_move_unfinished_pages(const pool *self, const request *wanted) {
+    return !wanted->cannot_wait &&
+           (!wanted->timeline->is_device_wide || self->tier.vacated.count < MOST_VACATED);
+}
+
 sluice_status occupy(pool *self, request *wanted, spot place, readiness hardest, block **taken,
                      failure *why) {
     bool is_possible = place.region && !needs_host_wait(self, wanted, place);
@@ -144,7 +153,7 @@ sluice_status occupy(pool *self, request *wanted, spot place, readiness hardest,
     demand needed = {.page_size = wanted->arena->page_size,
                      .target = target_with(self, wanted),
                      .room = &wanted->room,
-                     .hardest = hardest,
+                     .hardest = may_move_unfinished_pages(self, wanted) ? hardest : READY_FINISHED,
                      .wanted = wanted,
                      .place = place};
     sluice_status status = fill_and_carve(self, &needed, taken, why);

@@ -38,7 +38,7 @@ static uint64_t usual_smallest_large(const pool *self, const owner *the_owner) {
     if (!has_two_page_sizes(self))
         return the_owner->smallest_medium;
     return the_owner->has_grown ? max_u64(self->large_page / BLOCKS_A_LARGE_PAGE, SMALL_BLOCK_BOUND)
-                                : self->large_page;
+                                : self->large_page / 2;
 }
 
 static void free_owner(owner *gone) {

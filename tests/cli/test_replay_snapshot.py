@@ -91,7 +91,7 @@ def test_with_no_history_it_takes_the_live_blocks_and_says_so(replay):
 
 def test_the_report_says_what_sluice_would_save(sluice):
     page = sluice("report", "-", "-o", "-", input=pickle.dumps(SNAPSHOT)).stdout
-    assert "PyTorch held up to 22.00 MiB for it, which is 14.00 MiB more than Sluice needs" in page
+    assert "PyTorch held up to 22.00 MiB for it, which is 16.00 MiB more than Sluice needs" in page
 
 
 def test_nothing_in_the_file_or_beside_it_is_run(replay, tmp_path):

@@ -45,7 +45,7 @@ static void check_page_sizes(uint64_t large_page) {
     CHECK_EQ(page_under_a_block_of(1, s), 2 * MIB);
     CHECK_EQ(stats_now().held, 2 * MIB);
     CHECK_EQ(page_under_a_block_of(smallest_large, s), 2 * MIB); /* its owner is still small */
-    CHECK_EQ(page_under_a_block_of(large_page, s), large_page);
+    CHECK_EQ(page_under_a_block_of(large_page / 2, s), large_page);
     CHECK_EQ(page_under_a_block_of(smallest_large - 1, s), 2 * MIB);
     CHECK_EQ(page_under_a_block_of(smallest_large, s), large_page);
 }
