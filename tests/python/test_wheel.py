@@ -82,7 +82,10 @@ def test_the_wheel_is_for_any_python_and_has_one_library(wheel):
 def test_install_and_the_launcher_serve_a_framework(venv):
     use = "import cupy,sluice; a = cupy.allocate(512); s = sluice.stats(); print(s.in_use, s.limit)"
     install = "import sluice; sluice.install(limit='4MiB'); "
-    assert in_venv(venv, "python", "-c", install + use) == "512 4194304\n"
+    # A framework finds libcuda.so.1 by itself. Only the launcher points it to the simulated one.
+    (driver,) = venv.glob("lib/*/site-packages/sluice/lib/sluice/sim/libcuda.so.1")
+    output = in_venv(venv, "python", "-c", install + use, LD_LIBRARY_PATH=driver.parent)
+    assert output == "512 4194304\n"
     for python in (venv / "bin/python", sys.executable):  # the second lacks the package
         output = in_venv(venv, "sluice", "run", "--limit=4MiB", "--", python, "-c", use)
         assert output == "512 4194304\n"
