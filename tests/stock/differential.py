@@ -52,7 +52,7 @@ class Comparison:
                 counts["failed runs"] += 1
                 print(f"FAILED {case[0]} on {route.name}, seed {seed}, limit {limit}:", end=" ")
                 print(outcome.failure or f"(number, read, on stock) {wrong[:5]}")
-                print(outcome.output[-3000:] if outcome.failure else "", flush=True)
+                print(outcome.excerpt if outcome.failure else "", flush=True)
             if route != STOCK and not outcome.failure:
                 counts["runs"] += 1
                 counts["operations"] += OPERATIONS

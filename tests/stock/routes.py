@@ -44,6 +44,14 @@ class Outcome:
     counters: dict  # Sluice's, or none on stock
     output: str
 
+    @property
+    def excerpt(self):
+        """The first error comes before the stack frames, which are long and may be many."""
+        lines = [line[:300] for line in self.output.splitlines() if not line.startswith("frame #")]
+        if len(lines) > 120:
+            lines[80:-40] = [f"... {len(lines) - 120} lines left out ..."]
+        return "\n".join(lines)
+
 
 def last_line_with(key, output):
     for line in reversed(output.splitlines()):

@@ -68,7 +68,7 @@ class Session:
             program.verdicts[route, limited].append(not outcome.failure)
             if outcome.failure:
                 print(f"FAILED {program.name} on {route.name}, limit {limit}: {outcome.failure}")
-                print(outcome.output[-3000:], flush=True)
+                print(outcome.excerpt, flush=True)
         return outcome
 
     def measure(self, program):
