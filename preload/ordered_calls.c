@@ -15,6 +15,7 @@ typedef struct request {
     CUstream stream;
     const CUmemoryPool *pool; /* NULL for the current pool of the stream's device */
     call_site site;
+    bool is_in_capture;
 } request;
 
 static CUresult ask_driver(const request *wanted) {
@@ -26,6 +27,8 @@ static CUresult ask_driver(const request *wanted) {
 
 static CUresult go_around(const request *wanted, int device, framework_id id, bypass_cause cause) {
     CUresult result = ask_driver(wanted);
+    if (wanted->is_in_capture)
+        return result; /* the memory is the graph's */
     if (bypass_make_room(result, device))
         result = ask_driver(wanted);
     TRY_CUDA(result);
@@ -44,6 +47,11 @@ static CUresult take_through_relay(entry *block, const stream_facts *user, frame
     return result;
 }
 
+/* A program that names another device's pool has asked for the pools' own rules. */
+static bool is_stream_owned(const memory_pool *pool, const stream_facts *user, framework_id id) {
+    return framework_contract(id) != SLUICE_STREAM_ORDERED && user->device == pool->device;
+}
+
 static CUresult serve(const request *wanted, memory_pool *pool, const stream_facts *user,
                       framework_id id) {
     if (!pool_has_room(pool, wanted->size))
@@ -53,12 +61,11 @@ static CUresult serve(const request *wanted, memory_pool *pool, const stream_fac
     /* The other frameworks make these calls only because Sluice has switched them from cuMemAlloc.
      */
     block.must_outlive_reset = !pool->is_supplied && (id == FRAMEWORK_NONE || id == FRAMEWORK_RMM);
-    /* Never through a relay: that may stand for several streams, and would own all their blocks. A
-     * program that names another device's pool has asked for the pools' own rules. */
-    if (framework_contract(id) != SLUICE_STREAM_ORDERED && user->device == pool->device)
+    /* Never through a relay: that may stand for several streams, and would own all their blocks. */
+    if (is_stream_owned(pool, user, id))
         block.owner = user->stream;
     bool is_primary = user->context == device_context(pool->device);
-    if (is_primary && !user->is_attached)
+    if (is_primary && !user->is_attached && !wanted->is_in_capture)
         stream_try_to_attach(user, id);
     TRY_CUDA(is_primary || block.owner ? block_take(&block, user->stream, id)
                                        : take_through_relay(&block, user, id));
@@ -80,14 +87,22 @@ static CUresult allocate(request wanted) {
         return ask_driver(&wanted);
     stream_facts user;
     TRY_CUDA(stream_describe(wanted.stream, &user));
-    if (stream_is_capturing(&user))
-        return ask_driver(&wanted); /* the memory is the graph's */
     framework_id id = caller_framework(wanted.site);
+    /* In a capture the driver adds a node to the graph, whose memory exists only from a launch on.
+     * A stream-ordered caller expects that. PyTorch's and CuPy's own allocators give ordinary
+     * memory, which may be used and freed although the graph is never launched. */
+    wanted.is_in_capture = stream_is_capturing(&user);
+    if (wanted.is_in_capture && framework_contract(id) == SLUICE_STREAM_ORDERED)
+        return ask_driver(&wanted);
+    if (user.is_capturing)
+        TRY_CUDA(stream_assume_current_context(&user));
     memory_pool *pool = wanted.pool ? pool_find(*wanted.pool) : pool_current(user.device);
     if (!pool)
         return go_around(&wanted, user.device, id, BYPASS_SPECIAL_POOL);
     if (!pool_serves(pool, id))
         return go_around(&wanted, pool->device, id, BYPASS_FRAMEWORK);
+    if (wanted.is_in_capture && !is_stream_owned(pool, &user, id))
+        return ask_driver(&wanted);
     *wanted.address = 0;
     if (wanted.size == 0)
         return CUDA_SUCCESS;
@@ -131,21 +146,21 @@ static CUresult free_on_stream(CUdeviceptr address, CUstream stream) {
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
-    return allocate((request){address, size, or_legacy(stream), NULL, CALL_SITE});
+    return allocate((request){address, size, or_legacy(stream), NULL, CALL_SITE, false});
 }
 
 CUresult cuMemAllocAsync_ptsz(CUdeviceptr *address, size_t size, CUstream stream) {
-    return allocate((request){address, size, or_per_thread(stream), NULL, CALL_SITE});
+    return allocate((request){address, size, or_per_thread(stream), NULL, CALL_SITE, false});
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t size, CUmemoryPool pool,
                                  CUstream stream) {
-    return allocate((request){address, size, or_legacy(stream), &pool, CALL_SITE});
+    return allocate((request){address, size, or_legacy(stream), &pool, CALL_SITE, false});
 }
 
 CUresult cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *address, size_t size, CUmemoryPool pool,
                                       CUstream stream) {
-    return allocate((request){address, size, or_per_thread(stream), &pool, CALL_SITE});
+    return allocate((request){address, size, or_per_thread(stream), &pool, CALL_SITE, false});
 }
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {

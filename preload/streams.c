@@ -103,6 +103,11 @@ CUresult stream_describe(CUstream stream, stream_facts *facts) {
     return CUDA_SUCCESS;
 }
 
+CUresult stream_assume_current_context(stream_facts *facts) {
+    TRY_CUDA(REAL(cuCtxGetCurrent, &facts->context));
+    return device_of_context(facts->context, &facts->device);
+}
+
 bool stream_is_capturing(const stream_facts *facts) {
     bool is_unsure =
         facts->is_attached ? streams_may_be_capturing() : facts->stream == CU_STREAM_LEGACY;

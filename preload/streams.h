@@ -26,6 +26,10 @@ static inline CUstream or_per_thread(CUstream stream) {
 /* It makes no driver call for an attached stream other than the legacy one. */
 CUresult stream_describe(CUstream stream, stream_facts *facts);
 
+/* Fills in the context and device of a capturing stream, which may not be asked for them. It is for
+ * callers that make a stream's device current before they allocate, as PyTorch and CuPy do. */
+CUresult stream_assume_current_context(stream_facts *facts);
+
 /* Whether work on it is refused or goes into a graph. */
 bool stream_is_capturing(const stream_facts *facts);
 

@@ -12,8 +12,8 @@ from ._build import say
 
 _LOST = (
     "memory snapshots, MemPool, the profiler's memory events, torch.compile's reduce-overhead, "
-    "sending CUDA tensors between processes, tags in the backward pass, and Sluice's explanation "
-    "in OutOfMemoryError"
+    "sharing memory between CUDA graphs, sending CUDA tensors between processes, tags in the "
+    "backward pass, and Sluice's explanation in OutOfMemoryError"
 )
 
 
