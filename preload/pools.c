@@ -155,7 +155,7 @@ static uint64_t unused_by(int device, framework_id id) {
 uint64_t pool_reserved(memory_pool *self, framework_id id) {
     pool_usage *usage = &self->usage[id];
     if (atomic_load(&usage->next_look) == 0)
-        return 0; /* it has never allocated here */
+        return atomic_load(&usage->used); /* nothing was allocated since it was new, or emptied */
     uint64_t reserved = atomic_load(&usage->used) + unused_by(self->device, id);
     raise_mark(&usage->reserved_high, reserved);
     return reserved;
@@ -174,6 +174,9 @@ static uint64_t held_after_trim(memory_pool *self, framework_id id, uint64_t kee
 CUresult pool_empty_cache(memory_pool *self, framework_id id, uint64_t keep) {
     streams_catch_up();
     uint64_t held_after = held_after_trim(self, id, keep);
+    /* What stays under the tag is then another pool's, such as CuPy's default one. */
+    if (keep == 0 && atomic_load(&self->usage[id].used) == 0)
+        atomic_store(&self->usage[id].next_look, 0);
     if (device_quick_stats(self->device).held <= held_after)
         return CUDA_SUCCESS;
     return result_of(

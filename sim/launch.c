@@ -6,26 +6,32 @@
 #include "pinned.h"
 #include "reset.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_THREADS_IN_BLOCK = 1024 };
 
-/* Every image loads as its context's only module, which has one function. */
+/* Every image loads as a module with one function. */
 typedef struct Module {
-    uint64_t handle, function; /* 0 until it is loaded. */
+    const Context *context;
+    uint64_t handle, function;
 } Module;
 
-static Module modules[MOST_CONTEXTS];
 static Handles module_handles = {.kind = HANDLE_MODULE};
 static Handles function_handles = {.kind = HANDLE_FUNCTION};
 
-void module_reset(const Context *context) {
-    Module *module = &modules[context_number(context)];
-    if (!module->handle)
-        return;
+static void module_destroy(Module *module) {
     handles_remove(&module_handles, module->handle);
     handles_remove(&function_handles, module->function);
-    *module = (Module){0};
+    free(module);
+}
+
+void module_reset(const Context *context) {
+    for (uint64_t handle = 0; (handle = handles_next(&module_handles, handle));) {
+        Module *module = handles_find(&module_handles, handle);
+        if (module->context == context)
+            module_destroy(module);
+    }
 }
 
 static CUresult find_stream(CUstream handle, Stream **stream) {
@@ -94,12 +100,24 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     Context *context = NULL;
     TRY(context_current(&context));
     REQUIRE(module && image, CUDA_ERROR_INVALID_VALUE);
-    Module *loaded = &modules[context_number(context)];
-    if (!loaded->handle)
-        *loaded =
-            (Module){handles_add(&module_handles, loaded), handles_add(&function_handles, loaded)};
+    stream_wait_and_block_launches(context);
+    TRY(context_check(context));
+    Module *loaded = allocate(sizeof *loaded);
+    *loaded = (Module){context, handles_add(&module_handles, loaded),
+                       handles_add(&function_handles, loaded)};
     *module = handle_as_pointer(loaded->handle);
     return CUDA_SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+    ENTER(cuModuleUnload);
+    Context *context = NULL;
+    TRY(context_current(&context));
+    Module *found = handles_expect(&module_handles, module);
+    REQUIRE(found && found->context == context, CUDA_ERROR_INVALID_HANDLE);
+    module_destroy(found);
+    stream_wait_for_context(context);
+    return context_check(context);
 }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
@@ -130,10 +148,13 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                         CUstream stream, void **parameters, void **extra) {
     ENTER(cuLaunchKernel);
     (void)shared_bytes;
+    Context *context = NULL;
+    TRY(context_current(&context));
+    stream_await_turn_to_launch(context);
     Stream *on = NULL;
     TRY(find_stream(stream, &on));
-    REQUIRE(handles_expect(&function_handles, function) == &modules[context_number(on->context)],
-            CUDA_ERROR_INVALID_HANDLE);
+    const Module *module = handles_expect(&function_handles, function);
+    REQUIRE(module && module->context == on->context, CUDA_ERROR_INVALID_HANDLE);
     double threads = (double)block_x * block_y * block_z;
     REQUIRE(grid_x && grid_y && grid_z && threads >= 1 && threads <= MOST_THREADS_IN_BLOCK &&
                 parameters && !extra,

@@ -86,7 +86,7 @@ CUresult cuMemFreeHost(void *host) {
     Mapping *buffer = NULL;
     TRY(find(host, &buffer));
     TRY(capture_forbid_unsafe_call());
-    stream_wait_for_context(buffer->context);
+    stream_wait_and_block_launches(buffer->context);
     TRY(find(host, &buffer)); /* Another thread may have freed it during the wait. */
     TRY(context_check(buffer->context));
     munmap(host, buffer->physical->size);

@@ -16,6 +16,8 @@ struct CUstream_st;
     X(void, sluice_sim_go_all, (void))                                                             \
     /* If set, a host wait lets go the holds that it depends on. Otherwise it blocks. */           \
     X(void, sluice_sim_waits_let_go, (bool enabled))                                               \
+    /* Set at first, as on a real driver: cuMemFreeHost and a module's load hold up launches. */   \
+    X(void, sluice_sim_waits_block_launches, (bool enabled))                                       \
     /* For a caller that waits by polling: one pause of it. It lets go the oldest hold, if waits   \
      * do. */                                                                                      \
     X(void, sluice_sim_on_host_wait, (void))                                                       \

@@ -154,6 +154,27 @@ void stream_wait_for_context(const Context *context) {
     clock_clear(&all);
 }
 
+static unsigned waits_that_block_launches[MOST_CONTEXTS];
+static bool launches_pass;
+
+void sluice_sim_waits_block_launches(bool enabled) {
+    LOCKED();
+    launches_pass = !enabled;
+    lock_wake();
+}
+
+void stream_wait_and_block_launches(const Context *context) {
+    waits_that_block_launches[context_number(context)]++;
+    stream_wait_for_context(context);
+    waits_that_block_launches[context_number(context)]--;
+    lock_wake();
+}
+
+void stream_await_turn_to_launch(const Context *context) {
+    while (!launches_pass && waits_that_block_launches[context_number(context)])
+        lock_wait();
+}
+
 void stream_finish_context(const Context *context) {
     Clock all = {0};
     stream_gather_context(context, &all);

@@ -34,6 +34,10 @@ CUresult stream_prepare(Stream *stream);
 
 /* A host wait for all work of the context, that of destroyed streams included. */
 void stream_wait_for_context(const Context *context);
+/* The same, but no kernel can be launched in the context until it ends. */
+void stream_wait_and_block_launches(const Context *context);
+/* Gives up the lock until no such wait is under way. */
+void stream_await_turn_to_launch(const Context *context);
 /* Finishes that work at once, whatever holds it. */
 void stream_finish_context(const Context *context);
 /* Adds that work to the clock. */

@@ -1,9 +1,6 @@
 #include "base/thread.h"
 
-#include <glob.h>
 #include <signal.h>
-#include <stdio.h>
-#include <string.h>
 
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
     sigset_t all;
@@ -13,20 +10,4 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
     int error = pthread_create(thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
     return error;
-}
-
-bool any_thread_is_named(const char *part) {
-    glob_t files = {0};
-    (void)glob("/proc/self/task/*/comm", GLOB_NOSORT, NULL, &files);
-    bool found = false;
-    for (size_t i = 0; i < files.gl_pathc && !found; i++) {
-        FILE *file = fopen(files.gl_pathv[i], "re");
-        if (!file)
-            continue; /* the thread has ended */
-        char name[32];
-        found = fgets(name, sizeof name, file) && strcasestr(name, part);
-        (void)fclose(file);
-    }
-    globfree(&files);
-    return found;
 }

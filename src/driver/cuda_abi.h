@@ -219,6 +219,9 @@ typedef struct CUipcMemHandle {
     X(cuUserObjectRelease, (CUuserObject object, unsigned count))                                  \
     X(cuGraphRetainUserObject,                                                                     \
       (CUgraph graph, CUuserObject object, unsigned count, unsigned flags))                        \
+    X(cuModuleLoadData, (CUmodule * module, const void *image))                                    \
+    X(cuModuleUnload, (CUmodule module))                                                           \
+    X(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void *data))                          \
     X(cuCtxRecordEvent, (CUcontext context, CUevent event))                                        \
     X(cuStreamGetGreenCtx, (CUstream stream, CUgreenCtx * green))                                  \
     X(cuCtxGetId, (CUcontext context, unsigned long long *id))                                     \
@@ -243,7 +246,6 @@ typedef struct CUipcMemHandle {
     X(cuMemsetD32Async, (CUdeviceptr address, unsigned value, size_t count, CUstream stream))      \
     X(cuMemcpyDtoDAsync_v2, (CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream))      \
     X(cuMemGetAddressRange_v2, (CUdeviceptr * start, size_t * size, CUdeviceptr address))          \
-    X(cuModuleLoadData, (CUmodule * module, const void *image))                                    \
     X(cuModuleGetFunction, (CUfunction * function, CUmodule module, const char *name))             \
     X(cuLaunchKernel, (CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,     \
                        unsigned block_x, unsigned block_y, unsigned block_z,                       \
@@ -308,7 +310,6 @@ typedef struct CUipcMemHandle {
 /* What only the programs that are tested under the preload library call. */
 #define CUDA_CLIENT_CALLS(X)                                                                       \
     X(cuGetErrorString, (CUresult error, const char **text))                                       \
-    X(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void *data))                          \
     X(cuStreamAddCallback,                                                                         \
       (CUstream stream, CUstreamCallback callback, void *data, unsigned flags))                    \
     X(cuGraphCreate, (CUgraph * graph, unsigned flags))

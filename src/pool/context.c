@@ -1,6 +1,7 @@
 #include "pool/context.h"
 
 #include "pool/caches.h"
+#include "pool/device_wait.h"
 #include "pool/live.h"
 #include "pool/region.h"
 
@@ -56,6 +57,7 @@ static sluice_status recover_from_reset(pool *self, failure *why) {
     forget_segments(self, BACKING_MEM_ALLOC);
     self->reservation_is_owed |= self->one_arena;
     forget_host_chunks(self);
+    forget_watchers_modules(self);
     self->streams.captures_announced = 0;
     for (owner *each = self->owners; each; each = each->next)
         each->freeze.is_announced = false;

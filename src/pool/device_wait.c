@@ -1,13 +1,160 @@
 #include "pool/device_wait.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/thread.h"
+#include "driver/empty_module.h"
+#include "pool/context.h"
 #include "pool/settle.h"
 
 #include <stdlib.h>
 
 #define WATCHERS_MOMENT (200 * MILLISECOND)
-#define NCCL_RECHECK (10 * SECOND)
+#define LONGEST_UNLOAD_WHEN_IDLE (2 * MILLISECOND)
+
+enum { FILL_STOCK_AT = 24, RATION_STOCK_BELOW = 16 };
+
+/* By device, since a watcher waits in a peer's context with that pool's modules. */
+static _Atomic(pool *) started_pools[MAX_DEVICES];
+
+/* ---- The stock of modules ---- */
+
+/* A device that is never idle gives no chance to load. So the last modules are used at intervals
+ * that double, and one is left for when the work ends. */
+static void ration(module_stock *stock) {
+    uint64_t from = stock->count ? 0 : UINT64_MAX;
+    if (stock->count && stock->count < RATION_STOCK_BELOW)
+        from = clock_policy_now() + (SECOND << (RATION_STOCK_BELOW - stock->count));
+    atomic_store(&stock->usable_from, from);
+}
+
+void forget_watchers_modules(pool *self) {
+    module_stock *stock = &self->watcher.stock;
+    stock->count = 0;
+    stock->resets++;
+    stock->was_tried = false;
+    atomic_store(&self->watcher.is_prepared, false);
+    atomic_store(&stock->usable_from, 0);
+}
+
+/* In a driver scope. It lets go of the lock, since each load waits for the device. */
+static sluice_status fill_stock_if_low(pool *self, failure *why) {
+    module_stock *stock = &self->watcher.stock;
+    if (stock->count > FILL_STOCK_AT || stock->is_loading)
+        return SLUICE_OK;
+    stock->is_loading = true;
+    stock->was_tried = true;
+    unsigned resets = stock->resets;
+    unsigned wanted = MODULES_IN_FULL_STOCK - stock->count;
+    bool is_checked = stock->is_checked;
+    lock_release(&self->lock);
+
+    sluice_status status = is_checked ? SLUICE_OK : empty_module_check_unload(why);
+    is_checked = status == SLUICE_OK;
+    CUmodule loaded[MODULES_IN_FULL_STOCK];
+    unsigned count = 0;
+    while (status == SLUICE_OK && count < wanted) {
+        status = empty_module_load(&loaded[count], why);
+        count += status == SLUICE_OK;
+    }
+
+    lock_acquire(&self->lock);
+    stock->is_loading = false;
+    stock->is_checked = is_checked;
+    if (stock->resets != resets)
+        return status;
+    while (count > 0)
+        stock->modules[stock->count++] = loaded[--count];
+    ration(stock);
+    return status;
+}
+
+static sluice_status restock(pool *self, failure *why) {
+    driver_scope scope;
+    TRY(pool_lock_and_enter(self, &scope, why));
+    return pool_leave_and_unlock(self, &scope, fill_stock_if_low(self, why));
+}
+
+static bool is_known_to_be_busy(pool *self, CUstream stream) {
+    failure ignored;
+    bool are_idle = false;
+    int capture = CU_STREAM_CAPTURE_STATUS_NONE; /* a query would ruin one */
+    return streams_are_idle(&self->streams, &are_idle, &ignored) != SLUICE_OK || !are_idle ||
+           CUDA(cuStreamIsCapturing, stream, &capture) != CUDA_SUCCESS ||
+           capture != CU_STREAM_CAPTURE_STATUS_NONE || CUDA(cuStreamQuery, stream) != CUDA_SUCCESS;
+}
+
+void prepare_watcher(pool *self, CUstream stream) {
+    failure why;
+    driver_scope scope;
+    if (pool_lock_and_enter(self, &scope, &why) != SLUICE_OK)
+        return; /* the allocation meets the same error */
+    sluice_status status = SLUICE_OK;
+    if (!atomic_exchange(&self->watcher.is_prepared, true) && !is_known_to_be_busy(self, stream))
+        status = fill_stock_if_low(self, &why);
+    if (pool_leave_and_unlock(self, &scope, status) != SLUICE_OK)
+        log_message(SLUICE_LOG_WARN,
+                    "%s; outside `sluice run`, idle memory of device %d may go back only on a trim",
+                    why.message, self->tier.card.ordinal);
+}
+
+void register_with_watchers(pool *self) {
+    atomic_store(&started_pools[self->tier.card.ordinal], self);
+}
+
+/* The pool at place 0, and then those of its peers. One that is still starting is NULL. */
+static pool *pool_in_wait(const pool *self, unsigned place) {
+    const card *gpu = &self->tier.card;
+    return atomic_load(&started_pools[place ? gpu->peers[place - 1].ordinal : gpu->ordinal]);
+}
+
+/* Without the lock, right after a wait, when a load is least likely to meet any work. */
+static void restock_after(const pool *self, const device_wait *wait) {
+    failure ignored; /* the stock only stays low */
+    for (unsigned place = 0; place <= wait->peer_count; place++) {
+        pool *each = pool_in_wait(self, place);
+        if (each && card_is_active(&each->tier.card))
+            (void)restock(each, &ignored);
+    }
+}
+
+/* ---- The two ways to wait ---- */
+
+/* In a driver scope. It lets go of the lock. If no call of the program's has had the chance to fill
+ * the stock, that is done here, and this one wait blocks launches. */
+static sluice_status unload_a_module(pool *self, bool *was_idle, failure *why) {
+    module_stock *stock = &self->watcher.stock;
+    if (!stock->was_tried)
+        TRY(fill_stock_if_low(self, why));
+    if (!stock->count)
+        return FAIL(why, SLUICE_INVALID_STATE, "no module is left to wait with");
+    CUmodule module = stock->modules[--stock->count];
+    ration(stock);
+    lock_release(&self->lock);
+    uint64_t began_at = clock_now();
+    sluice_status status = CUDA_STATUS(why, cuModuleUnload, module);
+    *was_idle &= clock_now() - began_at <= LONGEST_UNLOAD_WHEN_IDLE;
+    lock_acquire(&self->lock);
+    return status;
+}
+
+/* Without the lock. As wait_for_card, but launches go on meanwhile. */
+static sluice_status watch_card(const pool *self, unsigned peer_count, bool *was_idle,
+                                failure *why) {
+    for (unsigned place = 0; place <= peer_count; place++) {
+        pool *each = pool_in_wait(self, place);
+        unsigned flags = 0;
+        int is_active = 0;
+        TRY(CUDA_STATUS(why, cuDevicePrimaryCtxGetState, each->tier.card.device, &flags,
+                        &is_active));
+        if (!is_active)
+            continue;
+        driver_scope scope;
+        TRY(pool_lock_and_enter(each, &scope, why));
+        TRY(pool_leave_and_unlock(each, &scope, unload_a_module(each, was_idle, why)));
+    }
+    return SLUICE_OK;
+}
 
 /* The driver cannot tell which of a context's work uses pinned memory, so it waits for all of it
  * before it frees any. */
@@ -43,9 +190,13 @@ static sluice_status wait_for_card(const card *gpu, unsigned peer_count, failure
     return SLUICE_OK;
 }
 
+static unsigned peers_to_wait_for(const pool *self) {
+    return self->streams.anywhere ? self->tier.card.peer_count : 0;
+}
+
 /* Ends the epochs that the wait will finish, and lists them. False if host memory ran out. */
 static bool begin_wait(pool *self, device_wait *wait) {
-    wait->peer_count = self->streams.anywhere ? self->tier.card.peer_count : 0;
+    wait->peer_count = peers_to_wait_for(self);
     wait->ended.count = 0;
     if (!ARRAY_RESERVE(&wait->ended, self->streams.count))
         return false;
@@ -63,21 +214,46 @@ static void end_wait(pool *self, const device_wait *wait) {
                                   wait->ended.items[i]);
 }
 
+/* ---- The watcher ---- */
+
+static void put_back(pool *self, host_chunk *list) {
+    host_chunk **end = &self->host_chunks;
+    while (*end)
+        end = &(*end)->next;
+    *end = list;
+}
+
+static void free_surplus(pool *self) {
+    failure ignored;
+    driver_scope scope;
+    if (!self->watcher.surplus ||
+        driver_enter(&scope, self->tier.card.context, &ignored) != SLUICE_OK)
+        return;
+    host_chunks_destroy(self->watcher.surplus);
+    self->watcher.surplus = NULL;
+    driver_leave(&scope);
+}
+
 /* After a failure the next tick tries again, and the program's own next call meets the error. */
 static void *watch(void *argument) {
     pool *self = argument;
     watcher *job = &self->watcher;
     (void)pthread_setname_np(pthread_self(), "sluice-watcher");
     failure ignored;
-    sluice_status status = wait_for_card(&self->tier.card, job->wait.peer_count, &ignored);
-    driver_scope scope;
-    if (job->surplus && driver_enter(&scope, self->tier.card.context, &ignored) == SLUICE_OK) {
-        host_chunks_destroy(job->surplus);
-        driver_leave(&scope);
-    } else {
-        host_chunks_forget(&job->surplus);
+    bool was_idle = true;
+    sluice_status status = watch_card(self, job->wait.peer_count, &was_idle, &ignored);
+    /* These block launches. After a longer wait, a kernel may have begun to spin during it. */
+    if (status == SLUICE_OK && was_idle) {
+        free_surplus(self);
+        restock_after(self, &job->wait);
     }
     lock_acquire(&self->lock);
+    if (job->stock.resets != job->resets_at_start)
+        host_chunks_forget(&job->surplus);
+    if (job->surplus) {
+        put_back(self, job->surplus);
+        pool_stay_awake(self);
+    }
     if (status == SLUICE_OK)
         end_wait(self, &job->wait);
     atomic_store(&job->is_running, false);
@@ -88,6 +264,7 @@ static void *watch(void *argument) {
 static bool start_watcher(pool *self, host_chunk *surplus) {
     watcher *job = &self->watcher;
     job->surplus = surplus;
+    job->resets_at_start = job->stock.resets;
     pthread_t thread;
     if (!begin_wait(self, &job->wait) || thread_start(&thread, watch, self) != 0)
         return false;
@@ -105,21 +282,13 @@ static void await_watcher(pool *self, uint64_t deadline) {
     }
 }
 
-static void put_back(pool *self, host_chunk *list) {
-    host_chunk **end = &self->host_chunks;
-    while (*end)
-        end = &(*end)->next;
-    *end = list;
-}
-
-/* A receive on one of NCCL's streams, which Sluice does not know, may end only after the program's
- * next launch, and a wait for the device blocks that launch. PyTorch keeps threads named after NCCL
- * for as long as it has such a process group. */
-static bool may_await_other_ranks(watcher *job) {
-    uint64_t now = clock_policy_now();
-    if (now >= job->barred_until && any_thread_is_named("nccl"))
-        job->barred_until = now + NCCL_RECHECK;
-    return now < job->barred_until;
+static bool has_modules_for_wait(const pool *self) {
+    for (unsigned place = 0; place <= peers_to_wait_for(self); place++) {
+        pool *each = pool_in_wait(self, place);
+        if (!each || clock_policy_now() < atomic_load(&each->watcher.stock.usable_from))
+            return false;
+    }
+    return true;
 }
 
 /* The program may destroy another context at any time, so that is entered only in its own calls. */
@@ -128,13 +297,15 @@ sluice_status watch_device_if_idle(pool *self, host_chunk *surplus, failure *why
     sluice_status status = pool_is_watching(self) || self->streams.other_contexts.count
                                ? SLUICE_OK
                                : streams_are_idle(&self->streams, &are_idle, why);
-    if (status != SLUICE_OK || !are_idle || may_await_other_ranks(&self->watcher) ||
+    if (status != SLUICE_OK || !are_idle || !has_modules_for_wait(self) ||
         !start_watcher(self, surplus))
         put_back(self, surplus);
     await_watcher(self,
                   max_u64(self->watcher.began_at + WATCHERS_MOMENT, clock_now() + MILLISECOND));
     return status;
 }
+
+/* ---- The program's own waits ---- */
 
 /* From the last down, since one that has died is replaced by the last while the lock is let go. */
 static sluice_status wait_for_other_contexts(pool *self, failure *why) {
@@ -158,6 +329,8 @@ sluice_status wait_for_device(pool *self, failure *why) {
         return FAIL_HOST_MEMORY(why);
     lock_release(&self->lock);
     sluice_status status = wait_for_card(&self->tier.card, wait.peer_count, why);
+    if (status == SLUICE_OK)
+        restock_after(self, &wait);
     lock_acquire(&self->lock);
     if (status == SLUICE_OK)
         status = wait_for_other_contexts(self, why);

@@ -3,6 +3,7 @@
 #define SLUICE_POOL_WATCHER_H
 
 #include "base/array.h"
+#include "driver/driver.h"
 #include "heap/stamp.h"
 #include "memory/host_store.h"
 
@@ -13,10 +14,26 @@ typedef struct device_wait {
     unsigned peer_count;
 } device_wait;
 
+enum { MODULES_IN_FULL_STOCK = 64 };
+
+/* The empty modules of the pool's context. A watcher uses one up each time that it waits there. */
+typedef struct module_stock {
+    CUmodule modules[MODULES_IN_FULL_STOCK];
+    unsigned count;
+    unsigned resets; /* tells one who had let go of the lock that the context is another */
+    bool is_checked; /* an unload has been seen to wait */
+    bool is_loading; /* some thread is filling it, without the lock */
+    bool was_tried;  /* a load, in this context */
+    /* When the next module may be used, by the policy's clock. Peers read it with no lock. */
+    _Atomic uint64_t usable_from;
+} module_stock;
+
 typedef struct watcher {
-    atomic_bool is_running; /* also read with no lock, at exit */
+    atomic_bool is_running;  /* also read with no lock, at exit */
+    atomic_bool is_prepared; /* a client has allocated in this context; read with no lock */
     uint64_t began_at;
-    uint64_t barred_until; /* since NCCL was found at work */
+    module_stock stock;
+    unsigned resets_at_start;
     /* While it runs, its thread alone touches these. */
     device_wait wait;
     host_chunk *surplus;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/log.h"
+#include "pool/device_wait.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -190,6 +191,7 @@ static sluice_status add_pool(int device, pool **added, failure *why) {
         pool_destroy(*added);
         return status;
     }
+    register_with_watchers(*added);
     atomic_store(&process_pools.checks_blocks, process.settings.check);
     atomic_store(&process_pools.in_use[process.pool_count++], *added);
     atomic_store(&process_pools.by_device[device], *added);

@@ -4,6 +4,7 @@
 #include "inspect/explain.h"
 #include "pool/caches.h"
 #include "pool/context.h"
+#include "pool/device_wait.h"
 #include "pool/hit.h"
 #include "pool/miss.h"
 #include "pool/owner.h"
@@ -124,6 +125,8 @@ static bool resolve_without_scope(pool *self, const order *wish, request *wanted
 }
 
 sluice_status scope_alloc(pool *self, const order *wish, uint64_t *address, failure *why) {
+    if (wish->contract)
+        prepare_watcher_once(self, wish->stream);
     request wanted = request_for(self, wish);
     lock_acquire(&self->lock);
     bool may_hit = resolve_without_scope(self, wish, &wanted, why);

@@ -359,6 +359,8 @@ static void play(void *item) {
 TEST(other_tags_work_while_a_pause_waits_and_copies, .card = 64 * MIB, .backends = VMM) {
     buffer weights = tagged_buffer("swapped", 16 * MIB, stream_create());
     sim()->sluice_sim_waits_let_go(false);
+    /* Sluice's own calls go on. A real driver holds up kernels until the pause's wait ends. */
+    sim()->sluice_sim_waits_block_launches(false);
     role roles[] = {{.swaps = true}, {.work = hold(weights.home)}};
     run_threads(play, roles, sizeof *roles, COUNT_OF(roles));
     buffer_check_and_free(weights);

@@ -129,6 +129,25 @@ static void empty_cache_waits_and_gives_all_back(void) {
     EQUAL(*pending.seen, 1);
 }
 
+static uint64_t reserved(void) {
+    uint64_t bytes = 0;
+    OK(framework((void *)cu.cuMemPoolGetAttribute, (uintptr_t)default_pool(0),
+                 CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, (uintptr_t)&bytes));
+    return bytes;
+}
+
+static void an_emptied_pool_reserves_nothing_beside_the_adapters_arrays(void) {
+    void *array = NULL;
+    OK(sluice_alloc_under(&array, KIB, 0, NULL, SLUICE_STREAM_OWNED(SLUICE_CLIENT_CUPY), "cupy",
+                          0));
+    for (int round = 0; round < 2; round++) {
+        drop(take(KIB, NULL), NULL);
+        BELOW(KIB, reserved());
+        empty_cache();
+        EQUAL(reserved(), 0);
+    }
+}
+
 static void a_free_on_another_stream_orders_the_owner(void) {
     CUstream owner = new_stream();
     late_read pending = read_late(take(BIG, owner), owner);
@@ -429,27 +448,29 @@ static void fences_end_once_a_capture_could_go_unseen(void) {
         .name = #function "_cupy", .run = (function), .prepare = as_cupy                           \
     }
 
-static const Test tests[] = {AS_BOTH(the_owner_has_its_block_back_at_once),
-                             AS_BOTH(a_third_stream_waits_for_the_reader),
-                             AS_BOTH(empty_cache_waits_and_gives_all_back),
-                             {TEST(so_does_another_framework_on_the_same_stream)},
-                             {TEST(other_frameworks_wait_only_for_the_freeing_stream)},
-                             AS_PYTORCH(a_free_on_another_stream_orders_the_owner),
-                             AS_PYTORCH(so_does_one_that_a_capture_puts_off),
-                             AS_PYTORCH(a_block_may_outlive_its_stream),
-                             AS_PYTORCH(streams_of_another_context_own_their_blocks_apart),
-                             AS_PYTORCH(its_null_stream_is_waited_for),
-                             AS_PYTORCH(an_older_block_is_kept_for_a_graph),
-                             AS_BOTH(a_captured_block_needs_no_launch),
-                             AS_PYTORCH(a_captured_block_is_on_its_streams_device),
-                             AS_BOTH(scratch_serves_its_capture_again_and_stays_for_the_graph),
-                             AS_PYTORCH(a_captured_block_may_be_freed_on_a_unifying_stream),
-                             AS_PYTORCH(a_second_graph_keeps_the_output_of_the_first),
-                             AS_PYTORCH(running_out_leaves_the_capture_valid),
-                             AS_PYTORCH(empty_cache_spares_a_capture),
-                             AS_PYTORCH(no_fence_is_recorded_beside_any_capture),
-                             AS_PYTORCH(a_thread_may_capture_its_own_stream_on_two_devices),
-                             AS_PYTORCH(fences_return_after_a_refused_or_abandoned_capture),
-                             AS_PYTORCH(no_fence_is_recorded_if_the_announcement_fails),
-                             AS_PYTORCH(fences_end_once_a_capture_could_go_unseen)};
+static const Test tests[] = {
+    AS_BOTH(the_owner_has_its_block_back_at_once),
+    AS_BOTH(a_third_stream_waits_for_the_reader),
+    AS_BOTH(empty_cache_waits_and_gives_all_back),
+    {TEST(an_emptied_pool_reserves_nothing_beside_the_adapters_arrays), .prepare = as_cupy},
+    {TEST(so_does_another_framework_on_the_same_stream)},
+    {TEST(other_frameworks_wait_only_for_the_freeing_stream)},
+    AS_PYTORCH(a_free_on_another_stream_orders_the_owner),
+    AS_PYTORCH(so_does_one_that_a_capture_puts_off),
+    AS_PYTORCH(a_block_may_outlive_its_stream),
+    AS_PYTORCH(streams_of_another_context_own_their_blocks_apart),
+    AS_PYTORCH(its_null_stream_is_waited_for),
+    AS_PYTORCH(an_older_block_is_kept_for_a_graph),
+    AS_BOTH(a_captured_block_needs_no_launch),
+    AS_PYTORCH(a_captured_block_is_on_its_streams_device),
+    AS_BOTH(scratch_serves_its_capture_again_and_stays_for_the_graph),
+    AS_PYTORCH(a_captured_block_may_be_freed_on_a_unifying_stream),
+    AS_PYTORCH(a_second_graph_keeps_the_output_of_the_first),
+    AS_PYTORCH(running_out_leaves_the_capture_valid),
+    AS_PYTORCH(empty_cache_spares_a_capture),
+    AS_PYTORCH(no_fence_is_recorded_beside_any_capture),
+    AS_PYTORCH(a_thread_may_capture_its_own_stream_on_two_devices),
+    AS_PYTORCH(fences_return_after_a_refused_or_abandoned_capture),
+    AS_PYTORCH(no_fence_is_recorded_if_the_announcement_fails),
+    AS_PYTORCH(fences_end_once_a_capture_could_go_unseen)};
 TEST_MAIN(tests)

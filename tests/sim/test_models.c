@@ -246,6 +246,7 @@ static void pinned_memory_costs_little_until_touched(void) {
 
 /* The hard case: the host never learns that any of the work finished. */
 static void throwaway_streams_leave_nothing(void) {
+    load_kernels(); /* a load waits for the holds */
     CUdeviceptr pages = new_pages(4);
     CUevent fence = new_event();
     size_t warm = 0;

@@ -27,9 +27,7 @@ static void freeing_a_segment_waits(void) {
     OK(pthread_join(thread, NULL));
 }
 
-static void freeing_pinned_memory_waits_and_spares_a_capture(void) {
-    void *pinned = NULL;
-    OK(cu.cuMemHostAlloc(&pinned, 1, 0));
+static void expect_wait_that_spares_a_capture(CUresult (*wait)(void *), void *argument) {
     CUstream capturing = new_stream();
     CUstream gone = new_stream();
     Gate gate = close_gate(gone);
@@ -38,13 +36,33 @@ static void freeing_pinned_memory_waits_and_spares_a_capture(void) {
     int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     OK(cu.cuThreadExchangeStreamCaptureMode(&mode));
     pthread_t thread = open_on_another_thread(&gate);
-    OK(cu.cuMemFreeHost(pinned));
+    OK(wait(argument));
     OK(cu.cuEventQuery(gate.passed));
     OK(pthread_join(thread, NULL));
     OK(cu.cuThreadExchangeStreamCaptureMode(&mode));
     CUgraph graph = NULL;
     OK(cu.cuStreamEndCapture(capturing, &graph));
     OK(cu.cuGraphDestroy(graph));
+}
+
+static void freeing_pinned_memory_waits_and_spares_a_capture(void) {
+    void *pinned = NULL;
+    OK(cu.cuMemHostAlloc(&pinned, 1, 0));
+    expect_wait_that_spares_a_capture(cu.cuMemFreeHost, pinned);
+}
+
+static CUresult load_empty_module(void *module) {
+    return cu.cuModuleLoadData(module, ".version 6.0\n.target sm_50\n.address_size 64\n");
+}
+
+static CUresult unload(void *module) {
+    return cu.cuModuleUnload(module);
+}
+
+static void loading_and_unloading_wait_and_spare_a_capture(void) {
+    CUmodule module = NULL;
+    expect_wait_that_spares_a_capture(load_empty_module, (void *)&module);
+    expect_wait_that_spares_a_capture(unload, module);
 }
 
 static void a_destroyed_stream_finishes_its_work(void) {
@@ -97,6 +115,7 @@ static const Test tests[] = {
     {SHARED(mapping_calls_do_not_wait)},
     {SHARED(freeing_a_segment_waits)},
     {SHARED(freeing_pinned_memory_waits_and_spares_a_capture)},
+    {SHARED(loading_and_unloading_wait_and_spare_a_capture)},
     {SHARED(a_destroyed_stream_finishes_its_work)},
     {SHARED(a_stream_handle_comes_back_with_a_new_id)},
     {SHARED(a_context_event_covers_destroyed_streams)},
