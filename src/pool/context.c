@@ -1,7 +1,6 @@
 #include "pool/context.h"
 
 #include "pool/caches.h"
-#include "pool/device_wait.h"
 #include "pool/live.h"
 #include "pool/region.h"
 
@@ -57,7 +56,7 @@ static sluice_status recover_from_reset(pool *self, failure *why) {
     forget_segments(self, BACKING_MEM_ALLOC);
     self->reservation_is_owed |= self->one_arena;
     forget_host_chunks(self);
-    forget_watchers_modules(self);
+    watcher_forget_modules(&self->watcher);
     self->streams.captures_announced = 0;
     for (owner *each = self->owners; each; each = each->next)
         each->freeze.is_announced = false;

@@ -28,15 +28,6 @@ static void ration(module_stock *stock) {
     atomic_store(&stock->usable_from, from);
 }
 
-void forget_watchers_modules(pool *self) {
-    module_stock *stock = &self->watcher.stock;
-    stock->count = 0;
-    stock->resets++;
-    stock->was_tried = false;
-    atomic_store(&self->watcher.is_prepared, false);
-    atomic_store(&stock->usable_from, 0);
-}
-
 /* In a driver scope. It lets go of the lock, since each load waits for the device. */
 static sluice_status fill_stock_if_low(pool *self, failure *why) {
     module_stock *stock = &self->watcher.stock;

@@ -26,9 +26,6 @@ static inline void prepare_watcher_once(pool *self, CUstream stream) {
         prepare_watcher(self, stream);
 }
 
-/* After a reset, which has destroyed them. */
-void forget_watchers_modules(pool *self);
-
 /* Waits without the lock. */
 sluice_status wait_for_device(pool *self, failure *why);
 

@@ -39,4 +39,13 @@ typedef struct watcher {
     host_chunk *surplus;
 } watcher;
 
+/* After a reset, which has destroyed them. */
+static inline void watcher_forget_modules(watcher *self) {
+    self->stock.count = 0;
+    self->stock.resets++;
+    self->stock.was_tried = false;
+    atomic_store(&self->is_prepared, false);
+    atomic_store(&self->stock.usable_from, 0);
+}
+
 #endif

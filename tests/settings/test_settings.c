@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "base/settings.h"
 #include "base/settings_table.h"
 #include "expect.h"
 
