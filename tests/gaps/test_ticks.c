@@ -1,0 +1,55 @@
+/* What the program may do in the middle of a tick. */
+#include "gaps.h"
+
+#include <malloc.h>
+
+#define TICKS GAPS, .streams = UNATTACHED, .settings = "idle=1s"
+
+static void end_the_tag(stream s) {
+    free_between_holes(s);
+    CHECK_OK(sluice_end_tag("model", NULL, NULL));
+}
+
+TEST(the_tag_that_is_being_surveyed_may_end, TICKS) {
+    mallopt(M_PERTURB, 0x5a); /* so that a freed owner cannot pass for a live one */
+    stream s = stream_create();
+    CHECK_OK(sluice_set_tag("model"));
+    for (int round = 0; round < 2; round++) {
+        punch_holes(s);
+        in_gaps(1, end_the_tag, s);
+        let_time_pass(1000);
+        CHECK_EQ(gaps_used(), 1);
+        CHECK_EQ(sim()->sluice_sim_held(0), 0);
+    }
+}
+
+static void pause_everything(stream s) {
+    (void)s;
+    CHECK_OK(sluice_pause(NULL, 0));
+}
+
+TEST(a_pause_may_come_between_two_batches_of_idle_pages, TICKS) {
+    stream s = stream_create();
+    block weights = block_alloc(3 * MIB, s);
+    block_free(block_alloc(GIB, s));
+    in_gaps(1, pause_everything, s);
+    let_time_pass(2000);
+    CHECK_EQ(gaps_used(), 1);
+    CHECK_EQ(sim()->sluice_sim_held(0), 0);
+    CHECK_OK(sluice_resume(NULL));
+    block_free(weights);
+}
+
+static void use_a_block_behind_a_hold(stream s) {
+    hold(s);
+    scratch(4 * MIB, s);
+}
+
+TEST(an_idle_page_that_is_used_between_two_batches_stays, TICKS) {
+    stream s = stream_create();
+    block_free(block_alloc(GIB, s));
+    in_gaps(1, use_a_block_behind_a_hold, s);
+    let_time_pass(2000);
+    CHECK_EQ(gaps_used(), 1);
+    CHECK_EQ(sim()->sluice_sim_held(0), 4 * MIB);
+}
