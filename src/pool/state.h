@@ -20,7 +20,9 @@ enum { PAGES_PER_CARD = 1024 }; /* so a large page is about a thousandth of what
 struct pool {
     /* RANK_POOL. Guards this struct and all that it reaches, except where a type says otherwise. */
     lock lock;
-    bool dormant; /* nobody ticks, and the caches are closed, so the next call must `wake` */
+    /* The next call must `wake`: nobody ticks and the caches are closed, or a tick is under way
+     * that may be the last. */
+    bool dormant;
     bool deterministic;
     bool one_arena;     /* plain has a reservation, which is one segment, so all must share it */
     bool in_transition; /* a pause, a resume or an export is under way */

@@ -221,13 +221,16 @@ bool pool_tick(pool *self, uint64_t now) {
         bool quiet = self->streams.uses == self->uses_at_last_tick;
         self->uses_at_last_tick = self->streams.uses;
         uint64_t held_before = self->tier.held;
+        /* A call that gets in between two batches may leave work where the tick has already looked,
+         * and not every such call counts as a use. It clears this. */
+        self->dormant = quiet;
         bool has_work = could_give_back(self);
         if (has_work) {
             quiet &= !drain_caches(self, false);
             has_work = tick_with_driver(self, now, quiet);
         }
         collect_ended_owners(self);
-        quiet &= self->streams.uses == self->uses_at_last_tick;
+        quiet &= self->dormant && self->streams.uses == self->uses_at_last_tick;
         /* Closed caches send the next free through the pool, which wakes the thread. */
         self->dormant = !has_work && quiet && !(could_give_back(self) && drain_caches(self, true));
         if (self->dormant || self->tier.held < held_before)

@@ -5,6 +5,29 @@
 
 #define TICKS GAPS, .streams = UNATTACHED, .settings = "idle=1s"
 
+static void *kept;
+
+static void free_kept(stream s) {
+    give(kept, s);
+}
+
+/* This free names no stream that Sluice must look up, so the pool still seems unused. */
+TEST(a_free_behind_the_survey_keeps_the_ticks_going, TICKS) {
+    stream s = stream_create();
+    punch_holes(s);
+    uint64_t staying = sim()->sluice_sim_held(0);
+    CHECK_OK(sluice_alloc_under(&kept, 16 * MIB, 0, s.handle, PYTORCH, NULL, 0));
+    let_time_pass(2000);
+    CHECK_OK(sluice_configure("idle=1s")); /* for one more tick */
+    in_gaps(1, free_kept, s);
+    let_time_pass(500);
+    CHECK_EQ(gaps_used(), 1);
+    for (int ticks = 0; ticks < 2000 && sim()->sluice_sim_held(0) > staying; ticks++)
+        let_time_pass(250);
+    CHECK_EQ(sim()->sluice_sim_held(0), staying);
+    free_between_holes(s);
+}
+
 static void end_the_tag(stream s) {
     free_between_holes(s);
     CHECK_OK(sluice_end_tag("model", NULL, NULL));
