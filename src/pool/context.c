@@ -85,10 +85,25 @@ sluice_status pool_leave_and_unlock(pool *self, const driver_scope *scope, sluic
     return status;
 }
 
+static sluice_status refuse_reset_context(const pool *self, failure *why) {
+    return FAIL(why, SLUICE_INVALID_STATE, "the context of device %d has been reset",
+                self->tier.card.ordinal);
+}
+
+sluice_status pool_refuse_if_reset(const pool *self, failure *why) {
+    bool was_reset = false;
+    TRY(card_was_reset(&self->tier.card, &was_reset, why));
+    return was_reset ? refuse_reset_context(self, why) : SLUICE_OK;
+}
+
+sluice_status pool_yield(pool *self, failure *why) {
+    lock_yield(&self->lock);
+    return pool_refuse_if_reset(self, why);
+}
+
 sluice_status pool_card_free(pool *self, uint64_t *free_bytes, failure *why) {
     if (!card_is_active(&self->tier.card))
-        return FAIL(why, SLUICE_INVALID_STATE, "the context of device %d has been reset",
-                    self->tier.card.ordinal);
+        return refuse_reset_context(self, why);
     driver_scope scope;
     TRY(driver_enter(&scope, self->tier.card.context, why));
     sluice_status status = card_free_memory(free_bytes, why);

@@ -89,8 +89,8 @@ static sluice_status release_pages(pool *self, release_order *order, failure *wh
             status = release_surveyed(self, order, &free_pages, &is_done, why);
         order->released += held - self->tier.held;
         cursor = is_done ? next : cursor;
-        if (should_yield(self, order))
-            survey_let_hits_through(self, &cursor);
+        if (status == SLUICE_OK && should_yield(self, order))
+            status = survey_let_hits_through(self, &cursor, why);
     } while (status == SLUICE_OK && cursor.walk.arena && self->tier.held > order->keep);
     free(free_pages.items);
     return status;

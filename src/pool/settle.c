@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "pool/context.h"
 #include "pool/freeze.h"
 #include "pool/region.h"
 #include "pool/share.h"
@@ -21,11 +22,12 @@ static sluice_status settle(pool *self, size_t pages_a_batch, failure *why) {
     TRY(streams_fence_and_poll(&self->streams, why));
     collect_dead_graphs(self);
     return_empty_loans(self);
-    for (;; lock_yield(&self->lock)) {
+    for (;;) {
         size_t before = self->tier.vacated.count;
         TRY(pages_unmap_vacated(&self->tier, is_finished, &self->streams, pages_a_batch, why));
         if (before - self->tier.vacated.count < pages_a_batch)
             return tier_release_spares(&self->tier, self->tier.policy.reserved, why);
+        TRY(pool_yield(self, why));
     }
 }
 

@@ -1,5 +1,7 @@
 #include "pool/survey.h"
 
+#include "pool/context.h"
+
 #include <stdlib.h>
 
 /* How many leads a demand looks at, beside two for each of its pages. */
@@ -144,12 +146,13 @@ sluice_status survey_batch(const pool *self, survey_cursor *cursor, survey *foun
     return finish(&walker, why);
 }
 
-void survey_let_hits_through(pool *self, const survey_cursor *cursor) {
+sluice_status survey_let_hits_through(pool *self, const survey_cursor *cursor, failure *why) {
     if (!cursor->walk.arena)
-        return;
+        return SLUICE_OK;
     cursor->walk.arena->owner->users++;
-    lock_yield(&self->lock);
+    sluice_status status = pool_yield(self, why);
     cursor->walk.arena->owner->users--;
+    return status;
 }
 
 sluice_status survey_thoroughly(const pool *self, const request *wanted, survey *found,

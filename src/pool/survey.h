@@ -36,8 +36,8 @@ survey_cursor survey_begin(const pool *self, survey_depth depth, const account *
  */
 sluice_status survey_batch(const pool *self, survey_cursor *cursor, survey *found, failure *why);
 
-/* Between two batches: lets go of the lock for a moment. */
-void survey_let_hits_through(pool *self, const survey_cursor *cursor);
+/* Between two batches: pool_yield, with the cursor's arena kept alive. */
+sluice_status survey_let_hits_through(pool *self, const survey_cursor *cursor, failure *why);
 
 /* All of it at once. `wanted` may be NULL. */
 sluice_status survey_thoroughly(const pool *self, const request *wanted, survey *found,

@@ -50,13 +50,15 @@ static void look_at_page(tick *self, const free_run *run, size_t slot) {
 static sluice_status look_at_pages(tick *self, failure *why) {
     survey free_pages = {0};
     sluice_status status = SLUICE_OK;
-    for (survey_cursor cursor = survey_begin(self->pool, self->depth, NULL);
-         status == SLUICE_OK && cursor.walk.arena; survey_let_hits_through(self->pool, &cursor)) {
+    survey_cursor cursor = survey_begin(self->pool, self->depth, NULL);
+    while (status == SLUICE_OK && cursor.walk.arena) {
         status = survey_batch(self->pool, &cursor, &free_pages, why);
         for (size_t i = 0; i < free_pages.count; i++) {
             for (size_t slot = free_pages.items[i].end; run_next_page(&free_pages.items[i], &slot);)
                 look_at_page(self, &free_pages.items[i], slot);
         }
+        if (status == SLUICE_OK)
+            status = survey_let_hits_through(self->pool, &cursor, why);
     }
     free(free_pages.items);
     return status;
@@ -123,6 +125,7 @@ static sluice_status catch_up_with_device(const tick *self, bool pages_are_due, 
     if (!surplus && !(pages_are_due && streams_have_unfenceable_work(&the_pool->streams)))
         return SLUICE_OK;
     TRY(watch_device_if_idle(the_pool, surplus, why));
+    TRY(pool_refuse_if_reset(the_pool, why));
     return settle_pages_in_batches(the_pool, why);
 }
 

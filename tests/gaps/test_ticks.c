@@ -76,3 +76,40 @@ TEST(an_idle_page_that_is_used_between_two_batches_stays, TICKS) {
     CHECK_EQ(gaps_used(), 1);
     CHECK_EQ(sim()->sluice_sim_held(0), 4 * MIB);
 }
+
+static void detach_and_reset(stream s) {
+    CHECK_OK(sluice_detach_stream(0, s.handle));
+    CUDA(cuDevicePrimaryCtxReset_v2, (0));
+    CUcontext context = NULL;
+    CUDA(cuDevicePrimaryCtxRetain, (&context, 0));
+}
+
+#define RESET GAPS, .streams = ATTACHED, .bare = true
+
+TEST(a_reset_during_a_survey_spares_the_old_events, RESET) {
+    test_begin();
+    stream s = stream_create();
+    punch_holes(s);
+    uint64_t staying = sim()->sluice_sim_held(0);
+    give(take(16 * MIB, s), s);
+    let_time_pass(2000);
+    CHECK_OK(sluice_configure("idle=1s"));
+    in_gaps(1, detach_and_reset, s);
+    let_time_pass(2000);
+    CHECK_EQ(gaps_used(), 1);
+    CHECK_EQ(sim()->sluice_sim_held(0), staying);
+}
+
+TEST(a_reset_during_a_release_spares_the_old_segments, RESET, .settings = "idle=1s") {
+    test_begin();
+    stream s = stream_create();
+    void *shareable = NULL;
+    CHECK_OK(sluice_alloc_shared(&shareable, 2 * MIB, SLUICE_SHAREABLE, 0, s.handle));
+    give(take(GIB, s), s);
+    let_time_pass(1100); /* the next tick finds the pages idle */
+    give(shareable, s);
+    in_gaps(1, detach_and_reset, s);
+    let_time_pass(2000);
+    CHECK_EQ(gaps_used(), 1);
+    CHECK_EQ(sim()->sluice_sim_held(0), 0);
+}
