@@ -29,6 +29,15 @@ static uint64_t floor_of(const pool *self, const release_order *order) {
     return rules[order->reason].takes_reservation ? 0 : self->tier.policy.reserved;
 }
 
+/* The limit may be raised, and a reservation with it, while the lock is let go. */
+static uint64_t bytes_to_keep(const pool *self, const release_order *order) {
+    return order->reason == FOR_LIMIT ? self->tier.policy.limit : order->keep;
+}
+
+static bool holds_too_much(const pool *self, const release_order *order) {
+    return self->tier.held > bytes_to_keep(self, order);
+}
+
 bool is_due(const pool *self, const release_order *order, const region *the_region,
             uint64_t free_since) {
     bool is_kept_for_reuse = !owner_of(the_region)->ended && owner_of(the_region) != self->shared;
@@ -59,11 +68,11 @@ static bool should_yield(const pool *self, const release_order *order) {
 static sluice_status release_surveyed(pool *self, const release_order *order,
                                       const survey *free_pages, bool *is_done, failure *why) {
     uint64_t floor = floor_of(self, order);
-    TRY(tier_release_spares(&self->tier, max_u64(order->keep, floor), why));
+    TRY(tier_release_spares(&self->tier, max_u64(bytes_to_keep(self, order), floor), why));
     size_t count = 0;
     for (size_t i = 0; i < free_pages->count; i++) {
         const free_run *run = &free_pages->items[i];
-        for (size_t slot = run->end; self->tier.held > order->keep && run_next_page(run, &slot);) {
+        for (size_t slot = run->end; holds_too_much(self, order) && run_next_page(run, &slot);) {
             if (!takes_page(self, order, run, slot))
                 continue;
             *is_done = count++ < PAGES_A_BATCH || !should_yield(self, order);
@@ -91,7 +100,7 @@ static sluice_status release_pages(pool *self, release_order *order, failure *wh
         cursor = is_done ? next : cursor;
         if (status == SLUICE_OK && should_yield(self, order))
             status = survey_let_hits_through(self, &cursor, why);
-    } while (status == SLUICE_OK && cursor.walk.arena && self->tier.held > order->keep);
+    } while (status == SLUICE_OK && cursor.walk.arena && holds_too_much(self, order));
     free(free_pages.items);
     return status;
 }
@@ -116,7 +125,7 @@ static bool takes_segment(const pool *self, const release_order *order, const re
 sluice_status release(pool *self, release_order *order, failure *why) {
     if (pool_has_vmm(self) && !rules[order->reason].leaves_pages)
         TRY(release_pages(self, order, why));
-    for (size_t id = self->regions.count; id-- > 0 && self->tier.held > order->keep;) {
+    for (size_t id = self->regions.count; id-- > 0 && holds_too_much(self, order);) {
         region *each = self->regions.items[id];
         if (!each || !takes_segment(self, order, each))
             continue;

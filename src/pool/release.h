@@ -20,7 +20,7 @@ typedef enum release_reason {
 
 typedef struct release_order {
     release_reason reason;
-    uint64_t keep;       /* it stops once no more than this is held */
+    uint64_t keep;       /* it stops once no more than this is held; FOR_LIMIT, than the limit */
     const account *tag;  /* FOR_ENDED_TAG */
     uint64_t free_since; /* FOR_IDLENESS: memory that a tick saw free by this time has been idle */
     bool must_not_stall; /* so segments from cuMemAlloc stay */

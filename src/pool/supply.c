@@ -208,7 +208,6 @@ void retake_reservation(pool *self) {
 
 void trim_toward_limit(pool *self) {
     failure ignored;
-    (void)settle_and_release(self, &(release_order){FOR_LIMIT, .keep = self->tier.policy.limit},
-                             &ignored);
+    (void)settle_and_release(self, &(release_order){.reason = FOR_LIMIT}, &ignored);
     retake_reservation(self);
 }
