@@ -64,44 +64,64 @@ static bool should_yield(const pool *self, const release_order *order) {
     return order->reason == FOR_IDLENESS || lock_is_awaited(&self->lock);
 }
 
+/* The giving back of pages, in batches. */
+typedef struct page_release {
+    pool *pool;
+    release_order *order;
+    survey free_pages;
+    /* Another thread may free pages as fast as they go. So once as many bytes have gone as were
+     * held at the start, no survey is broken off to be made again. */
+    uint64_t bytes_to_break_off;
+} page_release;
+
 /* It may stop after a batch of pages, and then clears *is_done. */
-static sluice_status release_surveyed(pool *self, const release_order *order,
-                                      const survey *free_pages, bool *is_done, failure *why) {
+static sluice_status release_surveyed(page_release *job, bool *is_done, failure *why) {
+    pool *self = job->pool;
+    const release_order *order = job->order;
     uint64_t floor = floor_of(self, order);
     TRY(tier_release_spares(&self->tier, max_u64(bytes_to_keep(self, order), floor), why));
     size_t count = 0;
-    for (size_t i = 0; i < free_pages->count; i++) {
-        const free_run *run = &free_pages->items[i];
+    for (size_t i = 0; i < job->free_pages.count; i++) {
+        const free_run *run = &job->free_pages.items[i];
+        page_table *table = &run->region->table;
         for (size_t slot = run->end; holds_too_much(self, order) && run_next_page(run, &slot);) {
             if (!takes_page(self, order, run, slot))
                 continue;
-            *is_done = count++ < PAGES_A_BATCH || !should_yield(self, order);
+            *is_done =
+                count++ < PAGES_A_BATCH || !job->bytes_to_break_off || !should_yield(self, order);
             if (!*is_done)
                 return SLUICE_OK;
-            TRY(pages_release(&self->tier, (slot_ref){&run->region->table, slot}, floor, why));
+            TRY(pages_release(&self->tier, (slot_ref){table, slot}, floor, why));
+            job->bytes_to_break_off = excess(job->bytes_to_break_off, slot_size(table));
         }
     }
     return SLUICE_OK;
 }
 
-static sluice_status release_pages(pool *self, release_order *order, failure *why) {
-    survey_cursor cursor = survey_begin(
-        self, rules[order->reason].is_quick ? SURVEY_QUICK : SURVEY_THOROUGH, order->tag);
-    survey free_pages = {0};
-    sluice_status status = SLUICE_OK;
+static sluice_status release_in_batches(page_release *job, survey_depth depth, failure *why) {
+    pool *self = job->pool;
+    release_order *order = job->order;
+    survey_cursor cursor = survey_begin(self, depth, order->tag);
     do {
         survey_cursor next = cursor;
         uint64_t held = self->tier.held;
         bool is_done = true;
-        status = survey_batch(self, &next, &free_pages, why);
-        if (status == SLUICE_OK)
-            status = release_surveyed(self, order, &free_pages, &is_done, why);
+        TRY(survey_batch(self, &next, &job->free_pages, why));
+        sluice_status status = release_surveyed(job, &is_done, why);
         order->released += held - self->tier.held;
+        TRY(status);
         cursor = is_done ? next : cursor;
-        if (status == SLUICE_OK && should_yield(self, order))
-            status = survey_let_hits_through(self, &cursor, why);
-    } while (status == SLUICE_OK && cursor.walk.arena && holds_too_much(self, order));
-    free(free_pages.items);
+        if (should_yield(self, order))
+            TRY(survey_let_hits_through(self, &cursor, why));
+    } while (cursor.walk.arena && holds_too_much(self, order));
+    return SLUICE_OK;
+}
+
+static sluice_status release_pages(pool *self, release_order *order, failure *why) {
+    page_release job = {self, order, .bytes_to_break_off = self->tier.held};
+    survey_depth depth = rules[order->reason].is_quick ? SURVEY_QUICK : SURVEY_THOROUGH;
+    sluice_status status = release_in_batches(&job, depth, why);
+    free(job.free_pages.items);
     return status;
 }
 

@@ -5,6 +5,27 @@ static void hit(stream s) {
     give(take(256 * KIB, s), s);
 }
 
+/* The trim keeps everything. It only polls the stream, as any miss would. */
+static void leave_finished_pages(stream s) {
+    give(take(512 * MIB, s), s);
+    CHECK_OK(sluice_trim(0, SIZE_MAX, 0, NULL));
+}
+
+/* A trim also ends as soon as the waiter is late for one batch, so one trim shows little. */
+static bool trim_beside_a_busy_thread(stream s) {
+    static unsigned busy_trims;
+    leave_finished_pages(s);
+    in_gaps(100, leave_finished_pages, s);
+    CHECK_OK(sluice_trim(0, 0, 0, NULL));
+    CHECK_LE(gaps_used(), 4);
+    busy_trims += gaps_used() > 0;
+    return busy_trims == 30;
+}
+
+TEST(a_trim_ends_although_another_thread_keeps_freeing_pages, GAPS, .streams = UNATTACHED) {
+    beside_a_waiter(trim_beside_a_busy_thread, stream_create());
+}
+
 static void raise_the_limit(stream s) {
     (void)s;
     CHECK_OK(sluice_configure("limit=1GiB"));
