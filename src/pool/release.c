@@ -72,6 +72,7 @@ typedef struct page_release {
     /* Another thread may free pages as fast as they go. So once as many bytes have gone as were
      * held at the start, no survey is broken off to be made again. */
     uint64_t bytes_to_break_off;
+    bool has_yielded;
 } page_release;
 
 /* It may stop after a batch of pages, and then clears *is_done. */
@@ -111,8 +112,10 @@ static sluice_status release_in_batches(page_release *job, survey_depth depth, f
         order->released += held - self->tier.held;
         TRY(status);
         cursor = is_done ? next : cursor;
-        if (should_yield(self, order))
+        if (cursor.walk.arena && should_yield(self, order)) {
+            job->has_yielded = true;
             TRY(survey_let_hits_through(self, &cursor, why));
+        }
     } while (cursor.walk.arena && holds_too_much(self, order));
     return SLUICE_OK;
 }
@@ -121,6 +124,10 @@ static sluice_status release_pages(pool *self, release_order *order, failure *wh
     page_release job = {self, order, .bytes_to_break_off = self->tier.held};
     survey_depth depth = rules[order->reason].is_quick ? SURVEY_QUICK : SURVEY_THOROUGH;
     sluice_status status = release_in_batches(&job, depth, why);
+    /* One hit can move a large free block to a list that the survey has passed. A quick survey is
+     * nearly always a single batch, and then misses none. Idle pages can wait for the next tick. */
+    if (status == SLUICE_OK && job.has_yielded && order->reason != FOR_IDLENESS)
+        status = release_in_batches(&job, SURVEY_QUICK, why);
     free(job.free_pages.items);
     return status;
 }

@@ -5,6 +5,35 @@ static void hit(stream s) {
     give(take(256 * KIB, s), s);
 }
 
+/* The trim meets the holes first, and then the one large block, which is in the same list. */
+static bool trim_beside_a_hit(stream s) {
+    enum { COUNT = 128 };
+    static void *blocks[COUNT];
+    stream other = stream_create();
+    give(take(256 * MIB, other), other); /* so that no miss below is paced */
+    CHECK_OK(sluice_trim(0, 0, SLUICE_WAIT, NULL));
+    uint64_t staying = sim()->sluice_sim_held(0);
+    for (size_t i = 0; i < COUNT; i++)
+        blocks[i] = take(512 * KIB, s);
+    for (size_t i = 0; i < COUNT; i++)
+        give(blocks[i], s);
+    void *taken_in = take(512 * KIB, other); /* its miss finds all of them finished */
+
+    in_gaps(1, hit, s);
+    CHECK_OK(sluice_trim(0, 0, 0, NULL));
+    bool has_met = gaps_used();
+    CHECK_LE(sim()->sluice_sim_held(0), staying + (4 * MIB));
+    give(taken_in, other);
+    return has_met;
+}
+
+TEST(a_hit_does_not_hide_its_block_from_a_trim, GAPS, .streams = UNATTACHED) {
+    stream s = stream_create();
+    punch_holes(s);
+    beside_a_waiter(trim_beside_a_hit, s);
+    free_between_holes(s);
+}
+
 /* The trim keeps everything. It only polls the stream, as any miss would. */
 static void leave_finished_pages(stream s) {
     give(take(512 * MIB, s), s);
