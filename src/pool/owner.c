@@ -26,7 +26,7 @@ static bool init_arena(owner *the_owner, size_class kind, uint64_t region_size) 
     added->region_size = min_u64(region_size, self->largest_region);
     added->owner = the_owner;
     added->next = kind == CLASS_SMALL ? self->arenas : added - 1;
-    added->heap.keep_epochs_apart = self->host_waiters > 0;
+    added->heap.keep_epochs_apart = self->epoch_keepers > 0;
     return heap_init(&added->heap, &self->store);
 }
 

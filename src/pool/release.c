@@ -72,8 +72,17 @@ typedef struct page_release {
     /* Another thread may free pages as fast as they go. So once as many bytes have gone as were
      * held at the start, no survey is broken off to be made again. */
     uint64_t bytes_to_break_off;
-    bool has_yielded;
+    bool has_yielded; /* for a caller: what the background thread misses, the next tick finds */
 } page_release;
+
+static sluice_status let_hits_through(page_release *job, const survey_cursor *cursor,
+                                      failure *why) {
+    if (!job->has_yielded && job->order->reason != FOR_IDLENESS) {
+        job->has_yielded = true;
+        keep_epochs_apart(job->pool, true);
+    }
+    return survey_let_hits_through(job->pool, cursor, why);
+}
 
 /* It may stop after a batch of pages, and then clears *is_done. */
 static sluice_status release_surveyed(page_release *job, bool *is_done, failure *why) {
@@ -112,10 +121,8 @@ static sluice_status release_in_batches(page_release *job, survey_depth depth, f
         order->released += held - self->tier.held;
         TRY(status);
         cursor = is_done ? next : cursor;
-        if (cursor.walk.arena && should_yield(self, order)) {
-            job->has_yielded = true;
-            TRY(survey_let_hits_through(self, &cursor, why));
-        }
+        if (cursor.walk.arena && should_yield(self, order))
+            TRY(let_hits_through(job, &cursor, why));
     } while (cursor.walk.arena && holds_too_much(self, order));
     return SLUICE_OK;
 }
@@ -125,9 +132,11 @@ static sluice_status release_pages(pool *self, release_order *order, failure *wh
     survey_depth depth = rules[order->reason].is_quick ? SURVEY_QUICK : SURVEY_THOROUGH;
     sluice_status status = release_in_batches(&job, depth, why);
     /* One hit can move a large free block to a list that the survey has passed. A quick survey is
-     * nearly always a single batch, and then misses none. Idle pages can wait for the next tick. */
-    if (status == SLUICE_OK && job.has_yielded && order->reason != FOR_IDLENESS)
+     * nearly always a single batch, and then misses none. */
+    if (status == SLUICE_OK && job.has_yielded)
         status = release_in_batches(&job, SURVEY_QUICK, why);
+    if (job.has_yielded)
+        keep_epochs_apart(self, false);
     free(job.free_pages.items);
     return status;
 }

@@ -57,16 +57,16 @@ sluice_status settle_for(pool *self, const request *wanted, settle_effort effort
     return SLUICE_OK;
 }
 
-static void set_host_waiters(pool *self, unsigned count) {
-    self->host_waiters = count;
+void keep_epochs_apart(pool *self, bool begins) {
+    self->epoch_keepers = begins ? self->epoch_keepers + 1 : self->epoch_keepers - 1;
     for (arena *each = self->arenas; each; each = each->next)
-        each->heap.keep_epochs_apart = count > 0;
+        each->heap.keep_epochs_apart = self->epoch_keepers > 0;
 }
 
 void host_wait_nap(pool *self, host_wait *wait, const char *purpose) {
     if (!wait->nap) {
         wait->started = clock_now();
-        set_host_waiters(self, self->host_waiters + 1);
+        keep_epochs_apart(self, true);
     }
     wait->nap = min_u64(max_u64(2 * wait->nap, FIRST_NAP), LONGEST_NAP);
     lock_release(&self->lock);
@@ -82,7 +82,7 @@ void host_wait_nap(pool *self, host_wait *wait, const char *purpose) {
 
 void host_wait_end(pool *self, const host_wait *wait) {
     if (wait->nap)
-        set_host_waiters(self, self->host_waiters - 1);
+        keep_epochs_apart(self, false);
 }
 
 sluice_status await_fences(const pool *self, bool all, awaited_fences *awaited, failure *why) {

@@ -23,6 +23,10 @@ typedef enum settle_effort {
  * or, under `deterministic`, only what they have never used. */
 sluice_status settle_for(pool *self, const request *wanted, settle_effort effort, failure *why);
 
+/* For one who lets go of the lock and counts on freed memory to finish or to stay finished: until
+ * it calls again, a later free does not merge with that memory and make it pending anew. */
+void keep_epochs_apart(pool *self, bool begins);
+
 /* Waiting on the host is done by naps between polls, not inside the driver: it can then end as
  * soon as any stream has got far enough, and be logged while it lasts. Starts all zero. */
 typedef struct host_wait {

@@ -33,7 +33,7 @@ struct pool {
     block_index index;
     ARRAY(region *) regions; /* by a block's `region`; some are NULL */
     size_t first_region_gap; /* none is NULL below this */
-    unsigned host_waiters;
+    unsigned epoch_keepers;  /* see keep_epochs_apart */
     watcher watcher;
     unsigned segments_leaving; /* out of the heap, but held: they are freed without the lock */
     uint64_t host_waits, failures;

@@ -34,6 +34,23 @@ TEST(a_hit_does_not_hide_its_block_from_a_trim, GAPS, .streams = UNATTACHED) {
     free_between_holes(s);
 }
 
+static void large_hit(stream s) {
+    give(take(2 * MIB, s), s);
+}
+
+/* The hit's free would merge with the rest, and make all of that pending again. */
+static bool trim_beside_a_hit_on_its_stream(stream s) {
+    give(take(GIB, s), s);
+    in_gaps(1, large_hit, s);
+    CHECK_OK(sluice_trim(0, 0, SLUICE_WAIT, NULL));
+    CHECK_LE(sim()->sluice_sim_held(0), 2 * MIB);
+    return gaps_used();
+}
+
+TEST(a_hit_on_the_same_stream_does_not_stop_a_trim, GAPS) {
+    beside_a_waiter(trim_beside_a_hit_on_its_stream, stream_create());
+}
+
 /* The trim keeps everything. It only polls the stream, as any miss would. */
 static void leave_finished_pages(stream s) {
     give(take(512 * MIB, s), s);
