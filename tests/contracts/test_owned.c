@@ -35,6 +35,18 @@ ON_EVERY_ROUTE(only_its_own_client_and_stream_get_it_at_once, .card = GIB, .back
     CHECK_EQ(stats_now().host_waits, 0);
 }
 
+/* The client's own allocator would never give a small block's bytes to a large one. */
+TEST(a_small_block_in_a_large_hole_is_not_its_streams_at_once, .card = CARD, .backends = VMM) {
+    stream s = stream_create();
+    block_alloc_under(PYTORCH, CARD - MIB, s);
+    block small = block_alloc_under(PYTORCH, 512 * KIB, s);
+    ticket held;
+    read_late(small, &held);
+    free_silently(small);
+    CHECK(blocks_overlap(small, block_alloc_under(PYTORCH, MIB, s)), "there is no other room");
+    CHECK_EQ(stats_now().host_waits, 1);
+}
+
 ON_EVERY_ROUTE(a_page_moves_for_its_stream_and_stays_mapped, .card = CARD, .backends = VMM,
                .settings = "idle=1s") {
     stream s = stream_create();

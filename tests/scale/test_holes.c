@@ -69,3 +69,24 @@ TEST(survivors_leave_room_for_their_like_when_a_neighbour_comes, AT_SCALE, .back
     for (size_t i = 0; i < REQUESTS; i++)
         block_alloc(2 * MIB, s);
 }
+
+/* Among many holes, a miss looks only at those that the last survey found. */
+TEST(the_holes_that_a_survey_found_may_go_with_their_tag, AT_SCALE, .backends = VMM) {
+    enum { COUNT = 4000 };
+    static block blocks[COUNT];
+    stream s = begin_with_many_blocks();
+    CHECK_OK(sluice_set_tag("model"));
+    for (size_t i = 0; i < COUNT; i++)
+        blocks[i] = block_alloc(SMALLEST_PAGE, s);
+    for (size_t i = 0; i < COUNT; i += 2)
+        block_free(blocks[i]);
+    card_finish();
+    CHECK_OK(sluice_set_tag(NULL));
+    CHECK_OK(sluice_configure("slack=0"));
+    block_alloc(SMALLEST_PAGE, s);
+    for (size_t i = 1; i < COUNT; i += 2)
+        block_free(blocks[i]);
+    CHECK_OK(sluice_end_tag("model", NULL, NULL));
+    block_alloc(MIB, s); /* its page is beyond the slack */
+    CHECK_EQ(stats_now().held, 2 * SMALLEST_PAGE);
+}
