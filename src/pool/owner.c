@@ -109,9 +109,10 @@ const block *owner_next_block(const owner *the_owner, const block *previous) {
     const pool *self = the_owner->pool;
     const region *each = previous ? region_of(self, previous) : NULL;
     const block *next = previous ? block_above(&self->store, previous) : NULL;
-    if (!next && (each = owner_next_region(the_owner, each)))
-        next = each->lowest;
-    return next;
+    if (next)
+        return next;
+    each = owner_next_region(the_owner, each);
+    return each ? each->lowest : NULL;
 }
 
 void owner_destroy(pool *self, owner *empty) {
