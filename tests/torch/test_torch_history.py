@@ -30,6 +30,20 @@ def test_a_snapshot_agrees_with_the_counters():
     assert sum(each["total_size"] for each in segments) == torch.cuda.memory_reserved()
 
 
+def test_the_history_keeps_no_segment_for_a_pool_that_is_gone():
+    def private_segments():
+        return [each for each in torch.cuda.memory_snapshot() if each["segment_pool_id"] != (0, 0)]
+
+    torch.cuda.memory._record_memory_history(stacks="python")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        take(3 * MIB).zero_()
+    assert private_segments()
+    del graph
+    torch.cuda.empty_cache()
+    assert not private_segments()
+
+
 def test_the_history_has_stacks_and_draws(tmp_path):
     torch.cuda.memory._record_memory_history(stacks="python")
     kept = take(3 * MIB)

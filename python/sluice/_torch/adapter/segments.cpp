@@ -30,9 +30,12 @@ std::vector<Extent> sorted_extents(DeviceIndex device, PoolId pool, const std::v
         extents.push_back({reinterpret_cast<uintptr_t>(block.ptr), block.requested,
                            block.stream.handle, block.pool, &block});
     for (const auto &entry : entries) {
-        if (entry.action_ == caching::TraceEntry::FREE_COMPLETED && pool == no_pool)
-            extents.push_back({entry.addr_, entry.size_, static_cast<cudaStream_t>(entry.stream_),
-                               entry.mempool_, nullptr});
+        if (entry.action_ != caching::TraceEntry::FREE_COMPLETED || pool != no_pool)
+            continue;
+        // A pool that is gone must not seem to hold the addresses that its blocks once had.
+        const bool pool_lives = pools::handle_of(device, entry.mempool_) != 0;
+        extents.push_back({entry.addr_, entry.size_, static_cast<cudaStream_t>(entry.stream_),
+                           pool_lives ? entry.mempool_ : no_pool, nullptr});
     }
     const auto is_elsewhere = [&](const Extent &each) {
         return pool != no_pool && each.pool != pool;
