@@ -134,8 +134,13 @@ def main():
         on_stock = [pool.submit(session.run, program, STOCK, False) for program in programs]
         list(pool.map(session.measure, programs))
         later = [pool.submit(session.run, *run) for run in later_runs(programs, options.runs)]
-        for future in on_stock + later:
-            future.result()
+        try:
+            for future in on_stock + later:
+                future.result()
+        except KeyboardInterrupt:
+            pool.shutdown(cancel_futures=True)
+            show(programs)
+            return "interrupted"
     show(programs)
     failures = sum(program.failures_on(route) for program in programs for route in ROUTES)
     print(f"{failures} runs failed, in {time.monotonic() - started:.0f} s")

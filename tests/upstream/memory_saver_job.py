@@ -5,6 +5,7 @@ Usage: memory_saver_job.py preload|torch [install] [in_a_child]
 
 import ctypes
 import json
+import os
 import subprocess
 import sys
 
@@ -40,7 +41,9 @@ def main():
         step()
         mapped.append(is_mapped(tensor.data_ptr()))
     is_intact = bool((tensor == 7).all() and (other == 3).all())
-    print(json.dumps([torch.cuda.get_allocator_backend(), mapped, is_intact]))
+    print(json.dumps([torch.cuda.get_allocator_backend(), mapped, is_intact]), flush=True)
+    if MODE == "torch":
+        os._exit(0)  # the saver ends the process with status 1 as its pool is destroyed, on stock too
 
 
 main()

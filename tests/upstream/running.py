@@ -120,7 +120,7 @@ class Side:
 
     def due(self, suite, alone):
         tests = self.waiting[suite]
-        return [test for test in tests if (function_of(test) in NEED_THE_CARD) == alone]
+        return [test for test in tests if function_of(test).startswith(NEED_THE_CARD) == alone]
 
     def take(self, suite, alone):
         with self.lock:

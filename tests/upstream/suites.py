@@ -26,7 +26,7 @@ LEFT_OUT = (
     "test_multinomial_invalid_probs_cuda",
 )
 
-# They run last, one at a time.
+# The tests whose names begin so run last, one at a time.
 NEED_THE_CARD = (
     # These fill much of it.
     "test_alloc_large_chunk",
@@ -48,6 +48,8 @@ NEED_THE_CARD = (
     "test_record_stream",
     "test_record_stream_on_shifted_view",
     "test_to_non_blocking",
+    # Its scale is on the host, so it reads a copy from the card without waiting for it.
+    "test_grad_scaler_with_preset_grad_scale",
 )
 
 # It compiles C++, so it starts first even before any test has been timed.
