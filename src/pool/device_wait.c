@@ -214,14 +214,20 @@ static void put_back(pool *self, host_chunk *list) {
     *end = list;
 }
 
+/* A reset during the wait has freed it already. Entering the pool finds that out. */
 static void free_surplus(pool *self) {
+    watcher *job = &self->watcher;
     failure ignored;
     driver_scope scope;
-    if (!self->watcher.surplus ||
-        driver_enter(&scope, self->tier.card.context, &ignored) != SLUICE_OK)
+    if (!job->surplus || !card_is_active(&self->tier.card) ||
+        pool_lock_and_enter(self, &scope, &ignored) != SLUICE_OK)
         return;
-    host_chunks_destroy(self->watcher.surplus);
-    self->watcher.surplus = NULL;
+    bool was_reset = job->stock.resets != job->resets_at_start;
+    lock_release(&self->lock);
+    if (!was_reset) {
+        host_chunks_destroy(job->surplus);
+        job->surplus = NULL;
+    }
     driver_leave(&scope);
 }
 

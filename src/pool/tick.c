@@ -154,11 +154,10 @@ static sluice_status give_back(tick *self, failure *why) {
     if (self->any_due || ceiling < the_tier->held || the_pool->tier.vacated.count ||
         (the_pool->tier.spares && the_tier->held > the_tier->policy.reserved))
         TRY(settle_pages_in_batches(the_pool, why));
-    TRY(catch_up_with_device(self,
-                             self->any_due || ceiling < the_tier->held ||
-                                 the_pool->trim_is_pending || has_stranded_graph_pool(the_pool),
-                             why));
-    the_pool->trim_is_pending = false;
+    bool pages_are_due = self->any_due || ceiling < the_tier->held || the_pool->trim_is_pending ||
+                         has_stranded_graph_pool(the_pool);
+    the_pool->trim_is_pending = false; /* another trim may come during the wait */
+    TRY(catch_up_with_device(self, pages_are_due, why));
     if (ceiling < the_tier->held)
         TRY(release(the_pool, &(release_order){FOR_IDLENESS, ceiling, .free_since = self->now},
                     why));
