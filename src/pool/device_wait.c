@@ -28,10 +28,14 @@ static void ration(module_stock *stock) {
     atomic_store(&stock->usable_from, from);
 }
 
+static bool is_stock_low(const module_stock *stock) {
+    return stock->count <= FILL_STOCK_AT && !stock->is_loading;
+}
+
 /* In a driver scope. It lets go of the lock, since each load waits for the device. */
 static sluice_status fill_stock_if_low(pool *self, failure *why) {
     module_stock *stock = &self->watcher.stock;
-    if (stock->count > FILL_STOCK_AT || stock->is_loading)
+    if (!is_stock_low(stock))
         return SLUICE_OK;
     stock->is_loading = true;
     stock->was_tried = true;
@@ -81,8 +85,10 @@ void prepare_watcher(pool *self, CUstream stream) {
     if (pool_lock_and_enter(self, &scope, &why) != SLUICE_OK)
         return; /* the allocation meets the same error */
     sluice_status status = SLUICE_OK;
-    if (!atomic_exchange(&self->watcher.is_prepared, true) && !is_known_to_be_busy(self, stream))
+    if (!atomic_exchange(&self->watcher.is_prepared, true) && !is_known_to_be_busy(self, stream)) {
+        self->host_waits += is_stock_low(&self->watcher.stock); /* an unknown stream may be busy */
         status = fill_stock_if_low(self, &why);
+    }
     if (pool_leave_and_unlock(self, &scope, status) != SLUICE_OK)
         log_message(SLUICE_LOG_WARN,
                     "%s; outside `sluice run`, idle memory of device %d may go back only on a trim",

@@ -38,6 +38,16 @@ static void expect_launch_beside_a_spinning_kernel(stream owner, stream launcher
     await_held(0);
 }
 
+TEST(the_first_allocations_wait_is_counted_and_is_the_only_one, WATCHED) {
+    stream s = stream_create();
+    hold(stream_create_on(0, false));
+    block_alloc_under(PYTORCH, MIB, s);
+    CHECK_EQ(stats_now().host_waits, 1);
+    start_spinning(0);
+    block_alloc_under(CUPY, MIB, stream_create());
+    CHECK_EQ(stats_now().host_waits, 1);
+}
+
 TEST(the_watcher_lets_launches_through, WATCHED, .gpu = VMM) {
     stream s = stream_create();
     expect_launch_beside_a_spinning_kernel(s, s);
