@@ -38,6 +38,7 @@ def start_afresh():
     gc.collect()
     torch.cuda.set_per_process_memory_fraction(1.0)
     torch._C._cuda_clearCublasWorkspaces()
+    torch.cuda.memory._record_memory_history(None)
     prove_the_adapter()
     torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
