@@ -156,6 +156,7 @@ sluice_status notice_capture(pool *self, CUstream stream, failure *why) {
     stream = canonical_stream(stream);
     driver_scope scope;
     TRY(pool_lock_and_enter(self, &scope, why));
-    return pool_leave_and_unlock(
-        self, &scope, has_client(self, stream) ? notice_in_scope(self, stream, why) : SLUICE_OK);
+    bool may_keep = has_client(self, stream) || has_outputs_of_unnamed_pools(self);
+    return pool_leave_and_unlock(self, &scope,
+                                 may_keep ? notice_in_scope(self, stream, why) : SLUICE_OK);
 }

@@ -1,7 +1,9 @@
 #include "graphs/kept.h"
 
+#include "graphs/state.h"
 #include "pool/caches.h"
 #include "pool/live.h"
+#include "pool/owner.h"
 
 /* A block may be kept for hundreds of graphs, so only its newest stamp is looked at. */
 static bool add_keepers_stamp(const pool *self, block *live, stamp point) {
@@ -45,7 +47,41 @@ static sluice_status keep_blocks_of(pool *self, owner *graph_pool, const timelin
     return SLUICE_OK;
 }
 
+static bool is_unnamed_graph_pool(const owner *the_owner) {
+    return the_owner->graph_use && !the_owner->graph_use->handle;
+}
+
+/* A graph pool has no caches, so each block that is taken there is live. */
+static bool is_clients_output(const block *item) {
+    return item->state == BLOCK_TAKEN && label_is_device_wide(item->allocated_on);
+}
+
+bool has_outputs_of_unnamed_pools(const pool *self) {
+    for (const owner *each = self->owners; each; each = each->next) {
+        for (const block *item = NULL;
+             is_unnamed_graph_pool(each) && (item = owner_next_block(each, item));) {
+            if (is_clients_output(item))
+                return true;
+        }
+    }
+    return false;
+}
+
+static sluice_status keep_outputs_of_unnamed_pools(pool *self, owner *graph_pool, failure *why) {
+    for (const region *each = next_region(self, NULL); each; each = next_region(self, each)) {
+        if (owner_of(each) == graph_pool || !is_unnamed_graph_pool(owner_of(each)))
+            continue;
+        for (block *item = each->lowest; item; item = block_above(&self->store, item)) {
+            if (is_clients_output(item))
+                TRY(keep(self, &graph_pool->freeze, item, why));
+        }
+    }
+    return SLUICE_OK;
+}
+
 sluice_status keep_older_blocks(pool *self, owner *graph_pool, CUstream stream, failure *why) {
+    if (is_unnamed_graph_pool(graph_pool))
+        TRY(keep_outputs_of_unnamed_pools(self, graph_pool, why));
     for (unsigned number = 1; number <= self->streams.count; number++) {
         const timeline *line = self->streams.timelines[number];
         if (timeline_is_owned_by(line, stream))

@@ -322,24 +322,40 @@ static void a_captured_block_may_be_freed_on_a_unifying_stream(void) {
 }
 
 /* As two graphs do that name one pool of PyTorch's. */
-static void a_second_graph_keeps_the_output_of_the_first(void) {
-    CUstream origin = capturing(CU_STREAM_CAPTURE_MODE_GLOBAL);
+static void expect_second_graph_to_keep_the_output(CUstream origin, CUstream next,
+                                                   bool is_dropped_in_capture) {
+    begin_capture(origin);
     CUdeviceptr output = take(MIB, origin);
     fill(output, MIB, 1, origin);
     CUgraph first = end_capture(origin);
-    begin_capture(origin);
-    CUdeviceptr result = take(MIB, origin);
-    OK(cu.cuMemcpyDtoDAsync_v2(result, output, MIB, origin));
-    drop(output, origin);
-    CUgraph second = end_capture(origin);
+    begin_capture(next);
+    CUdeviceptr result = take(MIB, next);
+    OK(cu.cuMemcpyDtoDAsync_v2(result, output, MIB, next));
+    if (is_dropped_in_capture)
+        drop(output, next);
+    CUgraph second = end_capture(next);
     replay(first, origin);
+    if (!is_dropped_in_capture)
+        drop(output, origin);
     OK(cu.cuGraphDestroy(first));
     empty_cache();
-    replay(second, origin);
-    EQUAL(read_word(result, origin), 1);
-    drop(result, origin);
+    replay(second, next);
+    EQUAL(read_word(result, next), 1);
+    drop(result, next);
     OK(cu.cuGraphDestroy(second));
     expect_all_given_back();
+}
+
+static void a_second_graph_keeps_the_output_of_the_first(void) {
+    CUstream origin = new_stream();
+    expect_second_graph_to_keep_the_output(origin, origin, true);
+    expect_second_graph_to_keep_the_output(origin, origin, false);
+}
+
+/* On stock the two would share a pool, which the driver's calls do not tell. */
+static void so_does_one_that_is_captured_on_another_stream(void) {
+    expect_second_graph_to_keep_the_output(new_stream(), new_stream(), false);
+    expect_second_graph_to_keep_the_output(new_stream(), new_stream(), true);
 }
 
 static void running_out_leaves_the_capture_valid(void) {
@@ -466,6 +482,7 @@ static const Test tests[] = {
     AS_BOTH(scratch_serves_its_capture_again_and_stays_for_the_graph),
     AS_PYTORCH(a_captured_block_may_be_freed_on_a_unifying_stream),
     AS_PYTORCH(a_second_graph_keeps_the_output_of_the_first),
+    AS_BOTH(so_does_one_that_is_captured_on_another_stream),
     AS_PYTORCH(running_out_leaves_the_capture_valid),
     AS_PYTORCH(empty_cache_spares_a_capture),
     AS_PYTORCH(no_fence_is_recorded_beside_any_capture),
