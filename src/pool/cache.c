@@ -42,7 +42,14 @@ static inline void forget(lent_block *place) {
 static inline bool push(cache *self, block *freed) {
     if (UNLIKELY(self->bytes + freed->size > CACHE_CAPACITY))
         return false;
-    block_id *stack = stack_for(self->shelves[freed->account], freed->size);
+    shelf *onto = self->shelves[freed->account];
+    if (UNLIKELY(!onto->is_in_use)) {
+        onto->is_in_use = true;
+        onto->account_number = freed->account;
+        onto->next_in_use = self->shelves_in_use;
+        self->shelves_in_use = onto;
+    }
+    block_id *stack = stack_for(onto, freed->size);
     freed->cached = true;
     freed->stamp = timeline_open(self->timeline);
     freed->next_in_cache = *stack;
@@ -69,9 +76,10 @@ static void report_to_account(shelf *from, account *payer) {
 }
 
 void cache_report_to_accounts(cache *self) {
-    for (unsigned number = 1; number < self->shelf_bound; number++) {
-        if (self->shelves[number])
-            report_to_account(self->shelves[number], self->accounts[number]);
+    for (shelf *each = self->shelves_in_use; each; each = each->next_in_use) {
+        count_step();
+        if (each->account_number)
+            report_to_account(each, self->accounts[each->account_number]);
     }
 }
 
@@ -143,10 +151,8 @@ bool cache_free(cache *self, CUstream stream, uint64_t address) {
 }
 
 static bool has_shelf(cache *self, unsigned number) {
-    if (UNLIKELY(!self->shelves[number])) {
+    if (UNLIKELY(!self->shelves[number]))
         self->shelves[number] = calloc_lines(sizeof(shelf));
-        self->shelf_bound = number < self->shelf_bound ? self->shelf_bound : number + 1;
-    }
     return self->shelves[number] != NULL;
 }
 
@@ -205,11 +211,11 @@ static void empty_shelf(cache *self, shelf *from, block_id *list) {
 block_id cache_empty(cache *self, bool close) {
     block_id list = 0;
     lock_acquire(&self->lock);
-    for (unsigned number = 0; number < self->shelf_bound && self->bytes; number++) {
-        if (self->shelves[number])
-            empty_shelf(self, self->shelves[number], &list);
-    }
     cache_report_to_accounts(self);
+    for (shelf *each; (each = self->shelves_in_use); self->shelves_in_use = each->next_in_use) {
+        empty_shelf(self, each, &list);
+        each->is_in_use = false;
+    }
     if (close && self->stream) {
         self->stream = NULL;
         report(self);

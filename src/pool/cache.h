@@ -28,6 +28,11 @@ typedef struct shelf {
      * bytes stay within MOST_UNREPORTED of zero, and are 0 under a limit. */
     _Atomic uint64_t unreported_bytes;
     uint64_t unreported_allocations;
+    /* A shelf is in use from its first block until the cache is emptied. There may be a thousand
+     * that are not. */
+    bool is_in_use;
+    struct shelf *next_in_use;
+    unsigned account_number;
     block_id newest[CACHE_SIZES];
 } shelf;
 
@@ -48,8 +53,8 @@ typedef struct cache {
     account *const *accounts;
     tally tally;
     uint64_t bytes;
-    unsigned shelf_bound;
-    shelf *shelves[MAX_ACCOUNTS]; /* by account, below `shelf_bound`; some are NULL */
+    shelf *shelves_in_use;
+    shelf *shelves[MAX_ACCOUNTS]; /* by account; some are NULL */
     lent_block lent[1 << LENT_BITS];
 } cache;
 

@@ -29,6 +29,8 @@ static void forget_finished_eager_work(const pool *self, freeze *frozen) {
 }
 
 void collect_dead_graphs(pool *self) {
+    if (!self->captures)
+        return; /* there has been no graph, and there may be a thousand tags */
     for (owner *each = self->owners; each; each = each->next) {
         freeze *frozen = &each->freeze;
         if (frozen->graphs && atomic_load(&frozen->deaths))
