@@ -99,6 +99,13 @@ MUTANTS = [
         "contracts",
     ),
     Mutant(
+        "the keeping of another graph's outputs",
+        "src/graphs/kept.c",
+        "if (is_unnamed_graph_pool(graph_pool))",
+        "if (false)",
+        "contracts",
+    ),
+    Mutant(
         "the wait in the watcher",
         "src/pool/device_wait.c",
         "watch_card(self, job->wait.peer_count, &was_idle, &ignored);",

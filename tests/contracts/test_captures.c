@@ -185,6 +185,26 @@ TEST(an_older_block_is_kept_while_the_graph_lives, .card = 256 * MIB, .backends 
     }
 }
 
+TEST(a_graph_on_another_stream_keeps_the_output_of_an_unnamed_pool, .card = CARD,
+     .backends = BOTH) {
+    stream one = stream_create();
+    stream other = stream_create();
+    capture open = capture_begin(one, 0);
+    buffer output = buffer_under(PYTORCH, 8 * MIB, one);
+    graph first = capture_end(open);
+    open = capture_begin(other, 0);
+    CHECK_OK(sluice_notice_capture(0, other.handle));
+    buffer_check(output, other);
+    graph second = capture_end(open);
+    graph_replay(first, one);
+    buffer_drop(output, one);
+    graph_destroy(first);
+    CHECK_LE(8 * MIB, held_after_trim(SLUICE_WAIT));
+    graph_replay(second, other);
+    graph_destroy(second);
+    await_empty_pool();
+}
+
 TEST(an_old_driver_keeps_older_blocks_until_they_are_needed, .card = CARD, .backends = BOTH,
      .simulator = "version=11.2") {
     stream s = stream_create();
