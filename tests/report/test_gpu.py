@@ -7,7 +7,6 @@ import subprocess
 import sys
 
 import pytest
-
 from pages import figures, headline
 
 pytestmark = pytest.mark.gpu

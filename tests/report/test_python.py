@@ -8,7 +8,6 @@ import sys
 
 import pytest
 from jobs import KIB, MIB, training
-
 from pages import figures, headline, table
 
 PRELUDE = """

@@ -6,7 +6,6 @@ import re
 
 import pytest
 from jobs import GIB, HEADER, KIB, MIB, Job, training
-
 from pages import figures, headline, section, table, words
 
 

@@ -43,7 +43,8 @@ def main():
     is_intact = bool((tensor == 7).all() and (other == 3).all())
     print(json.dumps([torch.cuda.get_allocator_backend(), mapped, is_intact]), flush=True)
     if MODE == "torch":
-        os._exit(0)  # the saver ends the process with status 1 as its pool is destroyed, on stock too
+        # The saver ends the process with status 1 as its pool is destroyed, on stock too.
+        os._exit(0)
 
 
 main()
