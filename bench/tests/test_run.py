@@ -63,10 +63,11 @@ def test_a_recorded_trace_is_replayed_by_each_variant(bench):
     replay = {name: cells["gnn_train"] for name, cells in figures["replay"].items()}
     variants = ["", "-owned", "-slack0", "-unattached", "-traced"]
     assert list(replay) == [f"sluice{variant}" for variant in variants]
-    for cell in replay.values():
+    for name, cell in replay.items():
         assert (cell["events"], cell["peak_in_use"] // MIB) == (24338, 11175)
         assert cell["cold_held"] == cell["own_held"]
-        assert cell["host_waits"] == 0
+        # The first stream-owned allocation waits once, to load the watcher's modules.
+        assert cell["host_waits"] == (1 if name == "sluice-owned" else 0)
     assert replay["sluice-slack0"]["cold_held"] < replay["sluice"]["cold_held"]
     calls = {name: cell["warm_driver_calls"] for name, cell in replay.items()}
     assert calls["sluice"] < calls["sluice-unattached"]
