@@ -106,6 +106,13 @@ MUTANTS = [
         "contracts",
     ),
     Mutant(
+        "the ban on a watcher that would have to load modules",
+        "src/pool/device_wait.c",
+        "ration(&self->watcher.stock);",
+        "",
+        "contracts",
+    ),
+    Mutant(
         "the wait in the watcher",
         "src/pool/device_wait.c",
         "watch_card(self, job->wait.peer_count, &was_idle, &ignored);",

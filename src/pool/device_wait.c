@@ -85,7 +85,9 @@ void prepare_watcher(pool *self, CUstream stream) {
     if (pool_lock_and_enter(self, &scope, &why) != SLUICE_OK)
         return; /* the allocation meets the same error */
     sluice_status status = SLUICE_OK;
-    if (!atomic_exchange(&self->watcher.is_prepared, true) && !is_known_to_be_busy(self, stream)) {
+    if (is_known_to_be_busy(self, stream)) {
+        ration(&self->watcher.stock); /* if it is empty, the watcher now leaves it so */
+    } else if (!atomic_exchange(&self->watcher.is_prepared, true)) {
         self->host_waits += is_stock_low(&self->watcher.stock); /* an unknown stream may be busy */
         status = fill_stock_if_low(self, &why);
     }
@@ -117,8 +119,8 @@ static void restock_after(const pool *self, const device_wait *wait) {
 
 /* ---- The two ways to wait ---- */
 
-/* In a driver scope. It lets go of the lock. If no call of the program's has had the chance to fill
- * the stock, that is done here, and this one wait blocks launches. */
+/* In a driver scope. It lets go of the lock. A program that uses no contract has had no call that
+ * fills the stock. So that is done here, and this one wait blocks launches. */
 static sluice_status unload_a_module(pool *self, bool *was_idle, failure *why) {
     module_stock *stock = &self->watcher.stock;
     if (!stock->was_tried)
@@ -289,6 +291,9 @@ static bool has_modules_for_wait(const pool *self) {
     for (unsigned place = 0; place <= peers_to_wait_for(self); place++) {
         pool *each = pool_in_wait(self, place);
         if (!each || clock_policy_now() < atomic_load(&each->watcher.stock.usable_from))
+            return false;
+        if (place && !atomic_load(&each->watcher.stock.was_tried) &&
+            card_is_active(&each->tier.card))
             return false;
     }
     return true;

@@ -18,9 +18,9 @@ void register_with_watchers(pool *self);
 
 void prepare_watcher(pool *self, CUstream stream);
 
-/* Before an allocation under a contract, with no lock held. The first one fills the stock, unless a
- * stream is known to be busy. A framework is about to load its first kernel then, which would wait
- * for the device in the same way. */
+/* Before an allocation under a contract, with no lock held. The first one that finds the known
+ * streams idle fills the stock. A framework is about to load its first kernel then, which would
+ * wait for the device in the same way. */
 static inline void prepare_watcher_once(pool *self, CUstream stream) {
     if (UNLIKELY(!atomic_load_explicit(&self->watcher.is_prepared, memory_order_relaxed)))
         prepare_watcher(self, stream);

@@ -23,14 +23,15 @@ typedef struct module_stock {
     unsigned resets; /* tells one who had let go of the lock that the context is another */
     bool is_checked; /* an unload has been seen to wait */
     bool is_loading; /* some thread is filling it, without the lock */
-    bool was_tried;  /* a load, in this context */
-    /* When the next module may be used, by the policy's clock. Peers read it with no lock. */
+    /* Peers read these with no lock: whether a load was tried in this context, and when the next
+     * module may be used, by the policy's clock. */
+    atomic_bool was_tried;
     _Atomic uint64_t usable_from;
 } module_stock;
 
 typedef struct watcher {
     atomic_bool is_running;  /* also read with no lock, at exit */
-    atomic_bool is_prepared; /* a client has allocated in this context; read with no lock */
+    atomic_bool is_prepared; /* an allocation has filled the stock; read with no lock */
     uint64_t began_at;
     module_stock stock;
     unsigned resets_at_start;

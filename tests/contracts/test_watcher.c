@@ -53,6 +53,32 @@ TEST(the_watcher_lets_launches_through, WATCHED, .gpu = VMM) {
     expect_launch_beside_a_spinning_kernel(s, s);
 }
 
+TEST(the_watcher_loads_nothing_for_a_program_that_began_busy, WATCHED) {
+    stream s = stream_create();
+    ticket busy = hold(s);
+    block first = block_alloc_under(PYTORCH, 16 * MIB, s);
+    go(busy);
+    free_silently(first);
+    stream_finish(s);
+    ticket spinning = start_spinning(0);
+    let_time_pass(3000);
+    launch_and_finish(s);
+    go(spinning);
+    free_silently(block_alloc_under(PYTORCH, 32 * MIB, s));
+    stream_finish(s);
+    await_held(0);
+}
+
+TEST(nor_for_a_peer_that_has_allocated_nothing, WATCHED, .simulator = "devices=2") {
+    stream on_peer = stream_create_on(1, true);
+    leave_idle_pages(stream_create());
+    ticket spinning = start_spinning(1);
+    let_time_pass(3000);
+    launch_and_finish(on_peer);
+    go(spinning);
+    CHECK_EQ(held_after_trim(SLUICE_WAIT), 0);
+}
+
 TEST(the_watcher_lets_a_peers_launches_through, WATCHED, .simulator = "devices=2") {
     stream on_peer = stream_create_on(1, true);
     block_alloc_under(PYTORCH, KIB, on_peer);
