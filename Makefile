@@ -9,6 +9,8 @@
 #   make tensorflow-test  run four real TensorFlows on a simulated card; it downloads 6 GB
 #   make tensorflow-gpu-test  compare TensorFlow's jobs with stock's, on a GPU
 #   make dali-test    run real DALI, on a GPU
+#   make cluster-test  run real Ray and Dask as local clusters, on simulated cards
+#   make cluster-gpu-test  run the same on a GPU, which their workers share
 #   make upstream-test  run PyTorch's and CuPy's own tests on stock and on Sluice, on a GPU
 #   make upstream-fetch  only fetch those, for a machine with no network
 #   make soak         run OPERATIONS random calls on a simulated card, in JOBS processes
@@ -39,6 +41,7 @@ SECONDS = 120
 RUNS ?= 20
 TENSORFLOW = build-tensorflow-gpu
 DALI = build-dali
+CLUSTERS = build-clusters
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
@@ -46,6 +49,7 @@ MAKEFLAGS += --no-print-directory
 .PHONY: upstream-fetch upstream-test
 .PHONY: stock-test bench-limits
 .PHONY: python-headers tensorflow-test tensorflow-gpu-test dali-test
+.PHONY: cluster-packages cluster-test cluster-gpu-test
 .PHONY: bench-jobs examples dist abi abi-baseline gpu-stress soak mutants coverage
 
 all: configure
@@ -104,6 +108,20 @@ dali-test: python-headers product
 	test -d "$(DALI)/nvidia/nvimgcodec" || scripts/python -m pip install --quiet --upgrade \
 		--target "$(DALI)" nvidia-dali-cuda130==2.4.0 tifffile
 	SLUICE_DALI="$(DALI)" $(PYTEST) tests/dali
+
+# The copy of the list marks an installation that is complete, and of these versions.
+cluster-packages:
+	@scripts/setup pytest
+	cmp -s tests/clusters/requirements.txt "$(CLUSTERS)/requirements.txt" || \
+		scripts/python -m pip install --quiet --upgrade --target "$(CLUSTERS)" \
+		--requirement tests/clusters/requirements.txt
+	cp tests/clusters/requirements.txt "$(CLUSTERS)"
+
+cluster-test: python-headers product cluster-packages
+	SLUICE_CLUSTERS="$(CLUSTERS)" $(PYTEST) tests/clusters -m "not gpu"
+
+cluster-gpu-test: python-headers product cluster-packages
+	SLUICE_CLUSTERS="$(CLUSTERS)" $(PYTEST) tests/clusters -m gpu
 
 upstream-fetch:
 	@scripts/setup pytest
