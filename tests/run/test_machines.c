@@ -114,7 +114,16 @@ static void a_fault_is_the_programs_error(void) {
 static CUdeviceptr inherited;
 static CUstream inherited_stream;
 
+/* LeakSanitizer asks this at exit. In a forked child its check would hang, if the fork has copied
+ * one of its own locks while Sluice's thread held that. */
+static bool is_forked_child;
+int __lsan_is_turned_off(void); /* NOLINT: the name is the sanitizer's */
+int __lsan_is_turned_off(void) {
+    return is_forked_child;
+}
+
 static void free_and_exit(void) {
+    is_forked_child = true;
     (void)cu.cuMemFreeAsync(inherited, inherited_stream);
     exit(0);
 }
