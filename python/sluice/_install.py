@@ -78,7 +78,8 @@ def install(worker: object = None, /, **settings: object) -> None:
         for framework in new:
             _refuse_if_late(framework)
         merged = _native.merge_with_environment(text)
-        _native.configure(text)
+        if text:  # or else $SLUICE is read at first use: a Dask worker sets it after its imports
+            _native.configure(text)
         _pass_on_to_children(merged)
         for framework in new:
             if _imports.is_imported(framework.module):

@@ -109,8 +109,7 @@ class _FrameworkWatcher:
         from importlib.util import find_spec
 
         if _can_load_package():
-            # A Dask worker tries to import RMM before it sets its variables. If there is no RMM,
-            # install() must not read $SLUICE that early.
+            # Libraries try imports to see what is installed, as Dask does with RMM.
             if self._ask_the_other_finders(name) is None:
                 return None
             _install()

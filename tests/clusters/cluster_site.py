@@ -144,6 +144,13 @@ class Site:
             (devices[process["pid"]],) = process["devices"]
         return devices
 
+    def wait_until_none_is_listed(self):
+        """Ray ends a task's worker a moment after it has given the result."""
+        deadline = time.monotonic() + PATIENCE
+        while self.top():
+            assert time.monotonic() < deadline, self.top()
+            time.sleep(0.05)
+
     def close(self):
         """`ray stop` would end every Ray on the machine, so this goes by the sessions it began."""
         try:

@@ -1,7 +1,5 @@
 """Dask's workers, each under a nanny that starts it again if it dies."""
 
-import importlib.util
-
 import pytest
 from cluster_checks import LARGE, SMALL, restart_the_first, share_a_card, size
 from cluster_site import free_port, launcher
@@ -10,11 +8,6 @@ DRIVER = "dask_driver.py"
 LOOPBACK = ("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0")
 
 each_method = pytest.mark.parametrize("method", ["spawn", "forkserver"])
-
-
-def reads_its_settings_too_early(condition):
-    reason = "importing a framework reads $SLUICE, and the nanny's env is set only later"
-    return pytest.mark.xfail(condition, reason=reason, raises=AssertionError, strict=True)
 
 
 def start_scheduler(site):
@@ -56,7 +49,6 @@ def test_launched_workers_serve_a_plain_client(site):
     restart_the_first(site, cluster, SMALL)
 
 
-@reads_its_settings_too_early(importlib.util.find_spec("rmm") is not None)
 @each_method
 def test_a_nannys_env_gives_a_worker_its_own_limit(site, method):
     """The worker tries to import RMM before it sets those variables, even if there is none."""
@@ -65,7 +57,6 @@ def test_a_nannys_env_gives_a_worker_its_own_limit(site, method):
     restart_the_first(site, cluster, SMALL)
 
 
-@reads_its_settings_too_early(True)
 @each_method
 def test_a_nannys_env_counts_though_a_framework_is_imported_first(site, cupy, method):
     site.environment["IMPORT_AT_THE_TOP"] = cupy

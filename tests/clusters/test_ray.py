@@ -43,6 +43,7 @@ def start_head(site, under=()):
 def test_a_launched_driver_gives_its_limit_to_tasks_and_actors(site):
     cluster = site.drive(DRIVER, launcher("--limit", size(SMALL)))
     assert cluster.run_as_task("take", "driver", TOO_MANY) == SMALL // BLOCK
+    site.wait_until_none_is_listed()
     cluster.add(0)
     cluster.add(1)
     share_a_card(site, cluster, [SMALL, SMALL])
@@ -53,6 +54,7 @@ def test_a_launched_node_serves_a_plain_client_whose_actors_have_their_own_limit
     cluster = site.drive(DRIVER, address=start_head(site, launcher("--limit", size(LARGE))))
     own = also(f"limit={size(SMALL)}")
     assert cluster.run_as_task("take", "driver", TOO_MANY, env_vars=own) == SMALL // BLOCK
+    site.wait_until_none_is_listed()
     cluster.add(0, env_vars=own)
     cluster.add(1, env_vars=also("idle=1s"))
     share_a_card(site, cluster, [SMALL, LARGE])
