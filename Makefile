@@ -24,6 +24,8 @@
 #   make lint         check format, clang-tidy, Python and the layers
 #   make install      install under PREFIX
 #   make dist         build a tarball and a wheel that need only glibc 2.17, into dist/
+#   make wheel-test   try that wheel with each real PyTorch and no compiler, all of which it downloads
+#   make wheel-gpu-test  try the wheel in dist/ with the installed PyTorch, on a GPU
 #   make abi          check that the library still serves programs built for the baseline
 #   make abi-baseline  make the present library that baseline
 #   make clean        remove what was built
@@ -42,6 +44,7 @@ RUNS ?= 20
 TENSORFLOW = build-tensorflow-gpu
 DALI = build-dali
 CLUSTERS = build-clusters
+TORCH =
 
 MAKEFLAGS += --no-print-directory
 .NOTPARALLEL:
@@ -49,7 +52,7 @@ MAKEFLAGS += --no-print-directory
 .PHONY: upstream-fetch upstream-test
 .PHONY: stock-test bench-limits
 .PHONY: python-headers tensorflow-test tensorflow-gpu-test dali-test
-.PHONY: cluster-packages cluster-test cluster-gpu-test
+.PHONY: cluster-packages cluster-test cluster-gpu-test wheel-test wheel-gpu-test
 .PHONY: bench-jobs examples dist abi abi-baseline gpu-stress soak mutants coverage
 
 all: configure
@@ -173,7 +176,17 @@ install: product
 
 dist:
 	@scripts/setup build dist
-	.venv/bin/python scripts/dist.py "$(BUILD)-dist" --jobs $(JOBS)
+	.venv/bin/python scripts/dist.py "$(BUILD)-dist" --jobs $(JOBS) --torch $(TORCH)
+
+WHEEL_PYTEST = SLUICE_WHEEL="$$(ls -t dist/*.whl | head -1)" $(PYTEST) tests/wheel
+
+wheel-test: dist
+	@scripts/setup pytest
+	SLUICE_WHEEL_TORCH=build-wheel $(WHEEL_PYTEST) -m "not gpu"
+
+wheel-gpu-test:
+	@scripts/setup pytest
+	$(WHEEL_PYTEST) -m gpu
 
 abi abi-baseline:
 	@scripts/setup build abi

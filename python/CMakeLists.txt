@@ -41,6 +41,11 @@ endforeach()
 file(CREATE_LINK ${built}/python/sluice ${CMAKE_CURRENT_BINARY_DIR}/sluice SYMBOLIC)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include SYMBOLIC)
 
+set(SLUICE_ADAPTERS "" CACHE PATH "A folder of adapters for PyTorch, from scripts/adapters.py")
+if(SLUICE_ADAPTERS)
+  install(DIRECTORY ${SLUICE_ADAPTERS}/ DESTINATION ${CMAKE_INSTALL_LIBDIR}/sluice/adapters)
+endif()
+
 if(SKBUILD)
   set_target_properties(sluice_python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
   install(TARGETS sluice_python DESTINATION .)

@@ -14,10 +14,15 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import adapters
+
 ROOT = Path(__file__).resolve().parent.parent
 TOOLCHAIN = f"-DCMAKE_TOOLCHAIN_FILE={ROOT / 'cmake/OldGlibc.cmake'}"
 GLIBC = (2, 17)
+# Only the adapters use the C++ runtime, and they may need no newer one than PyTorch's wheels do.
+NEWEST_VERSIONS = {"GLIBC": GLIBC, "GLIBCXX": (3, 4, 22), "CXXABI": (1, 3, 11)}
 ALLOWED_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread)\.so\.\d|ld-linux.*|libsluice.*")
+LOADED_BY_PYTORCH = ("libc10.so", "libc10_cuda.so", "libstdc++.so.6", "libgcc_s.so.1")
 
 
 def run(*command: str | Path) -> str:
@@ -26,11 +31,13 @@ def run(*command: str | Path) -> str:
 
 def problems_of(binary: Path) -> Iterator[str]:
     headers = run("objdump", "--private-headers", binary)
-    for version in re.findall(r"\bGLIBC_(\S+)", headers):
-        if not version[0].isdigit() or tuple(map(int, version.split("."))) > GLIBC:
-            yield f"needs GLIBC_{version}"
+    for runtime, newest in NEWEST_VERSIONS.items():
+        for version in re.findall(rf"\b{runtime}_(\S+)", headers):
+            if not version[0].isdigit() or tuple(map(int, version.split("."))) > newest:
+                yield f"needs {runtime}_{version}"
+    already_loaded = LOADED_BY_PYTORCH if binary.parent.name == "adapters" else ()
     for library in re.findall(r"NEEDED +(\S+)", headers):
-        if not ALLOWED_LIBRARY.fullmatch(library):
+        if not ALLOWED_LIBRARY.fullmatch(library) and library not in already_loaded:
             yield f"needs {library}"
     for folders in re.findall(r"R(?:UN)?PATH +(\S+)", headers):
         if not all(folder.startswith("$ORIGIN") for folder in folders.split(":")):
@@ -56,10 +63,10 @@ def owned_by_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     return entry
 
 
-def make_tarball(build: Path, scratch: Path, jobs: str) -> Path:
+def make_tarball(build: Path, scratch: Path, flags: list[str], jobs: int) -> Path:
     prefix = scratch / "prefix"
-    run("cmake", "-S", ROOT, "-B", build, TOOLCHAIN, "-DBUILD_TESTING=OFF")
-    run("cmake", "--build", build, "--parallel", jobs)
+    run("cmake", "-S", ROOT, "-B", build, *flags, "-DBUILD_TESTING=OFF")
+    run("cmake", "--build", build, "--parallel", str(jobs))
     run("cmake", "--install", build, "--strip", "--prefix", prefix)
     check(prefix, "the tarball")
     version = run(prefix / "bin/sluice", "--version").split()[-1]
@@ -70,10 +77,11 @@ def make_tarball(build: Path, scratch: Path, jobs: str) -> Path:
     return tarball
 
 
-def make_wheel(scratch: Path) -> Path:
+def make_wheel(scratch: Path, flags: list[str]) -> Path:
     python = sys.executable
     pip_wheel = [python, "-m", "pip", "wheel", "--quiet", "--disable-pip-version-check"]
-    run(*pip_wheel, "--wheel-dir", scratch, f"--config-settings=cmake.args={TOOLCHAIN}", ROOT)
+    settings = f"--config-settings=cmake.args={';'.join(flags)}"
+    run(*pip_wheel, "--wheel-dir", scratch, settings, ROOT)
     (wheel,) = scratch.glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(scratch / "wheel")
@@ -85,12 +93,24 @@ def make_wheel(scratch: Path) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the folder to build in")
-    parser.add_argument("--jobs", default="1")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument(
+        "--torch",
+        nargs="*",
+        choices=[*adapters.RELEASES, "ends"],
+        default=[],
+        help="build adapters only for these releases of PyTorch, or for the two ends of the list",
+    )
     options = parser.parse_args()
+    releases = adapters.ENDS if options.torch == ["ends"] else options.torch or adapters.RELEASES
     (ROOT / "dist").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        for made in make_tarball(options.build, scratch, options.jobs), make_wheel(scratch):
+        headers = options.build.resolve() / "headers"
+        adapters.build(releases, headers, scratch / "adapters", options.jobs)
+        flags = [TOOLCHAIN, f"-DSLUICE_ADAPTERS={scratch / 'adapters'}"]
+        tarball = make_tarball(options.build, scratch, flags, options.jobs)
+        for made in tarball, make_wheel(scratch, flags):
             print(shutil.copy(made, ROOT / "dist"))
 
 
@@ -98,4 +118,4 @@ if __name__ == "__main__":
     try:
         main()
     except subprocess.CalledProcessError as error:
-        sys.exit(f"{error.stdout}dist: {error}")
+        sys.exit(f"{error.stdout or ''}dist: {error}")

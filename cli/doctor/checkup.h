@@ -10,7 +10,7 @@ enum { MOST_PROBLEMS = SETTINGS_MAX_DEVICES + (2 * FRAMEWORK_COUNT) + 8 };
 /* Both texts are safe for a terminal. */
 typedef struct problem {
     char what[2 * FAILURE_MESSAGE_SIZE];
-    char fix[FAILURE_MESSAGE_SIZE];
+    char fix[sizeof(escaped_name)];
 } problem;
 
 /* Each status is SLUICE_OK where all is well. */

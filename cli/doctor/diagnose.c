@@ -132,10 +132,21 @@ static void diagnose_values(checkup *found) {
     }
 }
 
+static void diagnose_pytorch(checkup *found) {
+    const pytorch_route *route = &found->installed.pytorch;
+    obstacle cause;
+    if (route->lacks_adapter && !framework_obstacle(FRAMEWORK_PYTORCH, found->values.serve, &cause))
+        add(found, route->fix.text,
+            "PyTorch will have no adapter, as %s; it then lacks snapshots, MemPool, "
+            "reduce-overhead and tensors between processes",
+            route->cause.text);
+}
+
 void diagnose(checkup *found) {
     found->is_usable = found->has_tested && found->test_failure.status == SLUICE_OK;
     diagnose_machine(found);
     diagnose_settings(found);
     diagnose_variables(found);
     diagnose_values(found);
+    diagnose_pytorch(found);
 }

@@ -93,5 +93,7 @@ static void find_node_package(installation *found) {
 
 void find_installed(installation *found) {
     find_python_packages(found);
+    if (has(found, FRAMEWORK_PYTORCH))
+        find_pytorch_route(&found->pytorch);
     find_node_package(found);
 }

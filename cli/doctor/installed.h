@@ -3,6 +3,7 @@
 #ifndef SLUICE_DOCTOR_INSTALLED_H
 #define SLUICE_DOCTOR_INSTALLED_H
 
+#include "doctor/pytorch.h"
 #include "preload/frameworks.h"
 
 #include <limits.h>
@@ -17,6 +18,7 @@ typedef struct installation {
     char python[PATH_MAX];                 /* the python3 on the PATH, or empty */
     package packages[FRAMEWORK_COUNT + 1]; /* one of each for Python, and TensorFlow.js */
     size_t count;
+    pytorch_route pytorch; /* zeros if it is not installed */
 } installation;
 
 /* `found` must be zeros. */

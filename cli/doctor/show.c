@@ -13,12 +13,15 @@ static short_text version_text(int version) {
     return result;
 }
 
-/* NULL if a variable turns it away. */
+/* NULL if it is left alone. */
 static const char *route_of(const checkup *found, const package *each) {
     obstacle conflict;
-    return framework_obstacle(each->framework, found->values.serve, &conflict)
-               ? NULL
-               : frameworks[each->framework].route;
+    if (framework_obstacle(each->framework, found->values.serve, &conflict))
+        return NULL;
+    if (each->framework != FRAMEWORK_PYTORCH)
+        return frameworks[each->framework].route;
+    const char *words = found->installed.pytorch.words.text;
+    return words[0] ? words : NULL;
 }
 
 static void print_machine(const checkup *found) {

@@ -1,5 +1,3 @@
 add_library(sluice_run_command STATIC run.c)
-file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-target_compile_definitions(sluice_run_command PRIVATE BIN_TO_LIB="${bin_to_lib}")
 target_link_libraries(sluice_run_command PUBLIC sluice_frameworks sluice_cli_support)
 add_dependencies(sluice_run_command sluice_preload sluice_sim_alias)

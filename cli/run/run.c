@@ -3,6 +3,7 @@
 
 #include "base/settings_table.h"
 #include "options.h"
+#include "own_files.h"
 #include "preload/variables.h"
 
 #include <errno.h>
@@ -15,10 +16,6 @@
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 #define PRELOAD_LIBRARY "libsluice_preload.so"
-
-typedef struct path {
-    char text[PATH_MAX];
-} path;
 
 typedef enum list_end { AT_FRONT, AT_BACK } list_end;
 
@@ -50,22 +47,6 @@ static sluice_status add_to_list(const char *name, const char *item, char separa
         return FAIL_HOST_MEMORY(why);
     sluice_status status = set_variable(name, joined, why);
     free(joined);
-    return status;
-}
-
-/* Finds a file of Sluice's own, by its place in the folder of libraries. */
-static sluice_status find_own(const char *name, path *found, failure *why) {
-    path command;
-    char *wanted = NULL;
-    if (!realpath("/proc/self/exe", command.text))
-        return FAIL(why, SLUICE_UNSUPPORTED, "cannot tell where Sluice is installed: %m");
-    *strrchr(command.text, '/') = '\0';
-    if (asprintf(&wanted, "%s/" BIN_TO_LIB "/%s", command.text, name) < 0)
-        return FAIL_HOST_MEMORY(why);
-    sluice_status status = SLUICE_OK;
-    if (!realpath(wanted, found->text))
-        status = FAIL(why, SLUICE_UNSUPPORTED, "cannot find %s: %m", text_quote(wanted).text);
-    free(wanted);
     return status;
 }
 

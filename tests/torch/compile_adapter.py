@@ -8,19 +8,17 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-sys.path.insert(0, str(ROOT / "python/sluice/_torch"))
+sys.path.insert(0, str(ROOT / "scripts"))
 
-import _build  # noqa: E402 (the package around it needs the built library)
+import adapters  # noqa: E402
+from adapters import _build  # noqa: E402
 
 LINTED = "2.11"
 CLAIMED = [".".join(map(str, release)) for release in (_build.OLDEST, _build.NEWEST)]
-CUDA = ("nvidia-cuda-runtime==13.0.96", "nvidia-cuda-crt==13.0.88")
 WARNINGS = ("-Wall", "-Wextra", "-Wconversion", "-Wshadow", "-Werror")
 NOT_CHECKED = (
     "bugprone-suspicious-include",  # the sources are compiled as one unit
@@ -37,31 +35,8 @@ TIDY = (
 )
 
 
-def fetch_headers(folder, requirements, platform, prefixes):
-    if folder.is_dir():
-        return folder
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--dest", scratch]
-        target = ["--only-binary=:all:", "--python-version=3.12", f"--platform={platform}"]
-        subprocess.run([*pip, *target, *requirements], check=True)
-        for path in Path(scratch).glob("*.whl"):
-            with zipfile.ZipFile(path) as wheel:
-                names = [name for name in wheel.namelist() if name.startswith(prefixes)]
-                wheel.extractall(Path(scratch, "unpacked"), names)
-        Path(scratch, "unpacked").rename(folder)
-    return folder
-
-
 def commands_for(release, folder, cuda, source):
-    # The wheel for macOS is a fifth of the size, and lacks only one generated header of macros.
-    unpacked = fetch_headers(
-        folder / release,
-        [f"torch=={release}.0"],
-        "macosx_15_0_arm64",
-        ("torch/include/c10/", "torch/include/torch/headeronly/"),
-    )
-    flags = _build.Torch(unpacked / "torch", release).compiler_flags(ROOT / "include", [cuda])
-    flags += ["-DC10_CUDA_NO_CMAKE_CONFIGURE_FILE"]
+    flags = adapters.header_flags(adapters.fetch_torch(folder, f"{release}.0"), cuda)
     yield [*_build.find_compiler(), *flags, *WARNINGS, "-fsyntax-only", source]
     if release == LINTED:
         tidy = shutil.which("clang-tidy", path=f"{ROOT}/.venv/bin:{os.environ['PATH']}")
@@ -70,13 +45,12 @@ def commands_for(release, folder, cuda, source):
 
 def main(folder, *releases):
     folder = Path(folder).resolve()
-    folder.mkdir(parents=True, exist_ok=True)
-    cuda = fetch_headers(folder / "cuda", CUDA, "manylinux2014_x86_64", "nvidia/cu13/include/")
+    cuda = adapters.fetch_cuda(folder)
     source = folder / "adapter.cpp"
     source.write_text(_build.translation_unit())
 
     def passes(release):
-        commands = commands_for(release, folder, cuda / "nvidia/cu13/include", source)
+        commands = commands_for(release, folder, cuda, source)
         passed = all(subprocess.run(each, check=False).returncode == 0 for each in commands)
         print(f"PyTorch {release}: {'passed' if passed else 'FAILED'}", flush=True)
         return passed

@@ -112,6 +112,36 @@ def test_a_built_adapter_needs_no_compiler_until_something_changes(scratch, monk
         build_for(scratch).library()
 
 
+def test_a_shipped_adapter_serves_every_build_of_its_commit_and_no_other(scratch):
+    def shipped(version, revision):
+        torch = _build.Torch(scratch / "torch", version, revision)
+        return _build.Build(torch, scratch, scratch).shipped()
+
+    adapter = scratch / "sluice/adapters/torch-2.11.0-0123456789ab.so"
+    adapter.parent.mkdir(parents=True)
+    adapter.touch()
+    commit = "0123456789abcdef"
+    assert shipped("2.11.0+cu128", commit) == shipped("2.11.0", commit) == adapter
+    assert shipped("2.11.0a0+git0123456", commit) is None
+    assert shipped("2.11.0+cu128", "Unknown") is None
+    assert not (scratch / "cache").exists()
+
+
+def test_the_forecast_follows_what_has_been_compiled(scratch, monkeypatch):
+    build = build_for(scratch)
+    assert "first use will compile" in build.forecast()
+    assert runs(scratch) == 0
+    monkeypatch.setenv("BROKEN", "1")
+    with pytest.raises(_build.BuildError):
+        build.library()
+    with pytest.raises(_build.BuildError, match="the compiler failed"):
+        build.forecast()
+    monkeypatch.delenv("BROKEN")
+    build.library()
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert "was compiled here" in build.forecast()
+
+
 def test_a_cache_that_cannot_be_made_gives_way_to_the_temporary_folder(scratch, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(scratch / "runs"))
     assert build_for(scratch).library().parent == scratch / f"sluice-cache-{os.getuid()}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -35,11 +36,18 @@ def _is_turned_away() -> bool:
     return _native.switches("pytorch") is None
 
 
-def _load(build: _build.Build, backends: _backends.Backends) -> ctypes.CDLL:
+def _open(build: _build.Build) -> ctypes.CDLL:
+    if shipped := build.shipped():
+        with contextlib.suppress(OSError):  # a PyTorch of the same commit, but another C++ ABI
+            return ctypes.CDLL(str(shipped))
     try:
-        adapter = ctypes.CDLL(str(build.library()))
+        return ctypes.CDLL(str(build.library()))
     except OSError as error:
-        raise _build.BuildError(f"it could not be built or loaded ({error})") from error
+        raise _build.BuildError("it could not be built or loaded", str(error)) from error
+
+
+def _load(build: _build.Build, backends: _backends.Backends) -> ctypes.CDLL:
+    adapter = _open(build)
     is_native = sys.modules["torch"].cuda.get_allocator_backend() == "native"
     native = None if is_native else backends.find(_backends.NATIVE)
     adapter.sluice_torch_install.restype = ctypes.c_char_p

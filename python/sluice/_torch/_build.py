@@ -1,4 +1,4 @@
-"""Compiles the adapter against one installation of PyTorch, once."""
+"""Finds the adapter for one installation of PyTorch, or compiles it, once."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import hashlib
 import os
 import platform
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -22,7 +23,12 @@ SOURCES = Path(__file__).parent / "adapter"
 
 
 class BuildError(Exception):
-    """Why there is no adapter, as the end of a sentence."""
+    """Why there is no adapter, as the end of a sentence, and what the user can do about it."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(f"{cause} ({fix})")
+        self.cause = cause
+        self.fix = fix
 
 
 def say(message: str) -> None:
@@ -33,13 +39,13 @@ def say(message: str) -> None:
 def find_compiler() -> list[str]:
     named = shlex.split(os.environ.get("CXX", ""))
     if named and not shutil.which(named[0]):
-        raise BuildError(f"the compiler that CXX names, {named[0]}, was not found")
+        raise BuildError(f"the compiler that CXX names, {named[0]}, was not found", "correct CXX")
     if named:
         return named
     for name in ("c++", "g++", "clang++"):
         if shutil.which(name):
             return [name]
-    raise BuildError("there is no C++ compiler (install g++, or set CXX)")
+    raise BuildError("there is no C++ compiler", "install g++, or set CXX")
 
 
 def cuda_folders(packages: list[Path]) -> list[Path]:
@@ -51,7 +57,7 @@ def cuda_folders(packages: list[Path]) -> list[Path]:
     folders = list(dict.fromkeys(root / "include" for root in roots if (root / "include").is_dir()))
     for header in ("cuda_runtime_api.h", "crt/host_defines.h"):
         if not any((folder / header).exists() for folder in [*folders, Path("/usr/include")]):
-            raise BuildError(f"CUDA's header {header} was not found (set CUDA_HOME)")
+            raise BuildError(f"CUDA's header {header} was not found", "set CUDA_HOME")
     return folders
 
 
@@ -65,6 +71,18 @@ class Torch:
     folder: Path
     version: str
     revision: str = ""
+    cuda: str | None = None  # the version that it was built for
+
+    @classmethod
+    def read(cls, folder: Path) -> Torch:
+        """As it will describe itself once it is imported."""
+        facts = runpy.run_path(str(folder / "version.py"))
+        return cls(folder, facts["__version__"], facts["git_version"], facts["cuda"])
+
+    @property
+    def shipped_name(self) -> str:
+        """The builds of one commit, as 2.9.0+cu128 and 2.9.0+cu130, share an adapter."""
+        return f"torch-{self.version.partition('+')[0]}-{self.revision[:12]}.so"
 
     @property
     def release(self) -> tuple[int, int]:
@@ -72,8 +90,6 @@ class Torch:
         return int(major), int(minor)
 
     def compiler_flags(self, sluice_headers: Path, cuda_headers: list[Path]) -> list[str]:
-        if self.release < OLDEST:
-            raise BuildError(f"it needs PyTorch {OLDEST[0]}.{OLDEST[1]} or later")
         return [
             "-std=c++20" if self.release >= (2, 12) else "-std=c++17",
             f"-DTORCH_RELEASE={self.release[0] * 100 + self.release[1]}",
@@ -82,6 +98,15 @@ class Torch:
             f"-I{sluice_headers}",
             *(f"-isystem{folder}" for folder in [self.folder / "include", *cuda_headers]),
         ]
+
+
+def library_flags(torch_libraries: Path, sluice_libraries: Path) -> list[str]:
+    """Follows the compiler's flags. The source comes on standard input."""
+    return [
+        *("-O2", "-fPIC", "-shared", "-fvisibility=hidden", "-w", "-xc++", "-"),
+        *(f"-L{torch_libraries}", "-lc10_cuda", "-lc10"),
+        *(f"-L{sluice_libraries}", "-l:libsluice.so.0", "-ldl"),
+    ]
 
 
 def cache_folder() -> Path:
@@ -96,7 +121,7 @@ def cache_folder() -> Path:
         is_trusted = folder != spare or folder.lstat().st_uid == os.getuid()
         if is_trusted and os.access(folder, os.W_OK):
             return folder
-    raise BuildError(f"neither {base} nor {spare} can be written (set XDG_CACHE_HOME)")
+    raise BuildError(f"neither {base} nor {spare} can be written", "set XDG_CACHE_HOME")
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
@@ -123,17 +148,36 @@ class Build:
         return cache_folder() / f"{self._name}{suffix}"
 
     def _command(self) -> list[str]:
+        if self._torch.release < OLDEST:
+            raise BuildError(f"it needs PyTorch {OLDEST[0]}.{OLDEST[1]} or later", "upgrade that")
         packages = [self._torch.folder.parent, *map(Path, sys.path)]
         return [
             *find_compiler(),
             *self._torch.compiler_flags(self._headers, cuda_folders(packages)),
-            *("-O2", "-fPIC", "-shared", "-fvisibility=hidden", "-w", "-xc++", "-"),
-            *(f"-L{self._torch.folder / 'lib'}", "-lc10_cuda", "-lc10"),
-            *(f"-L{self._libraries}", "-l:libsluice.so.0", "-ldl"),
+            *library_flags(self._torch.folder / "lib", self._libraries),
         ]
 
+    def _compiler_failure(self) -> BuildError:
+        return BuildError("the compiler failed on it", f"see {self._file('.log')}")
+
+    def shipped(self) -> Path | None:
+        """The one that came with Sluice for this very PyTorch. It needs no cache."""
+        path = self._libraries / "sluice" / "adapters" / self._torch.shipped_name
+        return path if path.exists() else None
+
+    def forecast(self) -> str:
+        """Where the adapter will come from, in words, or BuildError. It compiles nothing."""
+        if self.shipped():
+            return "the adapter that came with Sluice"
+        if self._file(".so").exists():
+            return "the adapter that was compiled here"
+        self._command()
+        if self._file(".log").exists():
+            raise self._compiler_failure()
+        return "the adapter, which its first use will compile"
+
     def library(self) -> Path:
-        """Builds it if need be. Of processes that start together, one does, and the rest wait."""
+        """Compiles it if need be. Of processes that start together, one does, and the rest wait."""
         built = self._file(".so")
         if built.exists():
             return built
@@ -147,7 +191,7 @@ class Build:
             if not built.exists() and _identity(log) == earlier_failure:
                 self._compile(command, built, log)
         if not built.exists():
-            raise BuildError(f"the compiler failed on it (see {log})")
+            raise self._compiler_failure()
         return built
 
     def _compile(self, command: list[str], built: Path, log: Path) -> None:
