@@ -93,32 +93,21 @@ class _FrameworkWatcher:
     def __init__(self):  # type: () -> None
         self.names = _FRAMEWORKS  # type: tuple[str, ...]
 
-    def _ask_the_other_finders(self, name):  # type: (str) -> Any
-        """Finders run under the import lock, so no other thread sees the names missing."""
-        from importlib.util import find_spec
-
-        names, self.names = self.names, ()
-        try:
-            return find_spec(name)
-        finally:
-            self.names = names
-
     def find_spec(self, name, path=None, target=None):  # type: (str, object, object) -> Any
         if name not in self.names:
             return None
         from importlib.util import find_spec
 
         if _can_load_package():
-            # Libraries try imports to see what is installed, as Dask does with RMM.
-            if self._ask_the_other_finders(name) is None:
-                return None
             _install()
             self.names = ()  # only now, so that another thread's import waits for it too
             # From the start, since install() has put a finder before this one.
             return find_spec(name)
         if name != "cupy" or "libsluice_preload" not in os.environ.get("LD_PRELOAD", ""):
             return None
-        spec = self._ask_the_other_finders(name)
+        self.names = ()
+        spec = find_spec(name)
+        self.names = (name,)  # this may be a mere look, with the import still to come
         if spec and spec.loader:
             _use_async_allocator_in_cupy(spec)
         return spec
