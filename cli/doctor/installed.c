@@ -1,6 +1,7 @@
 #include "doctor/installed.h"
 
 #include "base/text.h"
+#include "doctor/lines.h"
 
 #include <dirent.h>
 #include <stdio.h>
@@ -58,13 +59,6 @@ static void search_folder(installation *found, const char *path) {
     for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder))
         consider_entry(found, entry->d_name);
     closedir(folder);
-}
-
-static bool read_line(FILE *from, char line[PATH_MAX]) {
-    if (!fgets(line, PATH_MAX, from))
-        return false;
-    line[strcspn(line, "\n")] = '\0';
-    return true;
 }
 
 static void find_python_packages(installation *found) {

@@ -1,5 +1,6 @@
 #include "doctor/pytorch.h"
 
+#include "doctor/lines.h"
 #include "own_files.h"
 
 #include <stdio.h>
@@ -16,27 +17,26 @@ static const char ask_package[] =
     "</dev/null 2>/dev/null";
 
 /* Empty at the end. */
-static escaped_name read_line(FILE *from) {
-    char line[PATH_MAX] = "";
-    if (fgets(line, sizeof line, from))
-        line[strcspn(line, "\n")] = '\0';
-    return text_escape(line);
+static escaped_name read_detail(FILE *answer) {
+    char line[PATH_MAX];
+    return text_escape(read_line(answer, line) ? line : "");
 }
 
 /* False if it gave no verdict. A sitecustomize of the user's may print before it. */
 static bool read_answer(FILE *answer, pytorch_route *found) {
-    while (!feof(answer) && !ferror(answer)) {
-        const escaped_name verdict = read_line(answer);
-        if (strcmp(verdict.text, "adapter") == 0) {
-            found->words = read_line(answer);
-        } else if (strcmp(verdict.text, "no adapter") == 0) {
-            found->lacks_adapter = true;
-            found->cause = read_line(answer);
-            found->fix = read_line(answer);
-        } else if (strcmp(verdict.text, "no CUDA") != 0) {
-            continue;
+    for (char verdict[PATH_MAX]; read_line(answer, verdict);) {
+        if (strcmp(verdict, "no CUDA") == 0)
+            return true;
+        if (strcmp(verdict, "adapter") == 0) {
+            found->words = read_detail(answer);
+            return true;
         }
-        return true;
+        if (strcmp(verdict, "no adapter") == 0) {
+            found->lacks_adapter = true;
+            found->cause = read_detail(answer);
+            found->fix = read_detail(answer);
+            return true;
+        }
     }
     return false;
 }
