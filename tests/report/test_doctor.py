@@ -108,12 +108,12 @@ def test_frameworks_are_found_without_being_imported(doctor, tmp_path):
     node = tmp_path / "node_modules/@tensorflow/tfjs-node-gpu"
     node.mkdir(parents=True)
     (node / "package.json").write_text(json.dumps({"name": "x", "version": "3.9.0"}, indent=2))
-    variables = {"PATH": WITH_PYTHON, "PYTHONPATH": str(tmp_path)}
+    variables = {"PATH": WITH_PYTHON, "PYTHONPATH": str(tmp_path), "CXX": "absent"}
     variables["XLA_PYTHON_CLIENT_ALLOCATOR"] = "bfc"
 
     found = {each["package"]: each for each in doctor("--json", **variables)["frameworks"]}
     assert (found["torch"]["name"], found["torch"]["version"]) == ("pytorch", "2.11.0+cu130")
-    assert found["torch"]["route"]
+    assert "cudaMallocAsync" in found["torch"]["route"]
     assert (found["Jax"]["version"], found["Jax"]["route"]) == ("0.4.1", None)
     assert found["@tensorflow/tfjs-node-gpu"]["version"] == "3.9.0"
     assert "torchx" not in found
