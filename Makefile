@@ -41,6 +41,8 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
+# A suite that shares the card starts several processes itself.
+GPU_JOBS ?= $(shell expr \( $(JOBS) + 3 \) / 4)
 CMAKE_FLAGS ?=
 CTEST_FLAGS ?=
 UPSTREAM ?= build-upstream
@@ -90,14 +92,13 @@ python-headers:
 test-tools: python-headers
 	@scripts/setup pytest consumers
 
-# Tests on a GPU measure the card's free memory, so they run one at a time.
 test: test-tools all
-	cd "$(BUILD)" && ctest --output-on-failure -L gpu
+	cd "$(BUILD)" && ctest --output-on-failure -L gpu --parallel $(GPU_JOBS)
 	cd "$(BUILD)" && ctest --output-on-failure -LE gpu --parallel $(JOBS) $(CTEST_FLAGS)
 
 gpu-test: python-headers all
 	@scripts/setup pytest
-	scripts/gpu-test "$(BUILD)"
+	scripts/gpu-test "$(BUILD)" $(GPU_JOBS)
 
 stock-test: python-headers product
 	SLUICE_BUILD="$(BUILD)" python3 -B tests/stock/run_programs.py --runs $(RUNS)

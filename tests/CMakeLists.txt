@@ -37,7 +37,7 @@ if(NOT SLUICE_SANITIZE MATCHES thread)
   add_pytest(cli.replay tests/cli -m "not gpu" -k "test_replay and not test_replay_traces")
 endif()
 add_pytest(cli.gpu tests/cli -m gpu)
-set_tests_properties(cli.gpu PROPERTIES LABELS gpu)
+set_tests_properties(cli.gpu PROPERTIES LABELS gpu RUN_SERIAL ON)
 
 # A sanitized library is not what users install, the scripts are the same in every build, and
 # the recorded traces take long.

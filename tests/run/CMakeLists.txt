@@ -24,7 +24,7 @@ function(add_launched_suite suite)
     set(folder ${PROJECT_BINARY_DIR}/sim/${driver})
     if(driver STREQUAL gpu)
       add_test(NAME ${name} COMMAND ${launch} -- $<TARGET_FILE:test_run_${suite}> libcuda.so.1)
-      set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
+      set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 RUN_SERIAL ON)
     else()
       add_test(NAME ${name}
                COMMAND ${launch} -- $<TARGET_FILE:test_run_${suite}> ${folder}/libcuda.so.1)
