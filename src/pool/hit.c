@@ -2,13 +2,14 @@
 
 /* Pages at a region's end may be mapped and yet not be needed, if other streams have finished with
  * their blocks. So a stream that reaches further than before makes a miss of it, now and then. */
-__attribute__((noinline)) static bool should_ask_other_streams(const pool *self,
-                                                               const arena *the_arena, unsigned own,
-                                                               const block *last, uint64_t size) {
-    bool reaches_further = !last->stamp || last->start + size > last->dirty_end;
-    return reaches_further && size >= SMALL_BLOCK_BOUND && the_arena->backing == BACKING_PAGES &&
-           the_arena->is_cached && !self->deterministic && is_look_due(self, the_arena) &&
-           heap_has_unshared(&the_arena->heap, own);
+__attribute__((noinline)) static bool
+should_ask_other_streams(const pool *self, const request *wanted, const block *last) {
+    const arena *the_arena = wanted->arena;
+    bool reaches_further = !last->stamp || last->start + wanted->size > last->dirty_end;
+    return reaches_further && wanted->size >= SMALL_BLOCK_BOUND &&
+           the_arena->backing == BACKING_PAGES && the_arena->is_cached && !self->deterministic &&
+           is_look_due(self, wanted) &&
+           heap_has_unshared(&the_arena->heap, wanted->timeline->number);
 }
 
 /* The address is chosen without looking at the pages, so that a repeated workload repeats its
@@ -23,7 +24,7 @@ block *take_hit(pool *self, const request *wanted) {
     if (UNLIKELY(!found))
         return NULL;
     if (UNLIKELY(from->timeline_bound > 2 && !found->above) &&
-        should_ask_other_streams(self, wanted->arena, number, found, wanted->size))
+        should_ask_other_streams(self, wanted, found))
         return NULL;
     region *the_region = region_of(self, found);
     uint64_t start = wanted->alignment == BLOCK_ALIGNMENT

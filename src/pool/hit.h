@@ -17,8 +17,13 @@ static inline block *find_for(const request *wanted) {
 /* Calls between two looks at the other streams, where no missing page forces one. */
 enum { CALLS_BETWEEN_LOOKS = 256 };
 
-static inline bool is_look_due(const pool *self, const arena *the_arena) {
-    return self->streams.uses - the_arena->uses_at_last_look >= CALLS_BETWEEN_LOOKS;
+/* A look takes less time than a kernel needs to fill a block of this size. And such blocks are the
+ * ones that, put too high, push all later ones higher still. */
+#define WORTH_A_LOOK (32 * MIB)
+
+static inline bool is_look_due(const pool *self, const request *wanted) {
+    return wanted->size >= WORTH_A_LOOK ||
+           self->streams.uses - wanted->arena->uses_at_last_look >= CALLS_BETWEEN_LOOKS;
 }
 
 /* NULL on a miss. */

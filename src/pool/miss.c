@@ -43,7 +43,7 @@ static sluice_status take_best(attempt *self, spot_search rules) {
  * Where there is memory to spare beside it, each gets a block of its own. */
 static sluice_status take_unused_end_of_anothers_block(attempt *self) {
     arena *the_arena = self->wanted->arena;
-    if (!the_arena->is_cached || self->wanted->cannot_wait || is_look_due(self->pool, the_arena))
+    if (!the_arena->is_cached || self->wanted->cannot_wait || is_look_due(self->pool, self->wanted))
         return SLUICE_OK;
     share_never_used(&the_arena->heap, self->wanted->timeline->number);
     self->taken = take_hit(self->pool, self->wanted);

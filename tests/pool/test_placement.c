@@ -196,6 +196,20 @@ TEST(a_stream_takes_what_another_has_finished_with_before_it_reaches_further, .c
     CHECK_EQ(address_of(block_alloc(8 * MIB, s3)), hole);
 }
 
+TEST(a_large_block_does_not_reach_further_even_just_after_a_look, .card = GIB, .backends = VMM,
+     .streams = ATTACHED) {
+    stream s1 = stream_create();
+    stream s2 = stream_create();
+    block_free(block_alloc(256 * MIB, s2)); /* so the pages at the end are mapped */
+    stream_finish(s2);
+    block first = block_alloc(64 * MIB, s1);
+    block_alloc(64 * MIB, s1);
+    uint64_t hole = address_of(first);
+    block_free(first);
+    stream_finish(s1);
+    CHECK_EQ(address_of(block_alloc(64 * MIB, s2)), hole);
+}
+
 TEST(streams_that_take_turns_stop_calling_the_driver, .card = GIB, .backends = VMM,
      .streams = ATTACHED) {
     stream streams[] = {stream_create(), stream_create(), stream_create()};
