@@ -3,13 +3,21 @@ add_library(sluice_frameworks STATIC frameworks.c variables.c)
 target_include_directories(sluice_frameworks INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(sluice_frameworks PUBLIC sluice_base)
 
-add_library(sluice_preload SHARED
-  bindings.c blocks.c bypass.c caller.c classic_calls.c device_calls.c devices.c
-  image.c ledger.c libraries.c lookup.c
+set(on_a_hit caller.c devices.c marks.c ordered_calls.c pools.c session.c streams.c)
+set(others
+  bindings.c blocks.c bypass.c classic_calls.c device_calls.c image.c ledger.c libraries.c lookup.c
   gate.c gated_calls.c graph_uses.c sampling.c uses.c
-  mapping_calls.c marks.c messages.c old_tensorflow.c ordered_calls.c pointer_calls.c pool_calls.c pools.c real.c relays.c
-  room.c route.c session.c stream_calls.c streams.c
+  mapping_calls.c messages.c old_tensorflow.c pointer_calls.c pool_calls.c real.c relays.c
+  room.c route.c stream_calls.c
   method_table.c tensorflow_allocator.c tensorflow_devices.c)
+add_library(sluice_preload SHARED ${on_a_hit} ${others})
+# As in libsluice, the linker makes a hit one function. It is kept from the other files, since it
+# cannot see what their assembly refers to.
+get_target_property(is_optimized_whole sluice INTERPROCEDURAL_OPTIMIZATION)
+if(is_optimized_whole)
+  set_target_properties(sluice_preload PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+  set_source_files_properties(${others} PROPERTIES COMPILE_OPTIONS -fno-lto)
+endif()
 target_link_libraries(sluice_preload PRIVATE sluice sluice_frameworks Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(sluice_preload PRIVATE -fno-semantic-interposition)
 # Bsymbolic: loaded late, it must hand out its own functions and not the driver's of the same name.

@@ -26,7 +26,8 @@ static CUresult ask_driver(const request *wanted) {
     return REAL(cuMemAllocAsync, wanted->address, wanted->size, wanted->stream);
 }
 
-static CUresult go_around(const request *wanted, int device, framework_id id, bypass_cause cause) {
+__attribute__((noinline)) static CUresult go_around(const request *wanted, int device,
+                                                    framework_id id, bypass_cause cause) {
     CUresult result = ask_driver(wanted);
     if (wanted->is_in_capture)
         return result; /* the memory is the graph's */
@@ -93,36 +94,36 @@ static bool is_out_of_reach(const memory_pool *pool, const stream_facts *user) {
            user->context != device_context(user->device) && device_is_plain(pool->device);
 }
 
-static CUresult allocate(request wanted) {
-    if (!wanted.address)
+static CUresult allocate(request *wanted) {
+    if (!wanted->address)
         return CUDA_ERROR_INVALID_VALUE;
     if (!session_is_open())
-        return ask_driver(&wanted);
+        return ask_driver(wanted);
     stream_facts user;
-    TRY_CUDA(stream_describe(wanted.stream, &user));
-    framework_id id = caller_framework(wanted.site);
+    TRY_CUDA(stream_describe(wanted->stream, &user));
+    framework_id id = caller_framework(wanted->site);
     /* In a capture the driver adds a node to the graph, whose memory exists only from a launch on.
      * A stream-ordered caller expects that. PyTorch's and CuPy's own allocators give ordinary
      * memory, which may be used and freed although the graph is never launched. */
-    wanted.is_in_capture = stream_is_capturing(&user);
-    if (wanted.is_in_capture && framework_contract(id) == SLUICE_STREAM_ORDERED)
-        return ask_driver(&wanted);
+    wanted->is_in_capture = stream_is_capturing(&user);
+    if (wanted->is_in_capture && framework_contract(id) == SLUICE_STREAM_ORDERED)
+        return ask_driver(wanted);
     if (user.is_capturing)
         TRY_CUDA(stream_assume_current_context(&user));
-    memory_pool *pool = wanted.pool ? pool_find(*wanted.pool) : pool_current(user.device);
+    memory_pool *pool = wanted->pool ? pool_find(*wanted->pool) : pool_current(user.device);
     if (!pool)
-        return go_around(&wanted, user.device, id, BYPASS_SPECIAL_POOL);
+        return go_around(wanted, user.device, id, BYPASS_SPECIAL_POOL);
     if (!pool_serves(pool, id))
-        return go_around(&wanted, pool->device, id, BYPASS_FRAMEWORK);
-    if (wanted.is_in_capture && !is_stream_owned(pool, &user, id))
-        return ask_driver(&wanted);
-    *wanted.address = 0;
-    if (wanted.size == 0)
+        return go_around(wanted, pool->device, id, BYPASS_FRAMEWORK);
+    if (wanted->is_in_capture && !is_stream_owned(pool, &user, id))
+        return ask_driver(wanted);
+    *wanted->address = 0;
+    if (wanted->size == 0)
         return CUDA_SUCCESS;
     TRY_CUDA(session_admit(id, pool->device, pool->release_threshold));
     if (is_out_of_reach(pool, &user))
-        return go_around(&wanted, pool->device, id, BYPASS_OTHER_CONTEXT);
-    return serve(&wanted, pool, &user, id);
+        return go_around(wanted, pool->device, id, BYPASS_OTHER_CONTEXT);
+    return serve(wanted, pool, &user, id);
 }
 
 static CUresult free_served(const entry *block, CUstream stream) {
@@ -158,26 +159,26 @@ __attribute__((noinline)) static CUresult free_in_general(CUdeviceptr address, C
         &block, session_is_exiting() || block.is_lost ? CUDA_SUCCESS : free_served(&block, stream));
 }
 
-static CUresult free_on_stream(CUdeviceptr address, CUstream stream) {
+__attribute__((flatten)) static CUresult free_on_stream(CUdeviceptr address, CUstream stream) {
     return marks_try_free(address, stream) ? CUDA_SUCCESS : free_in_general(address, stream);
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
-    return allocate((request){address, size, or_legacy(stream), NULL, CALL_SITE, false});
+    return allocate(&(request){address, size, or_legacy(stream), NULL, CALL_SITE, false});
 }
 
 CUresult cuMemAllocAsync_ptsz(CUdeviceptr *address, size_t size, CUstream stream) {
-    return allocate((request){address, size, or_per_thread(stream), NULL, CALL_SITE, false});
+    return allocate(&(request){address, size, or_per_thread(stream), NULL, CALL_SITE, false});
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t size, CUmemoryPool pool,
                                  CUstream stream) {
-    return allocate((request){address, size, or_legacy(stream), &pool, CALL_SITE, false});
+    return allocate(&(request){address, size, or_legacy(stream), &pool, CALL_SITE, false});
 }
 
 CUresult cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *address, size_t size, CUmemoryPool pool,
                                       CUstream stream) {
-    return allocate((request){address, size, or_per_thread(stream), &pool, CALL_SITE, false});
+    return allocate(&(request){address, size, or_per_thread(stream), &pool, CALL_SITE, false});
 }
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {

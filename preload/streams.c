@@ -82,15 +82,8 @@ static bool driver_says_capturing(CUstream stream) {
                                   : result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
 }
 
-CUresult stream_describe(CUstream stream, stream_facts *facts) {
+__attribute__((noinline)) static CUresult ask_driver_about(CUstream stream, stream_facts *facts) {
     *facts = (stream_facts){.stream = stream};
-    const attachment *place = find_place(stream, stream);
-    if (place) {
-        facts->device = atomic_load(&place->device);
-        facts->context = device_context(facts->device);
-        facts->is_attached = true;
-        return CUDA_SUCCESS;
-    }
     /* Some questions about a stream ruin its capture, so that one comes first. */
     facts->is_capturing = stream != CU_STREAM_LEGACY && driver_says_capturing(stream);
     if (facts->is_capturing)
@@ -101,6 +94,16 @@ CUresult stream_describe(CUstream stream, stream_facts *facts) {
     facts->is_attached = stream == CU_STREAM_LEGACY &&
                          facts->context == device_context(facts->device) &&
                          atomic_load(&watch.legacy[facts->device].stream);
+    return CUDA_SUCCESS;
+}
+
+CUresult stream_describe(CUstream stream, stream_facts *facts) {
+    const attachment *place = find_place(stream, stream);
+    if (!place)
+        return ask_driver_about(stream, facts);
+    int device = atomic_load(&place->device);
+    *facts = (stream_facts){
+        .stream = stream, .context = device_context(device), .device = device, .is_attached = true};
     return CUDA_SUCCESS;
 }
 
@@ -211,6 +214,15 @@ static CUresult free_now_or_later(late_free due) {
     return result;
 }
 
+__attribute__((noinline)) static bool is_legacy_attached(int *device) {
+    stream_facts facts = {0};
+    bool is_attached = session_is_open() &&
+                       ask_driver_about(CU_STREAM_LEGACY, &facts) == CUDA_SUCCESS &&
+                       facts.is_attached;
+    *device = facts.device;
+    return is_attached;
+}
+
 bool stream_takes_frees_at_once(CUstream stream, int *device) {
     if (streams_may_be_capturing())
         return false;
@@ -219,11 +231,7 @@ bool stream_takes_frees_at_once(CUstream stream, int *device) {
         *device = atomic_load(&place->device);
         return true;
     }
-    stream_facts facts = {0};
-    bool is_attached = stream == CU_STREAM_LEGACY && session_is_open() &&
-                       stream_describe(stream, &facts) == CUDA_SUCCESS && facts.is_attached;
-    *device = facts.device;
-    return is_attached;
+    return stream == CU_STREAM_LEGACY && is_legacy_attached(device);
 }
 
 CUresult stream_free_attached(CUstream stream, CUdeviceptr address) {
