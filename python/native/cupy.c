@@ -18,6 +18,7 @@ typedef struct block_owner {
 
 static PyTypeObject *owner_type;
 static PyObject *name_of_handle; /* the attribute of CuPy's streams */
+static PyObject *no_offset;
 
 /* What `used_bytes` gives, in CuPy's own unit. The tag "cupy" cannot stand in for it: that misses
  * arrays under other tags, and has those of malloc_async. The GIL guards it. */
@@ -96,7 +97,8 @@ static PyObject *wrap(PyObject *parts, PyObject *owner, PyObject *size, PyObject
     PyObject *memory =
         address ? PyObject_CallFunctionObjArgs(PART(MEMORY), address, size, owner, device, NULL)
                 : NULL;
-    PyObject *pointer = memory ? PyObject_CallFunction(PART(POINTER), "Oi", memory, 0) : NULL;
+    PyObject *pointer =
+        memory ? PyObject_CallFunctionObjArgs(PART(POINTER), memory, no_offset, NULL) : NULL;
     Py_XDECREF(memory);
     Py_XDECREF(address);
     Py_XDECREF(owner);
@@ -152,5 +154,6 @@ static PyMethodDef methods[] = {{"cupy_allocator", cupy_allocator, METH_VARARGS,
 bool add_cupy(PyObject *module) {
     owner_type = (PyTypeObject *)PyType_FromSpec(&owner_spec);
     name_of_handle = owner_type ? PyUnicode_InternFromString("ptr") : NULL;
-    return name_of_handle && PyModule_AddFunctions(module, methods) == 0;
+    no_offset = name_of_handle ? PyLong_FromLong(0) : NULL;
+    return no_offset && PyModule_AddFunctions(module, methods) == 0;
 }
