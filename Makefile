@@ -199,6 +199,8 @@ coverage: test-tools
 bench: python-headers all
 	@scripts/setup python
 	python3 bench/run.py --build "$(BUILD)" --json "$(BUILD)/bench.json"
+	python3 bench/run.py --build "$(BUILD)" --held-out --parts replay --only sluice,torch \
+		--json "$(BUILD)/bench-held-out.json"
 
 bench-least: all
 	@scripts/setup python
@@ -206,7 +208,7 @@ bench-least: all
 
 bench-limits: configure
 	cmake --build "$(BUILD)" --parallel $(JOBS) --target sluice-limits
-	"$(BUILD)/bin/sluice-limits" $(LIMITS_FLAGS) bench/traces/*.csv.gz
+	"$(BUILD)/bin/sluice-limits" $(LIMITS_FLAGS) bench/traces/*.csv.gz bench/traces/held_out/*.csv.gz
 
 bench-jobs: python-headers all
 	python3 bench/run_jobs.py --build "$(BUILD)" --json "$(BUILD)/bench-jobs.json"

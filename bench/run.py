@@ -13,6 +13,7 @@ from measure import COSTLY_JOBS, Bench, split_varied, trace_name
 from worker import BenchError, Figures
 
 TRACES = {trace_name(p): p for p in sorted(Path(__file__).parent.glob("traces/*.csv.gz"))}
+HELD_OUT = sorted(Path(__file__).parent.glob("traces/held_out/*.csv.gz"))
 PARTS = ("replay", "varied", "routes", "pairs", "scaling", "costs")
 ROUTE_NAMES = [route.name for route in ROUTES] + [array.name for array in ARRAYS]
 LIVE_COUNTS = [1_000, 10_000, 100_000, 1_000_000]
@@ -34,8 +35,11 @@ def make_parser() -> argparse.ArgumentParser:
     add("--simulate", action="store_true", help="run Sluice alone, on the simulated driver")
     add("--only", type=names_from(names), metavar="A,B", help=f"of {', '.join(names)}")
     add("--routes", type=names_from(ROUTE_NAMES), metavar="A,B", help=", ".join(ROUTE_NAMES))
-    add("--traces", type=trace_path, nargs="+", metavar="TRACE", help="names or files")
     add("--live", type=int, nargs="+", metavar="N", help="numbers of live blocks, for scaling")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--traces", type=trace_path, nargs="+", metavar="TRACE", help="names or files")
+    held_out = "the traces that no rule was tuned on"
+    add("--held-out", dest="traces", action="store_const", const=HELD_OUT, help=held_out)
     add = parser.add_mutually_exclusive_group().add_argument
     add("--parts", type=names_from(PARTS), metavar="A,B", help=f"of {', '.join(PARTS)}")
     add("--least", action="store_true", help="search for the least memory instead")
