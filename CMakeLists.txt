@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.16)
-project(Sluice VERSION 0.1.0 LANGUAGES C)
+project(Sluice VERSION 0.2.0 LANGUAGES C)
 
 option(SLUICE_WERROR "Treat compiler warnings as errors" OFF)
 option(SLUICE_CHECKED "Check assertions and lock ranks; sanitizer builds always do" OFF)
