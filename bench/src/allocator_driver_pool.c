@@ -74,6 +74,7 @@ static bool reset(void) {
 
 /* Sluice remembers its peak, so only a new process is as good as new. */
 static bool reset_under_launcher(void) {
+    (void)sluice_trim(0, 0, SLUICE_WAIT, NULL);
     return false;
 }
 

@@ -1,5 +1,7 @@
 #include "rig.h"
 
+#include "base/size.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,6 +52,10 @@ sluice_status rig_load_trace(rig *bench, const char *path, failure *why) {
 
 sluice_status rig_reset(rig *bench, bool *reusable, failure *why) {
     *reusable = bench->subject.reset();
+    sluice_stats left = {.size = sizeof left};
+    /* The process lives on while the next ones measure. */
+    if (bench->subject.is_sluice && sluice_get_stats(0, &left) == SLUICE_OK && left.held)
+        return FAIL(why, SLUICE_INVALID_STATE, "Sluice still holds %s", size_text(left.held).text);
     return *reusable ? SLUICE_OK : ballast_drop(&bench->load, &bench->card, why);
 }
 
