@@ -19,7 +19,8 @@ typedef struct allocator {
     /* Begins a measurement, for an allocator that takes memory when it is made. `room` is 0, or
      * all the free memory of a card that is known to be tight. May be NULL. */
     int (*start)(uint64_t room);
-    /* With no block live, gives all memory back, and says whether it is then as good as new. */
+    /* With no block live, gives all memory back, and says whether it is then as good as new.
+     * Sluice needs none, by whichever route it is called. */
     bool (*reset)(void);
     bool is_sluice;
 } allocator;

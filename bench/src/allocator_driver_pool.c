@@ -72,12 +72,6 @@ static bool reset(void) {
            held == 0;
 }
 
-/* Sluice remembers its peak, so only a new process is as good as new. */
-static bool reset_under_launcher(void) {
-    (void)sluice_trim(0, 0, SLUICE_WAIT, NULL);
-    return false;
-}
-
 static sluice_status find_call(void **call, const char *name, failure *why) {
     *call = dlsym(pool.card->library, name);
     return *call ? SLUICE_OK : FAIL(why, SLUICE_UNSUPPORTED, "this driver has no %s", name);
@@ -116,7 +110,7 @@ sluice_status allocator_open_driver_pool(allocator *subject, const gpu *card, bo
         .calls = {.alloc = is_per_thread ? alloc_per_thread : alloc_block,
                   .free = is_per_thread ? free_per_thread : free_block},
         .last_error = last_error,
-        .reset = is_sluice ? reset_under_launcher : reset,
+        .reset = reset,
         .is_sluice = is_sluice,
     };
     pool.card = card;

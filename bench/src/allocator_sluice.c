@@ -29,19 +29,12 @@ static int start_device(sluice_stream stream) {
     return (int)sluice_get_backend(0, NULL, NULL);
 }
 
-/* It remembers its peak and its page size, so only a new process is as good as new. */
-static bool reset(void) {
-    (void)sluice_trim(0, 0, SLUICE_WAIT, NULL);
-    return false;
-}
-
 sluice_status allocator_open_sluice(allocator *subject, const char *driver, const char *options,
                                     sluice_use use, failure *why) {
     *subject = (allocator){
         .calls = {.alloc = use == USE_OWNED ? alloc_owned_block : alloc_block, .free = free_block},
         .last_error = sluice_last_error,
         .prepare = use == USE_UNATTACHED ? start_device : attach_stream,
-        .reset = reset,
         .is_sluice = true,
     };
     /* Trials are meant to fail. */

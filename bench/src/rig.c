@@ -50,12 +50,20 @@ sluice_status rig_load_trace(rig *bench, const char *path, failure *why) {
     return rig_make_streams(bench, bench->recorded.stream_count, why);
 }
 
-sluice_status rig_reset(rig *bench, bool *reusable, failure *why) {
-    *reusable = bench->subject.reset();
+/* Its process lives on while the next ones measure, so it must hold nothing. */
+static sluice_status empty_sluice(failure *why) {
+    (void)sluice_trim(0, 0, SLUICE_WAIT, NULL);
     sluice_stats left = {.size = sizeof left};
-    /* The process lives on while the next ones measure. */
-    if (bench->subject.is_sluice && sluice_get_stats(0, &left) == SLUICE_OK && left.held)
+    if (sluice_get_stats(0, &left) == SLUICE_OK && left.held)
         return FAIL(why, SLUICE_INVALID_STATE, "Sluice still holds %s", size_text(left.held).text);
+    return SLUICE_OK;
+}
+
+/* Sluice remembers its peak and its page size, so only a new process is as good as new. */
+sluice_status rig_reset(rig *bench, bool *reusable, failure *why) {
+    if (bench->subject.is_sluice)
+        TRY(empty_sluice(why));
+    *reusable = !bench->subject.is_sluice && bench->subject.reset();
     return *reusable ? SLUICE_OK : ballast_drop(&bench->load, &bench->card, why);
 }
 

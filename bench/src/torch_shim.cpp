@@ -134,12 +134,6 @@ bool reset() try {
     return false;
 }
 
-// Sluice remembers its peak, so only a new process is as good as new.
-bool reset_on_sluice() {
-    (void)reset();
-    return false;
-}
-
 // PyTorch falls back to ordinary segments with at most a warning, so look at one that it made.
 void prove_mode(bool expandable) {
     void *block = cache::raw_alloc_with_stream(1, nullptr);
@@ -170,7 +164,6 @@ int shim_open(allocator *subject, const char *variant) try {
     if (name == "sluice-adapter") {
         install_adapter();
         use_storages(subject);
-        subject->reset = reset_on_sluice;
         subject->is_sluice = true;
     }
     return SLUICE_OK;
