@@ -98,3 +98,20 @@ void append_warning(sluice_log_level level, const char *message, void *log) {
     CHECK_LE(length + strlen(message) + 2, LOG_SIZE);
     snprintf((char *)log + length, LOG_SIZE - length, "%s\n", message);
 }
+
+void pause_tag(const char *tag, unsigned flags) {
+    CHECK_OK(STEP(MAY_WAIT, sluice_pause(tag, flags)));
+}
+
+void resume_tag(const char *tag) {
+    CHECK_OK(STEP(MAY_WAIT, sluice_resume(tag)));
+}
+
+uint64_t calls(const char *name) {
+    return sim()->sluice_sim_calls(name);
+}
+
+uint64_t copies(void) {
+    return calls("cuMemcpyDtoDAsync_v2") + calls("cuMemcpyDtoHAsync_v2") +
+           calls("cuMemcpyHtoDAsync_v2");
+}

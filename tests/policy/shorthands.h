@@ -25,6 +25,12 @@ void append_warning(sluice_log_level level, const char *message, void *log);
 
 sluice_stats tag_stats(int device, const char *tag);
 void end_tag(const char *tag);
+void pause_tag(const char *tag, unsigned flags);
+void resume_tag(const char *tag);
+
+/* How often the simulated driver has had this call, and how many copies it has queued. */
+uint64_t calls(const char *name);
+uint64_t copies(void);
 
 /* Allocates under a tag, or with NULL under none, and leaves the thread with none. */
 block tagged_block(const char *tag, size_t size, stream s);
