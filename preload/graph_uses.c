@@ -60,8 +60,10 @@ static bool store(node_uses *self, const found_use *found) {
 
 static bool add_kernel(node_uses *self, const CUDA_KERNEL_NODE_PARAMS_v2 *kernel) {
     found_use found;
-    find_kernels_use(&found, kernel->func ? kernel->func : (CUfunction)kernel->kern,
-                     kernel->sharedMemBytes, kernel->kernelParams, kernel->extra);
+    const unsigned *grid = kernel->grid_and_block;
+    launch_shape shape = {{grid[0], grid[1], grid[2]}, .shared_bytes = kernel->sharedMemBytes};
+    find_kernels_use(&found, kernel->func ? kernel->func : (CUfunction)kernel->kern, &shape,
+                     kernel->kernelParams, kernel->extra);
     return store(self, &found);
 }
 

@@ -8,12 +8,6 @@
 
 #include <string.h>
 
-/* The start of CUlaunchConfig. */
-typedef struct launch_shape {
-    unsigned grid[3], block[3], shared_bytes;
-    CUstream stream;
-} launch_shape;
-
 typedef struct named_kind {
     const char *name;
     call_kind kind;
@@ -54,7 +48,7 @@ static struct timing *sample_launch(uintptr_t function, const launch_shape *shap
         capture != CU_STREAM_CAPTURE_STATUS_NONE)
         return NULL;
     found_use found;
-    find_kernels_use(&found, (CUfunction)function, shape->shared_bytes, (void *const *)parameters,
+    find_kernels_use(&found, (CUfunction)function, shape, (void *const *)parameters,
                      (void *const *)extra);
     return sluice_private_before_launch(&found.use, stream);
 }
@@ -71,7 +65,9 @@ struct timing *sample_before_call(call_kind kind, bool is_per_thread, const uint
                              arguments[2], arguments[3]);
     if (kind != LAUNCHES_A_KERNEL && kind != LAUNCHES_A_COOPERATIVE_KERNEL)
         return NULL;
-    launch_shape shape = {.shared_bytes = (unsigned)arguments[7], .stream = (CUstream)arguments[8]};
+    launch_shape shape = {{(unsigned)arguments[1], (unsigned)arguments[2], (unsigned)arguments[3]},
+                          .shared_bytes = (unsigned)arguments[7],
+                          .stream = (CUstream)arguments[8]};
     return sample_launch(arguments[0], &shape, is_per_thread, arguments[9],
                          kind == LAUNCHES_A_KERNEL ? arguments[10] : 0);
 }

@@ -41,9 +41,11 @@ static void add_parameters(found_use *self, CUfunction function, void *const *pa
         add_words(self, parameters[i], size);
 }
 
-void find_kernels_use(found_use *self, CUfunction function, unsigned shared_bytes,
+void find_kernels_use(found_use *self, CUfunction function, const launch_shape *shape,
                       void *const *parameters, void *const *extra) {
-    self->use = (memory_use){(uintptr_t)function, shared_bytes, .words = self->words};
+    uint64_t groups = (uint64_t)shape->grid[0] * shape->grid[1] * shape->grid[2];
+    self->use =
+        (memory_use){(uintptr_t)function, shape->shared_bytes, groups, .words = self->words};
     if (function && parameters)
         add_parameters(self, function, parameters);
     else if (extra)

@@ -5,6 +5,12 @@
 #include "base/gate.h"
 #include "real.h"
 
+/* The start of CUlaunchConfig. */
+typedef struct launch_shape {
+    unsigned grid[3], block[3], shared_bytes;
+    CUstream stream;
+} launch_shape;
+
 /* `use` points into `words`, so it cannot be copied. */
 typedef struct found_use {
     memory_use use;
@@ -12,7 +18,7 @@ typedef struct found_use {
 } found_use;
 
 /* A launch has either `parameters` or `extra`. */
-void find_kernels_use(found_use *self, CUfunction function, unsigned shared_bytes,
+void find_kernels_use(found_use *self, CUfunction function, const launch_shape *shape,
                       void *const *parameters, void *const *extra);
 
 /* Either word may be something other than an address. */

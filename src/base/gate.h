@@ -13,6 +13,7 @@ enum { MOST_WORDS_OF_A_USE = 512 };
 typedef struct memory_use {
     uint64_t kernel; /* its handle, or 0 */
     unsigned shared_bytes;
+    uint64_t groups; /* of threads, in its grid; or 0 */
     size_t count;
     const uint64_t *words; /* those of its arguments that could be addresses */
 } memory_use;

@@ -34,13 +34,14 @@ typedef struct page {
 
 /* See pool/heat.h. */
 typedef struct slot_warmth {
-    float heat, earlier_heat; /* of this sample, and what is left of those before it */
+    float heat, earlier_heat; /* of the latest count, and what is left of those before it */
     unsigned pages_lost;      /* to other slots, in this sample */
     uint64_t last_use;        /* by the sample's count, or 0 */
 } slot_warmth;
 
-static inline float total_heat(slot_warmth warmth) {
-    return warmth.heat + warmth.earlier_heat;
+/* While a count is under way, it has not yet seen all of a step. */
+static inline float slot_heat(slot_warmth warmth) {
+    return warmth.heat > warmth.earlier_heat ? warmth.heat : warmth.earlier_heat;
 }
 
 /* A slot is one page's worth of addresses. It is empty, or mapped, or vacated: its page has moved

@@ -14,6 +14,10 @@ enum { PARTS_OF_USE_TO_ONE_OF_WASTE = 50 };
 /* A kernel that names this many blocks works through a list of them, as an optimizer's does. */
 enum { FEWEST_BLOCKS_OF_A_LIST = 8 };
 
+/* Steps are alike if their lengths are this close. Those that never are must not keep a sample
+ * open. */
+enum { PARTS_OF_A_STEP_THAT_MAY_VARY = 32, FRESH_STARTS_FOR_A_LENGTH = 3 };
+
 typedef struct named_blocks {
     const block *items[MOST_WORDS_OF_A_USE];
     size_t count;
@@ -54,6 +58,10 @@ static void warm_block(pool *self, const block *used, float weight) {
         slot_warmth *each = &table->warmth[slot];
         uint64_t bytes = min_u64(block_end(used), slot_address(table, slot + 1)) -
                          max_u64(used->start, slot_address(table, slot));
+        if (each->last_use && each->last_use <= taken->counted_from) {
+            each->earlier_heat = each->heat;
+            each->heat = 0;
+        }
         each->heat += weight * (float)bytes / (float)slot_size(table);
         if (each->last_use)
             taken->longest_gap = max_u64(taken->longest_gap, taken->uses - each->last_use);
@@ -72,33 +80,63 @@ static bool is_listed(const named_list *list, const block *item) {
 
 /* A long list takes several launches in a row. Each names again the block in which the last one
  * stopped, and whatever that one left in the unused part of its arguments. Those count once. */
-static void warm_blocks(pool *self, uint64_t kernel, const named_blocks *named, float weight) {
+static void warm_blocks(pool *self, uint64_t kernel, const named_blocks *named, traffic made) {
     named_list *last = &self->sample.last_list;
     bool is_list = named->count >= FEWEST_BLOCKS_OF_A_LIST;
     bool goes_on = is_list && kernel == last->kernel;
-    for (size_t i = 0; i < named->count; i++)
-        warm_block(self, named->items[i], goes_on && is_listed(last, named->items[i]) ? 0 : weight);
+    for (size_t i = 0; i < named->count; i++) {
+        const block *used = named->items[i];
+        warm_block(self, used,
+                   goes_on && is_listed(last, used) ? 0 : crossings_of_block(made, used->size));
+    }
     last->kernel = kernel;
     last->count = is_list ? named->count : 0;
     for (size_t i = 0; i < last->count; i++)
         last->starts[i] = named->items[i]->start;
 }
 
-static void fade_earlier_heat(pool *self, float factor, bool begins_sample) {
+/* A slot that the count has not seen may belong to another phase of the job, so it stays warm. */
+static void fade_earlier_heat(pool *self, bool begins_sample) {
     for (region *each = next_region(self, NULL); each; each = next_region(self, each)) {
         slot_warmth *warmth = each->table.warmth;
         for (size_t slot = 0; warmth && slot < each->table.slot_bound; slot++) {
             if (begins_sample)
-                warmth[slot] = (slot_warmth){.earlier_heat = total_heat(warmth[slot])};
-            warmth[slot].earlier_heat *= factor;
+                warmth[slot] = (slot_warmth){.earlier_heat = slot_heat(warmth[slot]) / 2};
+            else if (warmth[slot].last_use > self->sample.counted_from)
+                warmth[slot].earlier_heat = 0;
+            else
+                warmth[slot] = (slot_warmth){.earlier_heat = slot_heat(warmth[slot]) / 4,
+                                             .pages_lost = warmth[slot].pages_lost};
         }
     }
 }
 
-/* Its second half has shown nothing new. */
-static bool has_whole_steps(const sample *self) {
-    return self->uses >= 2 * max_u64(self->last_discovery, self->longest_gap) &&
-           self->longest_gap && self->uses % self->longest_gap == 0;
+static bool has_counted_usual_steps(const sample *self) {
+    uint64_t counted = self->uses - self->counted_from;
+    bool has_kept_its_length =
+        self->longest_gap >= self->uses_a_step - self->uses_a_step / PARTS_OF_A_STEP_THAT_MAY_VARY;
+    return self->last_discovery <= self->counted_from + counted / 4 &&
+           (has_kept_its_length || self->fresh_starts >= FRESH_STARTS_FOR_A_LENGTH);
+}
+
+/* A job's first steps are unlike the rest, and in a sample's first step the kernels are not yet
+ * timed. So unless those are a small part of what has been counted, the count starts afresh. One
+ * layer of a model looks like a step too, so the end takes a long stretch with no new slot. */
+static void end_or_start_afresh(pool *self) {
+    sample *taken = &self->sample;
+    taken->uses_a_step = max_u64(taken->uses_a_step, taken->longest_gap);
+    if (!taken->may_end || !taken->uses_a_step ||
+        (taken->uses - taken->counted_from) % taken->uses_a_step)
+        return;
+    if (!has_counted_usual_steps(taken)) {
+        taken->fresh_starts++;
+        taken->counted_from = taken->uses;
+        taken->uses_a_step = taken->longest_gap;
+        taken->longest_gap = 0;
+    } else if (taken->uses - taken->last_discovery >= taken->uses / 3) {
+        taken->is_open = false;
+        fade_earlier_heat(self, false);
+    }
 }
 
 /* In another context the stream, if it is a default one, would be another too. */
@@ -122,13 +160,10 @@ static timing *warm(pool *self, const memory_use *use, const CUstream *stream) {
         add_block_at(self, use->words[i], &named);
     if (!named.count)
         return NULL;
-    launch which = {use->kernel, use->shared_bytes, named.bytes};
+    launch which = {use->kernel, use->shared_bytes, use->groups, named.bytes};
     taken->uses++;
-    warm_blocks(self, use->kernel, &named, kernel_weight(&taken->times, which));
-    if (taken->may_end && has_whole_steps(taken)) {
-        taken->is_open = false;
-        fade_earlier_heat(self, 0.25F, false); /* whole steps tell more than a job's first ones */
-    }
+    warm_blocks(self, use->kernel, &named, kernel_traffic(&taken->times, which));
+    end_or_start_afresh(self);
     return stream && !named.any_on_host && kernel_times_want(&taken->times, which)
                ? begin_timing(self, which, *stream)
                : NULL;
@@ -146,7 +181,7 @@ timing *pool_warm(pool *self, const memory_use *use, const CUstream *stream) {
 
 void pool_begin_sample(pool *self) {
     lock_acquire(&self->lock);
-    fade_earlier_heat(self, 0.5F, true);
+    fade_earlier_heat(self, true);
     self->sample = (sample){.is_open = true, .times = self->sample.times};
     usage_begin_period(&self->usage);
     lock_release(&self->lock);
@@ -174,7 +209,7 @@ sample_progress pool_follow_sample(pool *self, sample_ending ending) {
     visit_timings(self, kernel_times_collect);
     taken->may_end = ending != LET_IT_RUN;
     taken->is_open &= ending != END_NOW;
-    sample_progress progress = {taken->is_open, taken->uses, taken->longest_gap};
+    sample_progress progress = {taken->is_open, taken->uses, taken->uses_a_step};
     lock_release(&self->lock);
     return progress;
 }

@@ -2,14 +2,14 @@
  * addresses, since a loop repeats those. These calls take the pool's lock themselves.
  *
  * A sample that ends in the middle of a step counts equal pages unequally. So it ends by itself,
- * after a whole number of steps. */
+ * after a whole number of steps, and counts only those that are like the ones before them. */
 #ifndef SLUICE_POOL_HEAT_H
 #define SLUICE_POOL_HEAT_H
 
 #include "base/gate.h"
 #include "pool/pool.h"
 
-/* It halves the heat that there is, so that a job's new phase soon outweighs the last. */
+/* It halves the heat that there is, which stands in for each slot's until that has been counted. */
 void pool_begin_sample(pool *self);
 
 /* Warms the blocks that the use names, if a sample is open. With a `stream`, the use is a launch

@@ -7,8 +7,8 @@
 /* A kernel that asks for this much shared memory works in tiles, as matrix products, attention and
  * convolutions do. */
 enum { SHARED_BYTES_OF_TILED_KERNEL = 16384 };
-#define GUESS_FOR_TILED_KERNEL 4.0F
-#define HEAVIEST 64.0F
+#define MOST_REREADS 256.0F
+#define GUESSED_PASSES 1.0F
 
 /* With fewer bytes, the time is that of the launch itself. */
 #define LEAST_BYTES_TO_TIME (8 * MIB)
@@ -26,23 +26,27 @@ typedef struct kind {
 } kind;
 
 static uint64_t key_of(launch which) {
-    return which.kernel << 6U | (uint64_t)__builtin_clzll(which.bytes | 1);
+    uint64_t bytes = (uint64_t)__builtin_clzll(which.bytes | 1);
+    uint64_t groups = (uint64_t)__builtin_clzll(which.groups | 1);
+    return which.kernel << 12U | bytes << 6U | groups;
 }
 
-/* A kernel that goes over its memory once takes the time of one pass or two, since it may also
- * write it, and does not reach the card's full bandwidth. One that works in tiles takes most of its
- * reads from the cache, which does not hold host memory: a large product has the time of 10 passes,
- * and crosses the link 50 times. */
-float kernel_weight(const kernel_times *self, launch which) {
-    bool is_tiled = which.shared_bytes >= SHARED_BYTES_OF_TILED_KERNEL;
+/* A kernel that works in tiles reads its operands again and again from the cache, which does not
+ * hold host memory. Any other crosses a block once. It has up to the time of two passes for that,
+ * since it may write it too, and one that takes longer is mostly computing. If it takes only parts
+ * of a block they are likely to be scattered, which the link is slower at, so they count twice. */
+traffic kernel_traffic(const kernel_times *self, launch which) {
     const kind *known = map_find(&self->kinds, key_of(which));
-    if (!known || known->passes == 0)
-        return is_tiled ? GUESS_FOR_TILED_KERNEL : 1;
-    if (known->passes <= 2)
-        return known->passes < 0.5F ? 2 * known->passes : 1;
-    float beyond_one_pass = known->passes / 2;
-    float weight = is_tiled ? beyond_one_pass * beyond_one_pass : beyond_one_pass;
-    return weight < HEAVIEST ? weight : HEAVIEST;
+    float passes = known && known->passes > 0 ? known->passes : GUESSED_PASSES;
+    float bytes = passes * (float)which.bytes;
+    if (which.shared_bytes >= SHARED_BYTES_OF_TILED_KERNEL)
+        return (traffic){bytes, MOST_REREADS};
+    return (traffic){2 * bytes, passes <= 2 ? 1 : 2 - 2 / passes};
+}
+
+float crossings_of_block(traffic made, uint64_t size) {
+    float crossings = made.bytes / (float)size;
+    return crossings < made.most_crossings ? crossings : made.most_crossings;
 }
 
 bool kernel_times_want(const kernel_times *self, launch which) {

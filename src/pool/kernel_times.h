@@ -3,7 +3,7 @@
  * look-up reads only a part. Timing the kernel while all its memory is on the card tells them
  * apart.
  *
- * The pool's lock guards this. All but kernel_weight and timing_end need a driver scope. */
+ * The pool's lock guards this. Beginning, taking in or dropping a timing needs a driver scope. */
 #ifndef SLUICE_POOL_KERNEL_TIMES_H
 #define SLUICE_POOL_KERNEL_TIMES_H
 
@@ -15,7 +15,8 @@
 typedef struct launch {
     uint64_t kernel; /* its handle, or 0 for a copy or a fill */
     unsigned shared_bytes;
-    uint64_t bytes; /* of all the blocks that it names */
+    uint64_t groups; /* of threads */
+    uint64_t bytes;  /* of all the blocks that it names */
 } launch;
 
 typedef enum timing_state { TIMING_UNUSED, TIMING_BEGUN, TIMING_ENDED } timing_state;
@@ -32,13 +33,22 @@ enum { MOST_TIMINGS = 256 };
 
 /* All zero at first. */
 typedef struct kernel_times {
-    map kinds; /* by kernel, and the order of magnitude of the bytes */
+    map kinds; /* by kernel, and the orders of magnitude of its bytes and its groups */
     double card_bytes_a_millisecond;
     timing *timings; /* MOST_TIMINGS of them, or NULL */
 } kernel_times;
 
-/* A guess, for a kind of launch that has not been timed. */
-float kernel_weight(const kernel_times *self, launch which);
+/* How much of any one block a launch may read or write. Which blocks it really uses is not known:
+ * arguments often hold pointers that are left over from earlier launches. */
+typedef struct traffic {
+    float bytes; /* about what the card's memory could have moved in its time */
+    float most_crossings;
+} traffic;
+
+/* It is a guess, for a kind of launch that has not been timed. */
+traffic kernel_traffic(const kernel_times *self, launch which);
+
+float crossings_of_block(traffic made, uint64_t size);
 
 bool kernel_times_want(const kernel_times *self, launch which);
 

@@ -217,8 +217,8 @@ static sluice_status carry_out(job *self, const gate_calls *gate, failure *why) 
 
 static sluice_status trade(job *self, const gate_calls *gate, move_aim aim, failure *why) {
     /* Heat counts crossings of the link, and a trade costs about three. */
-    static const trade_terms roughly = {4, 4};
-    static const trade_terms closely = {1.3F, 1};
+    static const trade_terms roughly = {4, 2};
+    static const trade_terms closely = {1.3F, 0.5F};
     const trade_terms *terms = aim == TRADE_THE_HOTTEST ? &roughly : &closely;
     TRY(make_plan(self, aim == KEEP_TO_THE_ROOM || aim == COME_BACK ? NULL : terms, why));
     if (!has_plan(self))

@@ -19,7 +19,10 @@ typedef struct sample {
     bool may_end; /* it has lasted long enough */
     uint64_t uses;
     uint64_t last_discovery; /* the last use that touched a slot for the first time */
-    uint64_t longest_gap; /* between two uses of one slot: in a loop, about the length of a step */
+    uint64_t counted_from;   /* the use after which the count last started afresh, or 0 */
+    uint64_t longest_gap;    /* between two uses of one slot, the second of them in this count */
+    uint64_t uses_a_step;    /* that, or the last count's if it was longer */
+    unsigned fresh_starts;
     named_list last_list;
     kernel_times times; /* these outlast it */
 } sample;

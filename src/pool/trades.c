@@ -36,7 +36,7 @@ static int hottest_first(const void *left, const void *right) {
 static float heat_of(const page_table *table, size_t slot) {
     slot_warmth warmth = table->warmth ? table->warmth[slot] : (slot_warmth){0};
     bool lends_page = warmth.pages_lost > 1 && !bit_is_set(table->on_host, slot);
-    return lends_page ? 4 * (total_heat(warmth) + 1) : total_heat(warmth);
+    return lends_page ? 4 * (slot_heat(warmth) + 1) : slot_heat(warmth);
 }
 
 static bool list_candidates(const pool *self, move_plan *all) {

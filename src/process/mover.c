@@ -24,7 +24,9 @@ enum { FEWEST_USES = 256 };
 /* Steps are slowest while the hottest pages are on the host, so those do not wait for its end. */
 #define BETWEEN_EARLY_TRADES (500 * MILLISECOND)
 
-/* Sampling slows the launches, so after the first few it rests for ever longer. */
+/* Sampling slows the launches, so it rests for ever longer. But the first sample may be of one
+ * oversized batch, so another follows at once. So does one more after a trade, since kernels are
+ * timed only once their pages are on the card. */
 enum { SAMPLES_WITHOUT_REST = 3 };
 #define SHORTEST_REST (2 * SECOND)
 #define LONGEST_REST (64 * SECOND)
@@ -99,6 +101,8 @@ static void rebalance(schedule *self) {
         self->retreat_ends = clock_now() + self->retreat;
     } else if (outcome == PAGES_HAVE_MOVED) {
         self->retreat = 0;
+        if (self->aim == TRADE_BY_WHOLE_STEPS && self->samples < SAMPLES_WITHOUT_REST)
+            self->rest = self->rest_ends = 0;
         (void)pool_may_need_rebalancing(self->pool, &self->spilled);
     } else {
         self->aim = KEEP_TO_THE_ROOM;
@@ -138,9 +142,8 @@ static void end_sample(schedule *self, sample_progress ended) {
     self->aim = self->is_blind ? KEEP_TO_THE_ROOM : TRADE_BY_WHOLE_STEPS;
     if (has_shrunk(self, ended))
         self->aim = BRING_ALL_BACK;
-    self->rest = ++self->samples < SAMPLES_WITHOUT_REST
-                     ? 0
-                     : min_u64(max_u64(2 * self->rest, SHORTEST_REST), LONGEST_REST);
+    self->rest =
+        ++self->samples == 1 ? 0 : min_u64(max_u64(2 * self->rest, SHORTEST_REST), LONGEST_REST);
     self->rest_ends = clock_now() + self->rest;
 }
 

@@ -9,11 +9,13 @@ enum { MOST_STEPS = 2000 };
 /* Its header has sizes of its own, which clash with the harness's. */
 void sluice_private_warm(const memory_use *use);
 
-static uint64_t *wrong;
+/* On the card: every word is counted, and across the link that takes far longer than reading. */
+static CUdeviceptr wrong;
 
 static void read_start(pattern block, size_t bytes, CUstream stream) {
-    wrong = wrong ? wrong : new_pinned(sizeof *wrong);
-    OK(count_wrong(block.start, bytes / sizeof(uint32_t), 0, (uintptr_t)wrong, stream));
+    if (!wrong)
+        OK(cu.cuMemAlloc_v2(&wrong, sizeof(uint64_t)));
+    OK(count_wrong(block.start, bytes / sizeof(uint32_t), 0, wrong, stream));
 }
 
 static void end_step(CUstream stream) {
@@ -79,6 +81,51 @@ static void a_list_that_takes_several_launches_is_one_use(void) {
         end_step(stream);
     }
     EQUAL(spilled_under("state"), 4 * MIB);
+    expect_pattern(twice, stream);
+}
+
+/* As with a convolution's weights. Counting its uses would send it to the host. */
+static void a_small_operand_of_a_tiled_kernel_is_hot(void) {
+    set_limit_mib(20);
+    CUstream stream = new_stream();
+    pattern image = new_pattern("image", 16 * MIB, 1, stream);
+    pattern often = new_pattern("often", 4 * MIB, 100, stream);
+    pattern filter = new_pattern("filter", 2 * MIB, 200, stream);
+    EQUAL(spilled_under("filter"), 2 * MIB);
+    memory_use convolution = {1, .shared_bytes = 1 << 16, .count = 2,
+                              .words = (uint64_t[]){image.start, filter.start}};
+    for (int step = 0; step < MOST_STEPS && spilled_under("filter"); step++) {
+        sluice_private_warm(&convolution);
+        for (int use = 0; use < 10; use++)
+            read_start(image, image.size, stream);
+        for (int use = 0; use < 5; use++)
+            read_start(often, often.size, stream);
+        end_step(stream);
+    }
+    EQUAL(spilled_under("often"), 2 * MIB);
+    expect_pattern(filter, stream);
+}
+
+/* Heat that only faded would keep `once` on the card for several samples. */
+static void what_only_the_first_step_does_does_not_count(void) {
+    enum { USES_A_STEP = 200, STEPS_TO_SETTLE = 8 };
+    set_limit_mib(10);
+    CUstream stream = new_stream();
+    pattern hot = new_pattern("hot", 2 * MIB, 1, stream);
+    pattern once = new_pattern("once", 6 * MIB, 1, stream);
+    pattern twice = new_pattern("twice", 4 * MIB, 100, stream);
+    EQUAL(spilled_under("twice"), 2 * MIB);
+    for (int step = 0; step < STEPS_TO_SETTLE && spilled_under("twice"); step++) {
+        sleep_ms(400);
+        for (int use = 0; use < USES_A_STEP; use++) {
+            uint64_t word = use < (step == 0 ? USES_A_STEP / 2 : 1) ? once.start : hot.start;
+            sluice_private_warm(&(memory_use){.count = 1, .words = &word});
+        }
+        read_start(twice, twice.size, stream);
+        read_start(twice, twice.size, stream);
+    }
+    EQUAL(spilled_under("once"), 2 * MIB);
+    expect_pattern(once, stream);
     expect_pattern(twice, stream);
 }
 
@@ -207,6 +254,8 @@ static const Test tests[] = {
     {SPILLING(a_block_of_which_little_is_read_is_cold)},
     {SPILLING(two_uses_a_step_outweigh_one_and_then_nothing_moves)},
     {SPILLING(a_list_that_takes_several_launches_is_one_use)},
+    {SPILLING(a_small_operand_of_a_tiled_kernel_is_hot)},
+    {SPILLING(what_only_the_first_step_does_does_not_count)},
     {SPILLING(what_a_graph_uses_is_hot)},
     {SPILLING(a_destroyed_graph_warms_nothing)},
     {SPILLING(a_capture_outlives_a_sample)},
