@@ -154,6 +154,7 @@ class Contest:
         self.figures: Figures = {
             "framework": job.framework,
             "is_whole": job.is_whole,
+            "sides": list(players),
             "checks": {},
             "speed": {},
             "least": {},

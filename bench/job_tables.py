@@ -28,7 +28,7 @@ def speed_row(name: str, job: Figures) -> list[str]:
 
 def agreement(job: Figures, side: str) -> str:
     steps = job["checks"]["stock"]["steps"]
-    if steps[0]["digest"] is None:
+    if steps[0]["digest"] is None or side not in job["sides"]:
         return ""
     if side not in job["results"]:
         return "not needed" if side == "twin" else "failed"

@@ -17,7 +17,7 @@ from contest import JOBS, TIMEOUT_S, Contest, start_player
 from metrics import GIB
 from worker import BenchError, Figures, Worker, finish_all
 
-PARTS = ("results", "speed", "least")
+PARTS = ("results", "speed", "tight", "least")
 QUICK_STEPS = 3
 CONTEXT_BYTES = GIB  # what a process keeps of the card from its first use, kernels included
 
@@ -51,7 +51,7 @@ class Tournament:
             self._attempt(contest, "started", contest.await_start)
 
     def _warm_up(self, group: Sequence[Contest]) -> None:
-        turns = [(contest, side) for contest in group for side in contest.job.sides]
+        turns = [(contest, side) for contest in group for side in contest.players]
         self._side_by_side("warmed up", Contest.check, turns, CONTEXT_BYTES)
         for contest in group:
             self._attempt(contest, "compared", partial(self._compare, contest))
@@ -161,10 +161,15 @@ def parse_arguments() -> argparse.Namespace:
 
 def measure(options: argparse.Namespace, scratch: Path) -> Figures:
     log = Log()
+    left_out = () if {"tight", "least"} & set(options.parts) else ("tight",)
     contests = [
         Contest(
             job,
-            {side: start_player(job, side, options.build, scratch) for side in job.sides},
+            {
+                side: start_player(job, side, options.build, scratch)
+                for side in job.sides
+                if side not in left_out
+            },
             QUICK_STEPS if options.quick else None,
         )
         for job in JOBS

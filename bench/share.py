@@ -8,6 +8,7 @@ import json
 import os
 import random
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -21,7 +22,7 @@ from statistics import median
 from typing import Any
 
 from command import check_options, common_parser, names_from, save
-from contest import FOLDER, player_environment
+from contest import FOLDER, player_environment, speed_ratio
 from metrics import GIB
 from worker import BenchError, Figures, Process, finish_all
 
@@ -29,6 +30,7 @@ TIMEOUT_S = 180
 SHARE, SWITCHES, IDLE_S = 0.6, 6, 1.2
 BUSY_S = 20
 CROWD, CROWD_SHARE, LONGEST_REST_S, MOST_REQUESTS = 8, 0.25, 10, 20
+ROOMY_SHARE, LOADS_WITH_ROOM = 0.25, 20
 STOCK, LENDING, SPILLING = None, "spill=0", "spill=50%"
 
 
@@ -65,8 +67,8 @@ class Player(Process):
 
 
 @contextmanager
-def players(build: Path, settings: str | None, count: int = 2) -> Iterator[list[Player]]:
-    started = [Player(build, settings) for _ in range(count)]
+def players(build: Path, *settings: str | None) -> Iterator[list[Player]]:
+    started = [Player(build, each) for each in settings]
     try:
         for each in started:
             each.await_start()
@@ -86,7 +88,7 @@ def summarize(seconds: list[float]) -> Figures:
 
 
 def time_freed(build: Path, settings: str | None) -> Figures:
-    with players(build, settings) as pair:
+    with players(build, settings, settings) as pair:
         alone = pair[1]("take", SHARE)
         seconds = []
         for taker, holder in in_turn(pair):
@@ -105,7 +107,7 @@ def load_in_turn(pair: list[Player]) -> float:
 
 
 def time_switches(build: Path) -> Figures:
-    with players(build, SPILLING) as pair:
+    with players(build, SPILLING, SPILLING) as pair:
         warm = load_in_turn(pair)
         seconds = []
         for server, _ in in_turn(pair):
@@ -117,7 +119,7 @@ def time_switches(build: Path) -> Figures:
 
 
 def time_reloading(build: Path) -> Figures:
-    with players(build, STOCK) as pair, tempfile.TemporaryDirectory() as folder:
+    with players(build, STOCK, STOCK) as pair, tempfile.TemporaryDirectory() as folder:
         pair[1]("save", folder)
         pair[1]("load", SHARE)
         turns = in_turn(pair)
@@ -138,7 +140,7 @@ def time_checkpoints(build: Path) -> Figures:
                 raise BenchError(f"{name} gave error {error}")
         return time.perf_counter() - began
 
-    with players(build, STOCK) as pair:
+    with players(build, STOCK, STOCK) as pair:
         host = os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         if host < (2 * SHARE + 0.1) * pair[0].card:
             raise BenchError("a switch needs free host memory for both models")
@@ -155,7 +157,7 @@ def time_checkpoints(build: Path) -> Figures:
 
 
 def time_both_busy(build: Path) -> Figures:
-    with players(build, SPILLING) as pair, ThreadPoolExecutor() as threads:
+    with players(build, SPILLING, SPILLING) as pair, ThreadPoolExecutor() as threads:
         requests = round(BUSY_S / load_in_turn(pair))
         serial = 0.0
         for each in pair:
@@ -175,7 +177,7 @@ def run_crowd(build: Path, seconds: float) -> Figures:
             player("serve", dice.randrange(MOST_REQUESTS))
         return waits
 
-    with players(build, SPILLING, CROWD) as crowd, ThreadPoolExecutor(CROWD) as threads:
+    with players(build, *CROWD * [SPILLING]) as crowd, ThreadPoolExecutor(CROWD) as threads:
         for each in crowd:
             each("load", CROWD_SHARE)
         ends_at = time.monotonic() + seconds
@@ -186,6 +188,39 @@ def run_crowd(build: Path, seconds: float) -> Figures:
             killed.result()
         crowd[0].kill()
     return {"wakings": len(waits), "median_s": median(waits), "worst_s": max(waits)}
+
+
+def count_messages(listener: socket.socket) -> int:
+    """A process that starts connects to each socket, to see if it is dead, but sends nothing."""
+    count = 0
+    with suppress(BlockingIOError):
+        while True:
+            with listener.accept()[0] as connection:
+                count += bool(connection.recv(1))
+    return count
+
+
+def time_with_room(build: Path) -> Figures:
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as neighbour:
+        neighbour.bind(f"{folder}/sluice.1@00000000")
+        neighbour.listen()
+        neighbour.setblocking(False)
+        with players(build, "control=false", f"control={folder}") as pair:
+            seconds = [
+                [
+                    each("load", ROOMY_SHARE) + each("serve", 1) + each("unload", True)
+                    for each in pair
+                ]
+                for _ in range(LOADS_WITH_ROOM)
+            ]
+            messages = count_messages(neighbour)
+            pair[0]("take", SHARE)
+            with suppress(BenchError):
+                pair[1]("take", SHARE)
+            if not count_messages(neighbour):
+                raise BenchError("no message was heard even from a process that lacked room")
+    speed = speed_ratio(*zip(*seconds))
+    return {"messages": messages} | {name: speed[name] for name in ("ratio", "low", "high")}
 
 
 def measurements(options: argparse.Namespace) -> dict[str, dict[str, Callable[[], Figures]]]:
@@ -202,11 +237,12 @@ def measurements(options: argparse.Namespace) -> dict[str, dict[str, Callable[[]
         },
         "busy": {"Sluice": lambda: time_both_busy(build)},
         "crowd": {"Sluice": lambda: run_crowd(build, options.seconds)},
+        "room": {"Sluice": lambda: time_with_room(build)},
     }
 
 
 def main() -> int:
-    parts = ("freed", "switch", "busy", "crowd")
+    parts = ("freed", "switch", "busy", "crowd", "room")
     parser = common_parser(__doc__)
     add = parser.add_argument
     add("--parts", type=names_from(parts), metavar="A,B", help=f"of {', '.join(parts)}")

@@ -8,7 +8,9 @@ import operator
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -36,7 +38,7 @@ STEPS_OF_A_PEER = 3
 TRIES_BY_HAND = 3
 SETTLED, RECOVERED = 1.05, 1.03
 RECOVERY_JOB, RECOVERY_LIMIT, OVERSIZED_BATCH, RECOVERY_STEPS = "llama_fused", 1.05, 1.5, 20
-GATE_JOB, GATE_STEPS = "generate", 40
+GATE_JOB, GATE_PAIRS, GATE_STEPS = "generate", 5, 8
 
 
 class Route:
@@ -156,17 +158,26 @@ def measure_recovery(route: Route) -> Figures:
     }
 
 
-def measure_gate(gated: Route, plain: Route) -> Figures:
-    """The two take the same step in turn, on the same cores."""
-    gated.begin(GATE_JOB, NO_LIMIT)
-    plain.begin(GATE_JOB)
-    for route in (gated, plain):
+def measure_gate(pairs: Sequence[tuple[Route, Route]]) -> Figures:
+    """Each pair is a process without `spill` and one with it. They take the same step in turn, on
+    the same cores. There are several, as two equal processes differ by more than the gate."""
+
+    def warm_up(route: Route) -> None:
+        route.begin(GATE_JOB)
         route.steps(2)
         route.ask("pin", sorted(os.sched_getaffinity(0))[-PINNED_CORES:])
+
+    with ThreadPoolExecutor(2 * len(pairs)) as threads:
+        list(threads.map(warm_up, chain(*pairs)))
+    plain, gated = pairs[0]
     before = gated.ask("gate")["launches"]
-    pairs = [(plain.ask("step")["ns"], gated.ask("step")["ns"]) for _ in range(GATE_STEPS)]
-    return speed_ratio(*zip(*pairs)) | {
-        "launches": (gated.ask("gate")["launches"] - before) // GATE_STEPS,
+    steps = [[[r.ask("step")["ns"] for r in pair] for _ in range(GATE_STEPS)] for pair in pairs]
+    launches = (gated.ask("gate")["launches"] - before) // GATE_STEPS
+    bare = [[route.ask("launch")["ns"] for route in pair] for pair in GATE_STEPS * [*pairs]]
+    return speed_ratio(*zip(*chain(*steps))) | {
+        "pairs": [speed_ratio(*zip(*each))["ratio"] for each in steps],
+        "ns_a_launch": median(with_spill - without for without, with_spill in bare),
+        "launches": launches,
         "launches_without_spill": plain.ask("gate")["launches"],
     }
 
@@ -209,7 +220,9 @@ def render(results: Figures) -> Iterator[str]:
         yield (
             f"\nWith spill set, a job that fits has {found['ratio']:.3f} of its speed "
             f"({found['low']:.3f} to {found['high']:.3f}), at {found['launches']} launches a step. "
-            f"Without it, {found['launches_without_spill']} launches passed the gate."
+            f"The pairs of processes had {', '.join(shown(each, 3) for each in found['pairs'])}. "
+            f"A launch takes {found['ns_a_launch']:.0f} ns longer. "
+            f"Without spill, {found['launches_without_spill']} launches passed the gate."
         )
 
 
@@ -225,7 +238,8 @@ def measure(options: argparse.Namespace, routes: dict[str, Route], log: Log) -> 
     if "recovery" in options.parts:
         results["recovery"] = measure_recovery(routes["moves"])
     if "gate" in options.parts:
-        results["gate"] = measure_gate(routes["moves"], routes["gate"])
+        pairs = [(routes[f"plain {n}"], routes[f"gated {n}"]) for n in range(GATE_PAIRS)]
+        results["gate"] = measure_gate(pairs)
     save(results, options.json)
     return results
 
@@ -247,13 +261,15 @@ def main() -> int:
         "moves": ("launched", SPILL),
         "newest": ("installed", SPILL),
         "by_hand": ("stock", "0"),
-        "gate": ("launched", "0"),
     }
     routes = {
         part: Route(kind, options.build, spill)
         for part, (kind, spill) in kinds.items()
         if part == "moves" or part in options.parts
     }
+    for number in range(GATE_PAIRS if "gate" in options.parts else 0):
+        routes[f"plain {number}"] = Route("launched", options.build)
+        routes[f"gated {number}"] = Route("launched", options.build, SPILL)
     try:
         print(*render(measure(options, routes, Log())), sep="\n")
         finish_all([route.process for route in routes.values()], TIMEOUT_S)

@@ -114,6 +114,13 @@ class SpillPlayer(Player):
         copies = {"out": partial(on_host.copy_, on_card), "in": partial(on_card.copy_, on_host)}
         return {way: 4e9 * min(timeit.repeat(copy, number=1)) for way, copy in copies.items()}
 
+    def launch(self) -> Figures:
+        """The nanoseconds that it takes to queue a kernel which does next to nothing."""
+        count = 2000
+        seconds = timeit.timeit(torch.empty(1, device="cuda").neg_, number=count)
+        torch.cuda.synchronize()
+        return {"ns": 1e9 * seconds / count}
+
     def gate(self) -> Figures:
         """Only under the launcher."""
         program = ctypes.CDLL(None)
