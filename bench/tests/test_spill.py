@@ -55,3 +55,28 @@ def test_offloading_that_does_not_reach_the_limit_gives_no_time():
 )
 def test_a_relapse_counts(holds, first):
     assert spill.first_step_from_which(holds) == first
+
+
+class KnownProcess:
+    """A step is 100 launches, each of which takes `ns`."""
+
+    def __init__(self, ns, has_gate):
+        self.ns, self.has_gate, self.launches = ns, has_gate, 0
+
+    def begin(self, _job):
+        pass
+
+    def steps(self, count):
+        return [self.ask("step") for _ in range(count)]
+
+    def ask(self, request, *_arguments):
+        self.launches += 100 * (request == "step" and self.has_gate)
+        return {"ns": self.ns * (100 if request == "step" else 1), "launches": self.launches}
+
+
+def test_one_slow_process_is_not_taken_for_the_gates_cost():
+    pairs = [(KnownProcess(980, False), KnownProcess(ns, True)) for ns in (1960, 1000, 1000)]
+    found = spill.measure_gate(pairs)
+    assert found["pairs"] == [0.5, 0.98, 0.98]
+    assert (found["ratio"], found["ns_a_launch"]) == (0.98, 20)
+    assert (found["launches"], found["launches_without_spill"]) == (100, 0)
