@@ -8,7 +8,9 @@
  * convolutions do. */
 enum { SHARED_BYTES_OF_TILED_KERNEL = 16384 };
 #define MOST_REREADS 256.0F
-#define GUESSED_PASSES 1.0F
+
+/* It errs on the hot side, which brings the kernel's pages to the card, where it can be timed. */
+#define GUESSED_PASSES 2.0F
 
 /* With fewer bytes, the time is that of the launch itself. */
 #define LEAST_BYTES_TO_TIME (8 * MIB)
