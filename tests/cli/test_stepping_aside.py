@@ -326,6 +326,30 @@ def test_an_order_outlasts_a_move_that_fails_once(join):
     assert notebook("step") >= SHORTFALL
 
 
+def test_room_that_was_made_for_a_request_is_left_alone_for_a_moment(idle, order):
+    notebook = idle()
+    ordered_at = time.monotonic()
+    assert order(notebook, 32 * MIB)[1]
+    eventually(lambda: notebook("host"))
+    assert notebook("step") == 0
+    assert time.monotonic() - ordered_at > 0.25, "it has taken the room back at once"
+
+
+def test_a_turn_is_not_over_while_its_queued_work_is_waited_for(idle, join, order):
+    """Or the asker would pass it over as stuck."""
+    asker, donor = idle(), join()
+    donor("spin", 1)
+    print("step 0", file=asker.stdin, flush=True)
+
+    def is_draining():
+        _, leaving, _, _, turn_left = order(donor, 0)
+        return leaving and turn_left > 0
+
+    eventually(is_draining, seconds=10)
+    donor("spin", 0)
+    assert int(asker.stdout.readline()) == 0
+
+
 def test_a_full_host_loses_nothing(idle, join):
     notebook = idle(simulated="host=8GiB")
     assert not join(0, "")("take", MODEL)
