@@ -17,6 +17,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -28,20 +29,32 @@ from worker import BenchError, Figures, Process, finish_all
 
 TIMEOUT_S = 180
 SHARE, SWITCHES, IDLE_S = 0.6, 6, 1.2
+SWITCHES_OF_A_PEER = 3  # each of which moves a whole model
 BUSY_S = 20
 CROWD, CROWD_SHARE, LONGEST_REST_S, MOST_REQUESTS = 8, 0.25, 10, 20
 ROOMY_SHARE, LOADS_WITH_ROOM = 0.25, 20
 STOCK, LENDING, SPILLING = None, "spill=0", "spill=50%"
 
 
+@dataclass(frozen=True)
+class Setup:
+    build: Path
+    card_gib: int = 0  # that the shares are of; 0 is the whole card
+
+
 class Player(Process):
     """On stock PyTorch, or with those settings under the launcher."""
 
-    def __init__(self, build: Path, settings: str | None) -> None:
-        self._sluice = str(build / "bin/sluice")
+    def __init__(self, setup: Setup, settings: str | None) -> None:
+        self._sluice = str(setup.build / "bin/sluice")
         launcher = [self._sluice, "run", "--"] if settings else []
-        command = [*launcher, sys.executable, str(FOLDER / "jobs/share_player.py")]
-        super().__init__(command, player_environment(build) | {"SLUICE": settings or ""})
+        command = [
+            *launcher,
+            sys.executable,
+            str(FOLDER / "jobs/share_player.py"),
+            str(setup.card_gib * GIB),
+        ]
+        super().__init__(command, player_environment(setup.build) | {"SLUICE": settings or ""})
         self.pid = self.card = 0
 
     def await_start(self) -> None:
@@ -67,8 +80,8 @@ class Player(Process):
 
 
 @contextmanager
-def players(build: Path, *settings: str | None) -> Iterator[list[Player]]:
-    started = [Player(build, each) for each in settings]
+def players(setup: Setup, *settings: str | None) -> Iterator[list[Player]]:
+    started = [Player(setup, each) for each in settings]
     try:
         for each in started:
             each.await_start()
@@ -77,9 +90,9 @@ def players(build: Path, *settings: str | None) -> Iterator[list[Player]]:
         finish_all(started, TIMEOUT_S)
 
 
-def in_turn(pair: list[Player]) -> list[tuple[Player, Player]]:
+def in_turn(pair: list[Player], switches: int = SWITCHES) -> list[tuple[Player, Player]]:
     """Who is next, and who has the card. That is the second one at first."""
-    return [(pair[turn % 2], pair[1 - turn % 2]) for turn in range(SWITCHES)]
+    return [(pair[turn % 2], pair[1 - turn % 2]) for turn in range(switches)]
 
 
 def summarize(seconds: list[float]) -> Figures:
@@ -87,8 +100,8 @@ def summarize(seconds: list[float]) -> Figures:
     return {"first_s": seconds[0], "median_s": median(seconds[1:]), "worst_s": max(seconds[1:])}
 
 
-def time_freed(build: Path, settings: str | None) -> Figures:
-    with players(build, settings, settings) as pair:
+def time_freed(setup: Setup, settings: str | None) -> Figures:
+    with players(setup, settings, settings) as pair:
         alone = pair[1]("take", SHARE)
         seconds = []
         for taker, holder in in_turn(pair):
@@ -106,8 +119,8 @@ def load_in_turn(pair: list[Player]) -> float:
     return warm
 
 
-def time_switches(build: Path) -> Figures:
-    with players(build, SPILLING, SPILLING) as pair:
+def time_switches(setup: Setup) -> Figures:
+    with players(setup, SPILLING, SPILLING) as pair:
         warm = load_in_turn(pair)
         seconds = []
         for server, _ in in_turn(pair):
@@ -118,15 +131,15 @@ def time_switches(build: Path) -> Figures:
     return summarize(seconds) | {"moved_gib": moved / GIB, "weights_over_card_gib": over / GIB}
 
 
-def time_reloading(build: Path) -> Figures:
-    with players(build, STOCK, STOCK) as pair, tempfile.TemporaryDirectory() as folder:
+def time_reloading(setup: Setup) -> Figures:
+    with players(setup, STOCK, STOCK) as pair, tempfile.TemporaryDirectory() as folder:
         pair[1]("save", folder)
         pair[1]("load", SHARE)
-        turns = in_turn(pair)
+        turns = in_turn(pair, SWITCHES_OF_A_PEER)
         return summarize([old("unload", True) + new("read", SHARE, folder) for new, old in turns])
 
 
-def time_checkpoints(build: Path) -> Figures:
+def time_checkpoints(setup: Setup) -> Figures:
     driver = ctypes.CDLL("libcuda.so.1")
 
     def call(player: Player, *steps: str) -> float:
@@ -140,7 +153,7 @@ def time_checkpoints(build: Path) -> Figures:
                 raise BenchError(f"{name} gave error {error}")
         return time.perf_counter() - began
 
-    with players(build, STOCK, STOCK) as pair:
+    with players(setup, STOCK, STOCK) as pair:
         host = os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         if host < (2 * SHARE + 0.1) * pair[0].card:
             raise BenchError("a switch needs free host memory for both models")
@@ -148,7 +161,7 @@ def time_checkpoints(build: Path) -> Figures:
         call(pair[0], "Lock", "Checkpoint")
         pair[1]("load", SHARE)
         seconds = []
-        for new, old in in_turn(pair):
+        for new, old in in_turn(pair, SWITCHES_OF_A_PEER):
             seconds.append(call(old, "Lock", "Checkpoint") + call(new, "Restore", "Unlock"))
             new("serve", 1)
         new("unload", True)
@@ -156,8 +169,8 @@ def time_checkpoints(build: Path) -> Figures:
     return summarize(seconds)
 
 
-def time_both_busy(build: Path) -> Figures:
-    with players(build, SPILLING, SPILLING) as pair, ThreadPoolExecutor() as threads:
+def time_both_busy(setup: Setup) -> Figures:
+    with players(setup, SPILLING, SPILLING) as pair, ThreadPoolExecutor() as threads:
         requests = round(BUSY_S / load_in_turn(pair))
         serial = 0.0
         for each in pair:
@@ -168,7 +181,7 @@ def time_both_busy(build: Path) -> Figures:
     return {"serial_s": serial, "together_s": together, "ratio": together / serial}
 
 
-def run_crowd(build: Path, seconds: float) -> Figures:
+def run_crowd(setup: Setup, seconds: float) -> Figures:
     def wake_at_random(number: int, player: Player) -> list[float]:
         dice, waits = random.Random(number), []
         while time.monotonic() < ends_at:
@@ -177,7 +190,7 @@ def run_crowd(build: Path, seconds: float) -> Figures:
             player("serve", dice.randrange(MOST_REQUESTS))
         return waits
 
-    with players(build, *CROWD * [SPILLING]) as crowd, ThreadPoolExecutor(CROWD) as threads:
+    with players(setup, *CROWD * [SPILLING]) as crowd, ThreadPoolExecutor(CROWD) as threads:
         for each in crowd:
             each("load", CROWD_SHARE)
         ends_at = time.monotonic() + seconds
@@ -200,12 +213,12 @@ def count_messages(listener: socket.socket) -> int:
     return count
 
 
-def time_with_room(build: Path) -> Figures:
+def time_with_room(setup: Setup) -> Figures:
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as neighbour:
         neighbour.bind(f"{folder}/sluice.1@00000000")
         neighbour.listen()
         neighbour.setblocking(False)
-        with players(build, "control=false", f"control={folder}") as pair:
+        with players(setup, "control=false", f"control={folder}") as pair:
             seconds = [
                 [
                     each("load", ROOMY_SHARE) + each("serve", 1) + each("unload", True)
@@ -224,32 +237,24 @@ def time_with_room(build: Path) -> Figures:
 
 
 def measurements(options: argparse.Namespace) -> dict[str, dict[str, Callable[[], Figures]]]:
-    build = options.build
+    setup = Setup(options.build, options.card_gib)
     return {
         "freed": {
-            "Sluice": lambda: time_freed(build, LENDING),
-            "PyTorch": lambda: time_freed(build, STOCK),
+            "Sluice": lambda: time_freed(setup, LENDING),
+            "PyTorch": lambda: time_freed(setup, STOCK),
         },
         "switch": {
-            "Sluice": lambda: time_switches(build),
-            "Unloading and loading": lambda: time_reloading(build),
-            "cuCheckpointProcess": lambda: time_checkpoints(build),
+            "Sluice": lambda: time_switches(setup),
+            "Unloading and loading": lambda: time_reloading(setup),
+            "cuCheckpointProcess": lambda: time_checkpoints(setup),
         },
-        "busy": {"Sluice": lambda: time_both_busy(build)},
-        "crowd": {"Sluice": lambda: run_crowd(build, options.seconds)},
-        "room": {"Sluice": lambda: time_with_room(build)},
+        "busy": {"Sluice": lambda: time_both_busy(setup)},
+        "crowd": {"Sluice": lambda: run_crowd(setup, options.seconds)},
+        "room": {"Sluice": lambda: time_with_room(setup)},
     }
 
 
-def main() -> int:
-    parts = ("freed", "switch", "busy", "crowd", "room")
-    parser = common_parser(__doc__)
-    add = parser.add_argument
-    add("--parts", type=names_from(parts), metavar="A,B", help=f"of {', '.join(parts)}")
-    add("--seconds", type=int, default=120, help="for which the crowd runs (default: 120)")
-    parser.set_defaults(parts=parts)
-    options = parser.parse_args()
-    check_options(parser, options)
+def measure_all(options: argparse.Namespace) -> int:
     results: Figures = {part: {} for part in options.parts}
     print("| Part | Side | Figures |\n| --- | --- | --- |")
     for part, sides in results.items():
@@ -263,6 +268,25 @@ def main() -> int:
             print(f"| {part} | {side} | {shown} |", flush=True)
             save(results, options.json)
     return int(any("error" in sides["Sluice"] for sides in results.values()))
+
+
+def main() -> int:
+    parts = ("freed", "switch", "busy", "crowd", "room")
+    parser = common_parser(__doc__)
+    add = parser.add_argument
+    add("--parts", type=names_from(parts), metavar="A,B", help=f"of {', '.join(parts)}")
+    add("--seconds", type=int, default=120, help="for which the crowd runs (default: 120)")
+    add("--card-gib", type=int, default=0, metavar="N", help="fill the card until N GiB are left")
+    parser.set_defaults(parts=parts)
+    options = parser.parse_args()
+    check_options(parser, options)
+    if not options.card_gib:
+        return measure_all(options)
+    with players(Setup(options.build), STOCK) as (ballast,):
+        if not 0 < options.card_gib * GIB < ballast.card:
+            parser.error(f"--card-gib must be above 0, and under {ballast.card / GIB:.1f}")
+        ballast("take", 1 - options.card_gib * GIB / ballast.card)
+        return measure_all(options)
 
 
 if __name__ == "__main__":

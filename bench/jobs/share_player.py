@@ -1,6 +1,9 @@
 """One of the processes that share.py puts on a card. Each line of its input is a JSON list, with a
 method's name and arguments, and gets a line back with the seconds that it took, or null if it ran
-out of memory. It ends with a failure if it reads a wrong weight."""
+out of memory. It ends with a failure if it reads a wrong weight.
+
+usage: share_player.py BYTES, which its shares are of; 0 is the whole card
+"""
 
 from __future__ import annotations
 
@@ -17,8 +20,8 @@ VALUES = 16  # all of a layer's weights have one value, and sums of these are ex
 
 
 class Server:
-    def __init__(self) -> None:
-        self.card = torch.cuda.mem_get_info()[1]
+    def __init__(self, card: int) -> None:
+        self.card = card or torch.cuda.mem_get_info()[1]
         self._layers: list[torch.Tensor] = []
         self._rows = torch.ones(16, WIDTH, device="cuda")
         (self._rows @ self._rows.T).sum().item()  # cuBLAS starts while the card has room
@@ -61,7 +64,7 @@ class Server:
 
 
 def main() -> None:
-    server = Server()
+    server = Server(int(sys.argv[1]))
     print(json.dumps({"pid": os.getpid(), "card": server.card}), flush=True)
     for line in sys.stdin:
         method, *arguments = json.loads(line)
