@@ -95,18 +95,21 @@ static void warm_blocks(pool *self, uint64_t kernel, const named_blocks *named, 
         last->starts[i] = named->items[i]->start;
 }
 
-/* A slot that the count has not seen may belong to another phase of the job, so it stays warm. */
+/* A slot that the count has not seen may belong to another phase of the job. That is a reason to
+ * keep its page on the card, but not to fetch it, since nothing tells how rare that phase is. */
 static void fade_earlier_heat(pool *self, bool begins_sample) {
     for (region *each = next_region(self, NULL); each; each = next_region(self, each)) {
-        slot_warmth *warmth = each->table.warmth;
-        for (size_t slot = 0; warmth && slot < each->table.slot_bound; slot++) {
-            if (begins_sample)
-                warmth[slot] = (slot_warmth){.earlier_heat = slot_heat(warmth[slot]) / 2};
-            else if (warmth[slot].last_use > self->sample.counted_from)
-                warmth[slot].earlier_heat = 0;
-            else
-                warmth[slot] = (slot_warmth){.earlier_heat = slot_heat(warmth[slot]) / 4,
-                                             .pages_lost = warmth[slot].pages_lost};
+        for (size_t slot = 0; each->table.warmth && slot < each->table.slot_bound; slot++) {
+            slot_warmth *warmth = &each->table.warmth[slot];
+            if (begins_sample) {
+                *warmth = (slot_warmth){.earlier_heat = slot_heat(*warmth) / 2};
+            } else if (warmth->last_use > self->sample.counted_from) {
+                warmth->earlier_heat = 0;
+            } else {
+                bool is_on_host = bit_is_set(each->table.on_host, slot);
+                warmth->earlier_heat = is_on_host ? 0 : slot_heat(*warmth) / 4;
+                warmth->heat = 0;
+            }
         }
     }
 }

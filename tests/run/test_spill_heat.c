@@ -18,6 +18,10 @@ static void read_start(pattern block, size_t bytes, CUstream stream) {
     OK(count_wrong(block.start, bytes / sizeof(uint32_t), 0, wrong, stream));
 }
 
+static void name_block(pattern block) {
+    sluice_private_warm(&(memory_use){.count = 1, .words = (uint64_t[]){block.start}});
+}
+
 static void end_step(CUstream stream) {
     OK(cu.cuStreamSynchronize(stream));
     sleep_ms(10);
@@ -117,16 +121,30 @@ static void what_only_the_first_step_does_does_not_count(void) {
     EQUAL(spilled_under("twice"), 2 * MIB);
     for (int step = 0; step < STEPS_TO_SETTLE && spilled_under("twice"); step++) {
         sleep_ms(400);
-        for (int use = 0; use < USES_A_STEP; use++) {
-            uint64_t word = use < (step == 0 ? USES_A_STEP / 2 : 1) ? once.start : hot.start;
-            sluice_private_warm(&(memory_use){.count = 1, .words = &word});
-        }
+        for (int use = 0; use < USES_A_STEP; use++)
+            name_block(use < (step == 0 ? USES_A_STEP / 2 : 1) ? once : hot);
         read_start(twice, twice.size, stream);
         read_start(twice, twice.size, stream);
     }
     EQUAL(spilled_under("once"), 2 * MIB);
     expect_pattern(once, stream);
     expect_pattern(twice, stream);
+}
+
+/* As with a checkpoint, which reads what training seldom does. */
+static void a_burst_of_uses_that_is_over_fetches_nothing(void) {
+    enum { STEPS = 60, STEP_OF_BURST = 24, USES_OF_BURST = 8 };
+    set_limit_mib(4);
+    CUstream stream = new_stream();
+    pattern hot = new_pattern("hot", 4 * MIB, 1, stream);
+    pattern seldom = new_pattern("seldom", 2 * MIB, 100, stream);
+    for (int step = 0; step < STEPS; step++) {
+        name_block(hot);
+        for (int use = 0; step == STEP_OF_BURST && use < USES_OF_BURST; use++)
+            name_block(seldom);
+        sleep_ms(20);
+    }
+    EQUAL(stats_of(0).pages_moved, 0);
 }
 
 static void what_a_graph_uses_is_hot(void) {
@@ -256,6 +274,7 @@ static const Test tests[] = {
     {SPILLING(a_list_that_takes_several_launches_is_one_use)},
     {SPILLING(a_small_operand_of_a_tiled_kernel_is_hot)},
     {SPILLING(what_only_the_first_step_does_does_not_count)},
+    {SPILLING(a_burst_of_uses_that_is_over_fetches_nothing)},
     {SPILLING(what_a_graph_uses_is_hot)},
     {SPILLING(a_destroyed_graph_warms_nothing)},
     {SPILLING(a_capture_outlives_a_sample)},
