@@ -118,16 +118,34 @@ static sluice_status release_free_host_pages(pool *self, bool *has_released, fai
     return SLUICE_OK;
 }
 
+/* A request that passes the cap only by the rounding to large pages may still fit on small ones. It
+ * is allowed less than it lacks on large pages, so that it looks there. */
+static sluice_status spill_on_small_pages(pool *self, card_room *room, uint64_t lacking,
+                                          uint64_t missing, bool *has_more, failure *why) {
+    const host_tier *host = &self->tier.host;
+    uint64_t small = self->small_page;
+    size_t spares = host_tier_count_spares(host, small);
+    uint64_t allowed =
+        min_u64(host_tier_room_under_cap(host) + spares * small, excess(lacking, small));
+    size_t count = excess(min_u64(allowed, missing) / small, spares);
+    if (!count || lacking - allowed > self->large_page)
+        return SLUICE_OK;
+    TRY(spill_make_spares(self, room, small, count, why));
+    *has_more = !room->host_bound;
+    room->spill = *has_more ? max_u64(room->spill, allowed) : room->spill;
+    return SLUICE_OK;
+}
+
 sluice_status spill_for(pool *self, card_room *room, uint64_t lacking, uint64_t missing,
                         uint64_t page_size, bool *has_more, failure *why) {
     *has_more = false;
     host_tier *host = &self->tier.host;
     if (!host->cap || !lacking)
         return SLUICE_OK;
-    lacking = round_up(lacking, page_size);
+    uint64_t bytes = round_up(lacking, page_size);
     size_t count =
-        excess(min_u64(lacking, missing) / page_size, host_tier_count_spares(host, page_size));
-    if (!count && lacking <= room->spill)
+        excess(min_u64(bytes, missing) / page_size, host_tier_count_spares(host, page_size));
+    if (!count && bytes <= room->spill)
         return SLUICE_OK;
     begin_spilling(self, room);
     uint64_t borrowings_before = atomic_load(&borrowings);
@@ -137,9 +155,13 @@ sluice_status spill_for(pool *self, card_room *room, uint64_t lacking, uint64_t 
     if (*has_more)
         return pool_refuse_if_reset(self, why);
     /* That may have emptied slots of the caller's own, so it must look again at what it lacks. */
-    if (count && room->host_bound)
-        return release_free_host_pages(self, has_more, why);
-    room->spill = max_u64(room->spill, lacking);
+    if (count && room->host_bound) {
+        TRY(release_free_host_pages(self, has_more, why));
+        return *has_more || page_size == self->small_page || room->host_bound != BOUND_BY_SETTING
+                   ? SLUICE_OK
+                   : spill_on_small_pages(self, room, lacking, missing, has_more, why);
+    }
+    room->spill = max_u64(room->spill, bytes);
     *has_more = true;
     return SLUICE_OK;
 }

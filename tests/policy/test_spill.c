@@ -36,6 +36,16 @@ TEST(a_block_may_be_larger_than_the_card, SPILLING, .gpu = VMM) {
     block_alloc(192 * MIB, s);
 }
 
+TEST(small_pages_serve_what_large_ones_would_take_past_the_cap, .card = 16 * GIB, .spill = 64 * MIB,
+     .backends = VMM) {
+    stream s = stream_create();
+    block_alloc(KIB, s);
+    block_does_not_fit(16 * GIB + 64 * MIB, s, "");
+    CHECK_EQ(stats_now().spilled, 0);
+    block_alloc(16 * GIB + 62 * MIB, s);
+    CHECK_EQ(stats_now().spilled, 64 * MIB);
+}
+
 TEST(pending_memory_is_waited_for_rather_than_spilled_beside, SPILLING) {
     stream s = stream_create();
     stream other = stream_create();
