@@ -5,8 +5,8 @@ target_link_libraries(sluice_frameworks PUBLIC sluice_base)
 
 set(on_a_hit caller.c devices.c marks.c ordered_calls.c pools.c session.c streams.c)
 set(others
-  bindings.c blocks.c bypass.c classic_calls.c device_calls.c image.c ledger.c libraries.c lookup.c
-  gate.c gated_calls.c graph_uses.c sampling.c uses.c
+  bindings.c blocks.c bypass.c classic_calls.c context_calls.c device_calls.c image.c ledger.c
+  libraries.c lookup.c gate.c gated_calls.c graph_uses.c sampling.c uses.c
   mapping_calls.c messages.c old_tensorflow.c pointer_calls.c pool_calls.c real.c relays.c
   room.c route.c stream_calls.c
   method_table.c tensorflow_allocator.c tensorflow_devices.c)

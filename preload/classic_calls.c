@@ -1,6 +1,5 @@
 /* The stand-ins for cuMemAlloc and the calls that go with it. Under serve=all its memory is usable
  * on any stream at once, and its free waits for all work; otherwise it is only counted. */
-#include "base/context_size.h"
 #include "blocks.h"
 #include "bypass.h"
 #include "caller.h"
@@ -209,20 +208,6 @@ static CUresult before_reset(int device) {
     relays_before_reset(device);
     device_forget_context(device);
     return CUDA_SUCCESS;
-}
-
-static CUresult retain(CUcontext *context, CUdevice device) {
-    INSIDE_GATE();
-    return REAL(cuDevicePrimaryCtxRetain, context, device);
-}
-
-/* A neighbour leaves only its headroom free, which may be less than a context takes. */
-CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
-    CUresult result = retain(context, device);
-    if (result == CUDA_ERROR_OUT_OF_MEMORY && device_is_in_range(device) && session_is_open() &&
-        bypass_make_room(result, device, most_context_size(device_total(device))))
-        result = retain(context, device);
-    return result;
 }
 
 CUresult cuDevicePrimaryCtxReset(CUdevice device) {

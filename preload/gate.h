@@ -14,6 +14,9 @@ void gate_offer(void);
 /* The program has a way round it, so it never closes again. */
 void gate_distrust(const char *cause);
 
+/* The drain would not cover its work. */
+#define GATE_MISSES_A_CONTEXT "a context that is not a primary one"
+
 /* Before a call that queues work enters. */
 void gate_await_turn(void);
 

@@ -70,8 +70,8 @@ __attribute__((noinline)) static CUresult pass(WORDS(PARAMETER)) {
     if (kind == COPIES_OR_FILLS || kind >= LAUNCHES_A_KERNEL)
         gate_await_turn();
     INSIDE_GATE();
-    if (kind == MAKES_A_CONTEXT) /* the drain would not cover it */
-        gate_distrust("a context that is not a primary one");
+    if (kind == MAKES_A_CONTEXT) /* a form that has no stand-in */
+        gate_distrust(GATE_MISSES_A_CONTEXT);
     const uintptr_t arguments[] = {WORDS(ARGUMENT)};
     struct timing *begun = sample_before_call(kind, atomic_load(&call->is_per_thread), arguments);
     CUresult result = ((any_call *)atomic_load(&call->function))(WORDS(ARGUMENT));

@@ -76,8 +76,7 @@ __attribute__((cold, noinline)) static const real_calls *load(int flags) {
     real_calls *calls = library ? malloc(sizeof *calls) : NULL;
     if (calls) {
 #define FIND(name, parameters) find_call(library, #name, &calls->name);
-        CUDA_ALL_CALLS(FIND)
-        CUDA_NEWER_CALLS(FIND)
+        REAL_CALLS(FIND)
 #undef FIND
         calls->library = library;
         const real_calls *none = NULL;

@@ -11,16 +11,22 @@
 #define REAL_DECLARE_CALL(name, parameters) CUresult name parameters;
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* These make a context for a graphics API. The simulated driver does not have them. */
+#define CUDA_GRAPHICS_CALLS(X)                                                                     \
+    X(cuGLCtxCreate_v2, (CUcontext * context, unsigned flags, CUdevice device))                    \
+    X(cuVDPAUCtxCreate_v2, (CUcontext * context, unsigned flags, CUdevice device,                  \
+                            uint32_t video_device, void *find_video_call))
+
+#define REAL_CALLS(X) CUDA_ALL_CALLS(X) CUDA_NEWER_CALLS(X) CUDA_GRAPHICS_CALLS(X)
+
 /* A call that the driver lacks is NULL. */
 typedef struct real_calls {
     void *library;
-    CUDA_ALL_CALLS(REAL_DECLARE_FIELD)
-    CUDA_NEWER_CALLS(REAL_DECLARE_FIELD)
+    REAL_CALLS(REAL_DECLARE_FIELD)
 } real_calls;
 
 /* So that the compiler checks each of this library's stand-ins. */
-CUDA_ALL_CALLS(REAL_DECLARE_CALL)
-CUDA_NEWER_CALLS(REAL_DECLARE_CALL)
+REAL_CALLS(REAL_DECLARE_CALL)
 
 /* Loads the library that the `driver` setting names, if need be. All is NULL if there is none. */
 const real_calls *real_driver(void);

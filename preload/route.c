@@ -2,6 +2,7 @@
 #include "route.h"
 
 #include "base/private.h"
+#include "context_calls.h"
 #include "frameworks.h"
 #include "image.h"
 #include "libraries.h"
@@ -106,6 +107,8 @@ int sluice_preload_route(void) {
         real_adopt_programs_dlsym();
         atomic_store(&is_routing, true);
         error = route_new_libraries();
+        if (!contexts_catch_up())
+            error = ENOMEM;
     }
     tensorflow_watch();
     if (error)

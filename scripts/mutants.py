@@ -18,6 +18,7 @@ class Mutant(NamedTuple):
     original: str
     replacement: str
     suite: str  # whose tests are tried
+    program: str = ""  # their target, if it is not named after the suite
 
 
 MUTANTS = [
@@ -181,6 +182,30 @@ MUTANTS = [
         "TRY(owned_note_context(&self->streams, named, why));",
         ";",
         "contracts",
+    ),
+    Mutant(
+        "the report of a context that never allocates",
+        "src/api/bypass.c",
+        "other_contexts_add(context, id, device)",
+        "context || id || device",
+        "preload.owned",
+        "test_preload_owned",
+    ),
+    Mutant(
+        "the watcher's wait for another context",
+        "src/pool/device_wait.c",
+        "job->wait.reading_devices, watch_context",
+        "0, watch_context",
+        "preload.owned",
+        "test_preload_owned",
+    ),
+    Mutant(
+        "the keeping of a context that is being waited in",
+        "src/order/other_contexts.c",
+        "(entry = *link_to(context)) && entry->visitors",
+        "(entry = *link_to(context)) && !context",
+        "preload.owned",
+        "test_preload_owned",
     ),
     Mutant(
         "the keeping of a graph's scratch for its stream",
@@ -388,7 +413,7 @@ def main() -> int:
         run_quietly(
             "cmake", "-S", str(copy.source), "-B", str(copy.build), "-DCMAKE_BUILD_TYPE=Debug"
         )
-        copy.make(*sorted({f"{mutant.suite}_tests" for mutant in MUTANTS}))
+        copy.make(*sorted({mutant.program or f"{mutant.suite}_tests" for mutant in MUTANTS}))
         shutil.copyfile(copy.build / "lib/libsluice.so", copy.build / "intact.so")
         caught = [is_caught(copy, mutant, text) for mutant, text in zip(MUTANTS, texts)]
     return int(not all(caught))

@@ -72,7 +72,7 @@ static void begin(Context *context, int device) {
 }
 
 void context_end(Context *context) {
-    if (is_primary(context) && machine()->context_memory)
+    if (machine()->context_memory)
         device_refund(context->device, machine()->context_memory);
     context->id = 0;
     context->poisoned = false;
@@ -91,6 +91,8 @@ static CUresult create(CUcontext *context, CUdevice device) {
     while (number < MOST_CONTEXTS && contexts[number].id)
         number++;
     REQUIRE(number < MOST_CONTEXTS, CUDA_ERROR_OUT_OF_MEMORY);
+    if (machine()->context_memory)
+        TRY(device_charge(device, machine()->context_memory));
     *context = &contexts[number];
     begin(*context, device);
     push(*context);

@@ -72,6 +72,12 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
     return release(device);
 }
 
+/* There is no cuCtxAttach here, so each context has one user. */
+CUresult cuCtxDetach(CUcontext context) {
+    ENTER(cuCtxDetach);
+    return destroy(context);
+}
+
 CUresult cuCtxDestroy(CUcontext context) {
     ENTER(cuCtxDestroy);
     return destroy(context);

@@ -5,6 +5,7 @@
 #include "base/private.h"
 #include "observe/answer.h"
 #include "order/context_fence.h"
+#include "order/other_contexts.h"
 #include "pool/device_wait.h"
 #include "pool/heat.h"
 #include "pool/kernel_times.h"
@@ -31,10 +32,15 @@ void sluice_private_allow_context_fences(bool allowed) {
         context_fences_allow(allowed);
 }
 
+bool sluice_private_note_context(void *context, unsigned long long id, int device) {
+    return other_contexts_add(context, id, device);
+}
+
 void sluice_private_forget_context(void *context) {
     pool *each = NULL;
     for (size_t i = 0; (each = process_pool_in_use(i)); i++)
         wait_and_forget_context(each, context);
+    other_contexts_remove(context);
 }
 
 void sluice_private_set_gate(const gate_calls *gate) {

@@ -14,7 +14,7 @@ typedef enum lock_rank {
     RANK_PROCESS,
     RANK_POOL,
     RANK_CACHE, /* several may be held, but only under their pool's lock */
-    RANK_TABLE, /* of the imports, of the blocks under `check`, and of context fences */
+    RANK_TABLE, /* of imports, blocks under `check`, context fences and other contexts */
     RANK_LOG,
     RANK_COUNT
 } lock_rank;

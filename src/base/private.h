@@ -84,8 +84,11 @@ sluice_status sluice_private_open_ipc_handle(const ipc_bytes *handle, int device
 sluice_status sluice_private_close_ipc_handle(uint64_t address, bool has_waited);
 void sluice_private_close_ipc_handles(int device, void *context);
 
-/* Before a context that is not a primary one is destroyed. If Sluice has met one of its streams,
- * this waits for its work. */
+/* A context that is neither a primary nor a green one, before any work is queued in it. It does not
+ * start the library. False if host memory ran out. */
+bool sluice_private_note_context(void *context, unsigned long long id, int device);
+
+/* Before such a context is destroyed. If its streams may have used a block, this waits for them. */
 void sluice_private_forget_context(void *context);
 
 #endif

@@ -367,6 +367,7 @@ typedef struct CUDA_MEMSET_NODE_PARAMS_v1 {
                        unsigned flags, CUdevice device))                                           \
     X(cuCtxCreate_v4,                                                                              \
       (CUcontext * context, CUctxCreateParams * parameters, unsigned flags, CUdevice device))      \
+    X(cuCtxDetach, (CUcontext context))                                                            \
     X(cuCtxDestroy, (CUcontext context))                                                           \
     X(cuCtxDestroy_v2, (CUcontext context))                                                        \
     X(cuCtxPushCurrent_v2, (CUcontext context))                                                    \

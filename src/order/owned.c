@@ -1,5 +1,7 @@
 #include "order/owned.h"
 
+#include "order/other_contexts.h"
+
 /* Nothing tells when an unattached stream or a thread ends. So beyond the first number, the least
  * recently used timeline passes to a new tenant if it can. Beyond the second, a new tenant that
  * finds none is served as device-ordered, which is always safe. */
@@ -65,35 +67,17 @@ static sluice_status is_green(const timeline *line, bool *green, failure *why) {
                                           : driver_status(result, "cuStreamGetGreenCtx", why);
 }
 
-sluice_status owned_note_context(streams *self, const timeline *line, failure *why) {
+sluice_status owned_note_context(const streams *self, const timeline *line, failure *why) {
+    bool green = false;
     if (!line->foreign_context)
         return SLUICE_OK;
-    other_context met = {.context = line->context};
-    CUresult result = CUDA(cuCtxGetId, met.context, &met.id);
-    if (result != CUDA_ERROR_NOT_FOUND)
-        TRY(driver_status(result, "cuCtxGetId", why));
-    for (size_t i = 0; i < self->other_contexts.count; i++) {
-        if (self->other_contexts.items[i].context == met.context) {
-            self->other_contexts.items[i] = met; /* a new context may have an old one's handle */
-            return SLUICE_OK;
-        }
-    }
-    bool green = false;
     TRY(is_green(line, &green, why));
     if (green)
         return SLUICE_OK;
-    if (!ARRAY_RESERVE(&self->other_contexts, 1))
-        return FAIL_HOST_MEMORY(why);
-    self->other_contexts.items[self->other_contexts.count++] = met;
-    return SLUICE_OK;
-}
-
-void owned_forget_dead_contexts(streams *self) {
-    for (size_t i = self->other_contexts.count; i-- > 0;) {
-        other_context *each = &self->other_contexts.items[i];
-        unsigned long long id = each->id;
-        CUresult result = CUDA(cuCtxGetId, each->context, &id);
-        if (id != each->id || driver_says_context_is_gone(result))
-            *each = self->other_contexts.items[--self->other_contexts.count];
-    }
+    unsigned long long id = 0;
+    CUresult result = CUDA(cuCtxGetId, line->context, &id);
+    if (result != CUDA_ERROR_NOT_FOUND)
+        TRY(driver_status(result, "cuCtxGetId", why));
+    return other_contexts_add(line->context, id, self->card->ordinal) ? SLUICE_OK
+                                                                      : FAIL_HOST_MEMORY(why);
 }

@@ -43,9 +43,6 @@ static inline CUstream owning_stream(const streams *self, uint32_t label) {
 
 /* Sees to it that waits for the device cover the context of this stream, which is not capturing.
  * It needs a driver scope. */
-sluice_status owned_note_context(streams *self, const timeline *line, failure *why);
-
-/* Forgets those of the other contexts that have been destroyed. */
-void owned_forget_dead_contexts(streams *self);
+sluice_status owned_note_context(const streams *self, const timeline *line, failure *why);
 
 #endif

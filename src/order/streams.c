@@ -1,6 +1,7 @@
 #include "order/streams.h"
 
 #include "order/context_fence.h"
+#include "order/other_contexts.h"
 
 /* Nothing tells when an unattached stream dies, so beyond this many the least recently used gives
  * up its timeline, if its work has finished. Under `deterministic` that must not be asked: more
@@ -282,9 +283,17 @@ void streams_detach(streams *self, timeline *attached) {
         map_remove(&self->unhinted, map_find(&self->unhinted, (uintptr_t)attached->stream));
 }
 
+uint64_t streams_reading_devices(const streams *self) {
+    uint64_t devices = (uint64_t)1 << self->card->ordinal;
+    for (unsigned i = 0; i < self->card->peer_count; i++)
+        devices |= (uint64_t)1 << self->card->peers[i].ordinal;
+    return self->anywhere ? devices : 0;
+}
+
 static sluice_status fence_context_if_allowed(const streams *self, timeline *line, failure *why) {
     /* Another context's streams may use these blocks too, and the fence would not cover them. */
-    if (self->other_contexts.count || self->card->peer_count || !context_fence_begin())
+    if (self->card->peer_count || other_contexts_exist(streams_reading_devices(self)) ||
+        !context_fence_begin())
         return SLUICE_OK;
     sluice_status status = timeline_fence(line, why);
     context_fence_end();
@@ -364,21 +373,12 @@ static bool is_in_other_context(const timeline *line, CUcontext context) {
     return line->foreign_context && line->context == context;
 }
 
-/* Its place among `other_contexts`, or their count. */
-static size_t place_of_context(const streams *self, CUcontext context) {
-    size_t place = 0;
-    while (place < self->other_contexts.count &&
-           self->other_contexts.items[place].context != context)
-        place++;
-    return place;
-}
-
 bool streams_know_context(const streams *self, CUcontext context) {
     for (unsigned number = 1; number <= self->count; number++) {
         if (is_in_other_context(self->timelines[number], context))
             return true;
     }
-    return place_of_context(self, context) < self->other_contexts.count;
+    return other_contexts_include(streams_reading_devices(self), context);
 }
 
 void streams_forget_context(streams *self, CUcontext context) {
@@ -386,8 +386,4 @@ void streams_forget_context(streams *self, CUcontext context) {
         if (is_in_other_context(self->timelines[number], context))
             timeline_forget_context(self->timelines[number]);
     }
-    size_t place = place_of_context(self, context);
-    if (place < self->other_contexts.count)
-        self->other_contexts.items[place] =
-            self->other_contexts.items[--self->other_contexts.count];
 }

@@ -16,12 +16,6 @@ typedef struct attached_hint {
     atomic_uint timeline;
 } attached_hint;
 
-/* A context that is neither the device's primary one nor a green one, which is part of that. */
-typedef struct other_context {
-    CUcontext context;
-    unsigned long long id; /* 0 on a driver that has none */
-} other_context;
-
 typedef struct keyed_timeline {
     uint64_t key;
     timeline *line;
@@ -41,9 +35,6 @@ typedef struct streams {
     /* Device-wide, and made when first needed. The first is of work that no stream can be named
      * for. Device-ordered requests are made on the second, where nothing is ever freed. */
     timeline *unknown, *anywhere;
-    /* Where blocks that are not stream-ordered have been allocated. No context fence covers these.
-     */
-    ARRAY(other_context) other_contexts;
     _Alignas(CACHE_LINE) attached_hint hints[(1 << HINT_BITS) + HINT_PROBES];
     timeline *timelines[MAX_TIMELINES];
 } streams;
@@ -166,7 +157,11 @@ sluice_status streams_order_behind(streams *self, const timeline *waiter, stamp 
 /* Whether the streams that Sluice knows have finished their work, and none is being captured. */
 sluice_status streams_are_idle(streams *self, bool *are_idle, failure *why);
 
-/* Whether a stream of this context, which is not the primary one, has been named. */
+/* The devices whose other contexts a wait must cover, as a set of bits. There are none until a
+ * block is allocated under a contract that lets any stream read it. */
+uint64_t streams_reading_devices(const streams *self);
+
+/* Whether this context, which is not the primary one, may have used a block. */
 bool streams_know_context(const streams *self, CUcontext context);
 
 /* Such a context is about to end, with its events, and its work has finished. */

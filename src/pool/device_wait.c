@@ -4,6 +4,8 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "driver/empty_module.h"
+#include "order/context_fence.h"
+#include "order/other_contexts.h"
 #include "pool/context.h"
 #include "pool/settle.h"
 
@@ -155,6 +157,31 @@ static sluice_status watch_card(const pool *self, unsigned peer_count, bool *was
     return SLUICE_OK;
 }
 
+static sluice_status fence_and_poll(CUcontext context, CUevent fence, failure *why) {
+    if (!context_fence_begin())
+        return FAIL(why, SLUICE_INVALID_STATE, "a capture may be open");
+    CUresult result = CUDA(cuCtxRecordEvent, context, fence);
+    context_fence_end();
+    TRY(driver_status(result, "cuCtxRecordEvent", why));
+    while ((result = CUDA(cuEventQuery, fence)) == CUDA_ERROR_NOT_READY)
+        clock_sleep(MILLISECOND);
+    return driver_status(result, "cuEventQuery", why);
+}
+
+/* A context that is not a primary one has no stock, so only a context fence lets launches go on. */
+static sluice_status watch_context(CUcontext context, failure *why) {
+    driver_scope scope;
+    TRY(driver_enter(&scope, context, why));
+    CUevent fence = NULL;
+    sluice_status status = CUDA_STATUS(why, cuEventCreate, &fence, CU_EVENT_DISABLE_TIMING);
+    if (status == SLUICE_OK) {
+        status = fence_and_poll(context, fence, why);
+        CUDA_CLEAN_UP(cuEventDestroy_v2, fence);
+    }
+    driver_leave(&scope);
+    return status;
+}
+
 /* The driver cannot tell which of a context's work uses pinned memory, so it waits for all of it
  * before it frees any. */
 static sluice_status free_some_pinned_memory(failure *why) {
@@ -199,6 +226,7 @@ static unsigned peers_to_wait_for(const pool *self) {
 /* Ends the epochs that the wait will finish, and lists them. False if host memory ran out. */
 static bool begin_wait(pool *self, device_wait *wait) {
     wait->peer_count = peers_to_wait_for(self);
+    wait->reading_devices = streams_reading_devices(&self->streams);
     wait->ended.count = 0;
     if (!ARRAY_RESERVE(&wait->ended, self->streams.count))
         return false;
@@ -229,6 +257,8 @@ static void *watch(void *argument) {
     /* That blocks launches. After a longer wait, a kernel may have begun to spin during it. */
     if (status == SLUICE_OK && was_idle)
         restock_after(self, &job->wait);
+    if (status == SLUICE_OK)
+        status = other_contexts_visit(job->wait.reading_devices, watch_context, &ignored);
     lock_acquire(&self->lock);
     if (status == SLUICE_OK)
         end_wait(self, &job->wait);
@@ -270,12 +300,22 @@ static bool has_modules_for_wait(const pool *self) {
     return true;
 }
 
-/* The program may destroy another context at any time, so that is entered only in its own calls. */
+/* Where context fences are allowed, the preload library also sees each context's end. Elsewhere the
+ * program may destroy one at any time, so that is entered only in its own calls. */
+static bool can_watch_other_contexts(const pool *self) {
+    if (!other_contexts_exist(streams_reading_devices(&self->streams)))
+        return true;
+    if (!context_fence_begin())
+        return false;
+    context_fence_end();
+    return true;
+}
+
 sluice_status watch_device_if_idle(pool *self, failure *why) {
     bool are_idle = false;
-    sluice_status status = pool_is_watching(self) || self->streams.other_contexts.count
-                               ? SLUICE_OK
-                               : streams_are_idle(&self->streams, &are_idle, why);
+    sluice_status status = !pool_is_watching(self) && can_watch_other_contexts(self)
+                               ? streams_are_idle(&self->streams, &are_idle, why)
+                               : SLUICE_OK;
     if (status == SLUICE_OK && are_idle && has_modules_for_wait(self))
         start_watcher(self);
     await_watcher(self,
@@ -285,22 +325,6 @@ sluice_status watch_device_if_idle(pool *self, failure *why) {
 
 /* ---- The program's own waits ---- */
 
-/* From the last down, since one that has died is replaced by the last while the lock is let go. */
-static sluice_status wait_for_other_contexts(pool *self, failure *why) {
-    sluice_status status = SLUICE_OK;
-    for (size_t left = self->streams.other_contexts.count; status == SLUICE_OK && left > 0;
-         left--) {
-        owned_forget_dead_contexts(&self->streams);
-        if (left > self->streams.other_contexts.count)
-            continue;
-        CUcontext other = self->streams.other_contexts.items[left - 1].context;
-        lock_release(&self->lock);
-        status = wait_for_context(other, why);
-        lock_acquire(&self->lock);
-    }
-    return status;
-}
-
 sluice_status wait_for_device(pool *self, failure *why) {
     device_wait wait = {0};
     if (!begin_wait(self, &wait))
@@ -309,9 +333,9 @@ sluice_status wait_for_device(pool *self, failure *why) {
     sluice_status status = wait_for_card(&self->tier.card, wait.peer_count, why);
     if (status == SLUICE_OK)
         restock_after(self, &wait);
-    lock_acquire(&self->lock);
     if (status == SLUICE_OK)
-        status = wait_for_other_contexts(self, why);
+        status = other_contexts_visit(wait.reading_devices, wait_for_context, why);
+    lock_acquire(&self->lock);
     if (status == SLUICE_OK)
         end_wait(self, &wait);
     free(wait.ended.items);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "order/other_contexts.h"
 #include "pool/context.h"
 #include "pool/freeze.h"
 #include "pool/region.h"
@@ -18,7 +19,7 @@ static bool is_finished(const void *known_streams, stamp point) {
 }
 
 static sluice_status settle(pool *self, size_t pages_a_batch, failure *why) {
-    owned_forget_dead_contexts(&self->streams);
+    other_contexts_forget_ended(streams_reading_devices(&self->streams));
     TRY(streams_fence_and_poll(&self->streams, why));
     collect_dead_graphs(self);
     return_empty_loans(self);

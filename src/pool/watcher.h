@@ -11,6 +11,7 @@
 typedef struct device_wait {
     ARRAY(stamp) ended; /* the epochs that it finishes */
     unsigned peer_count;
+    uint64_t reading_devices; /* whose other contexts it covers */
 } device_wait;
 
 enum { MODULES_IN_FULL_STOCK = 64 };

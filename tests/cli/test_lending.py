@@ -151,7 +151,7 @@ def test_so_does_the_drivers_own_allocation(join, launcher):
     assert asker(f"driver_alloc({20 * GIB})") == 0
 
 
-@pytest.mark.parametrize("route", ["library", "launcher"])
+@pytest.mark.parametrize("route", ["library", "launcher", "launcher, with its own context"])
 def test_a_process_can_start_on_a_card_that_is_full_of_free_pages(join, route, request):
     machine = "context=600MiB"
     lender = with_free_pages(join(simulated=machine), 79 * GIB)
@@ -160,7 +160,8 @@ def test_a_process_can_start_on_a_card_that_is_full_of_free_pages(join, route, r
         asker = join(simulated=machine)
     else:
         retain = "ctypes.CDLL(None).cuDevicePrimaryCtxRetain(byref(c_void_p()), 0)"
-        start = f"ctypes.CDLL(None).cuInit(0) == {retain} == 0"
+        create = "ctypes.CDLL(None).cuCtxCreate_v2(byref(c_void_p()), 0, 0)"
+        start = f"ctypes.CDLL(None).cuInit(0) == {retain if route == 'launcher' else create} == 0"
         asker = join(simulated=machine, prefix=request.getfixturevalue("launcher"), first_use=start)
     assert asker(f"alloc({70 * GIB})")
 

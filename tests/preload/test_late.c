@@ -117,6 +117,41 @@ static void no_context_fence_is_recorded(void) {
     EQUAL(cu.sluice_sim_calls("cuCtxRecordEvent"), 0);
 }
 
+/* The block is freed while the current context has yet to write it. */
+static void expect_a_wait_for_the_current_context(void) {
+    cu.sluice_sim_waits_let_go(true);
+    CUcontext other = current_context();
+    use_device(0);
+    void *block = NULL;
+    OK(sluice_alloc_under(&block, MIB, 0, NULL, SLUICE_STREAM_OWNED(SLUICE_CLIENT_PYTORCH), NULL,
+                          0));
+    OK(cu.cuCtxSetCurrent(other));
+    Gate gate = close_gate(NULL);
+    fill((uintptr_t)block, MIB, 1, NULL);
+    use_device(0);
+    OK(sluice_free(block, NULL));
+    OK(sluice_trim(0, 0, SLUICE_WAIT, NULL));
+    OK(cu.cuEventQuery(gate.passed));
+}
+
+static void a_context_that_is_current_at_the_start_is_waited_for(void) {
+    (void)new_context();
+    route();
+    expect_a_wait_for_the_current_context();
+}
+
+static void so_is_an_older_one_that_becomes_current_later(void) {
+    const char *calls[] = {"cuCtxSetCurrent", "cuCtxPushCurrent_v2"};
+    CUcontext older[] = {new_context(), new_context()};
+    use_device(0);
+    route();
+    for (size_t i = 0; i < 2; i++) {
+        CUresult (*enter)(CUcontext) = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), calls[i]);
+        OK(enter(older[i]));
+        expect_a_wait_for_the_current_context();
+    }
+}
+
 static const Test tests[] = {{TEST(libraries_that_are_loaded_are_served)},
                              {TEST(libraries_that_are_loaded_later_are_served)},
                              {TEST(a_runtime_that_is_loaded_later_is_served)},
@@ -125,5 +160,7 @@ static const Test tests[] = {{TEST(libraries_that_are_loaded_are_served)},
                              {TEST(users_of_one_runtime_have_their_own_tags)},
                              {TEST(a_runtime_that_has_started_is_routed_too)},
                              {TEST(a_stream_that_may_die_unseen_is_not_attached)},
-                             {TEST(no_context_fence_is_recorded)}};
+                             {TEST(no_context_fence_is_recorded)},
+                             {TEST(a_context_that_is_current_at_the_start_is_waited_for)},
+                             {TEST(so_is_an_older_one_that_becomes_current_later)}};
 TEST_MAIN(tests)

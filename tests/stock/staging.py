@@ -49,6 +49,37 @@ def new_stream():
     return handle.value
 
 
+class OwnContext:
+    """A context beside the primary one, as PyCUDA and video decoders make, with one stream."""
+
+    def __init__(self):
+        self._context, self._pinned = c_void_p(), c_void_p()
+        assert _driver().cuCtxCreate_v2(byref(self._context), 0, 0) == 0
+        self.stream = new_stream()
+        call("cuMemHostAlloc", byref(self._pinned), ctypes.c_size_t(1), 0)
+        call("cuCtxPopCurrent_v2", None)
+
+    def __enter__(self):
+        call("cuCtxPushCurrent_v2", self._context)
+
+    def __exit__(self, *_):
+        call("cuCtxPopCurrent_v2", None)
+
+    def read_later(self, address):
+        one, stream = ctypes.c_size_t(1), c_void_p(self.stream)
+        with self:
+            call("cuMemcpyDtoHAsync_v2", self._pinned, c_void_p(address), one, stream)
+
+    def byte_read(self):
+        with self:
+            call("cuStreamSynchronize", c_void_p(self.stream))
+        return ctypes.c_ubyte.from_address(self._pinned.value).value
+
+    def detach(self):
+        call("cuCtxPushCurrent_v2", self._context)
+        assert _driver().cuCtxDetach(self._context) == 0
+
+
 def delay(stream, seconds):
     call("cuLaunchHostFunc", c_void_p(stream), _libc.usleep, c_void_p(int(seconds * 1e6)))
 

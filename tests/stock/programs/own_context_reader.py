@@ -1,0 +1,30 @@
+"""A tensor dies while a context from cuCtxCreate, which never allocates, has yet to read it.
+A third stream must not get the memory."""
+
+import time
+
+import torch
+from staging import OwnContext, expect, play
+
+owner, third = (torch.cuda.Stream() for _ in range(2))
+reader = OwnContext()
+
+
+def scene(hold, size):
+    with torch.cuda.stream(owner):
+        tensor = torch.full((size,), 1, dtype=torch.uint8, device="cuda")
+    owner.synchronize()
+    with hold(reader.stream) as reading:
+        reader.read_later(tensor.data_ptr() + size // 2)
+        del tensor
+        others = []
+        for _ in range(3):
+            time.sleep(0.01)
+            reading.step()
+            with torch.cuda.stream(third):
+                others.append(torch.full((size,), 7, dtype=torch.uint8, device="cuda"))
+            third.synchronize()
+    expect(reader.byte_read(), 1)
+
+
+play(scene)
