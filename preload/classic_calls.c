@@ -1,5 +1,7 @@
 /* The stand-ins for cuMemAlloc and the calls that go with it. Under serve=all its memory is usable
  * on any stream at once, and its free waits for all work; otherwise it is only counted. */
+#include "classic_calls.h"
+
 #include "blocks.h"
 #include "bypass.h"
 #include "caller.h"
@@ -130,27 +132,8 @@ static void lose_with_context(const entry *block) {
         (void)free_at_once(block);
 }
 
-static void before_destroying(CUcontext context) {
-    int device = 0;
-    if (session_is_exiting() || device_of_context(context, &device) != CUDA_SUCCESS ||
-        context == device_context(device))
-        return;
-    sluice_private_close_ipc_handles(device, context);
-    sluice_private_forget_context(context); /* an adapter may have named it, with no session */
-    if (!session_has_begun())
-        return;
-    streams_before_context_ends(context);
+void classic_lose_context(int device, CUcontext context) {
     ledger_take_classic(device, context, lose_with_context);
-}
-
-CUresult cuCtxDestroy(CUcontext context) {
-    before_destroying(context);
-    return REAL(cuCtxDestroy, context);
-}
-
-CUresult cuCtxDestroy_v2(CUcontext context) {
-    before_destroying(context);
-    return REAL(cuCtxDestroy_v2, context);
 }
 
 typedef struct reset_survey {
@@ -204,7 +187,7 @@ static CUresult before_reset(int device) {
     if (gate_exists())
         sluice_private_drop_timings(device);
     if (!session_is_exiting())
-        ledger_take_classic(device, NULL, lose_with_context);
+        classic_lose_context(device, NULL);
     relays_before_reset(device);
     device_forget_context(device);
     return CUDA_SUCCESS;

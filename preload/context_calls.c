@@ -1,12 +1,14 @@
-/* The stand-ins that make a context or make one current. */
+/* The stand-ins that make a context, end one, or make one current. */
 #include "context_calls.h"
 
 #include "base/context_size.h"
 #include "base/private.h"
 #include "bypass.h"
+#include "classic_calls.h"
 #include "devices.h"
 #include "gate.h"
 #include "session.h"
+#include "streams.h"
 
 #include <stdatomic.h>
 
@@ -19,10 +21,12 @@ static CUresult report(CUcontext context, int device) {
                                                             : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-/* Finds the current context, if it is neither a primary nor a green one. */
+/* Finds the current context, if it is alive and neither a primary nor a green one. */
 static bool find_created(CUcontext *context, int *device) {
     CUgreenCtx green = NULL;
+    unsigned version = 0;
     if (REAL(cuCtxGetCurrent, context) != CUDA_SUCCESS ||
+        REAL(cuCtxGetApiVersion, *context, &version) != CUDA_SUCCESS ||
         device_of_context(*context, device) != CUDA_SUCCESS ||
         device_has_primary_context(*device, *context))
         return false;
@@ -100,15 +104,55 @@ CUresult cuVDPAUCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device
     CREATE_BY(cuVDPAUCtxCreate_v2, context, flags, device, video_device, find_video_call);
 }
 
-/* PyCUDA ends its contexts so. One that cuCtxAttach has also taken lives on, and stays current. */
+/* ---- A context's end ---- */
+
+static void before_destroying(CUcontext context) {
+    int device = 0;
+    if (session_is_exiting() || device_of_context(context, &device) != CUDA_SUCCESS ||
+        context == device_context(device))
+        return;
+    sluice_private_close_ipc_handles(device, context);
+    sluice_private_forget_context(context); /* an adapter may have named it, with no session */
+    if (!session_has_begun())
+        return;
+    streams_before_context_ends(context);
+    classic_lose_context(device, context);
+}
+
+CUresult cuCtxDestroy(CUcontext context) {
+    before_destroying(context);
+    return REAL(cuCtxDestroy, context);
+}
+
+CUresult cuCtxDestroy_v2(CUcontext context) {
+    before_destroying(context);
+    return REAL(cuCtxDestroy_v2, context);
+}
+
+static atomic_bool has_attached_to_one;
+
+CUresult cuCtxAttach(CUcontext *context, unsigned flags) {
+    CUcontext current = NULL;
+    int device = 0;
+    if (find_created(&current, &device))
+        atomic_store(&has_attached_to_one, true);
+    return REAL(cuCtxAttach, context, flags);
+}
+
+/* PyCUDA ends its contexts so. One that cuCtxAttach has also taken lives on and stays current, and
+ * the driver does not tell beforehand. So in a program that may have done that, nothing is closed.
+ */
 CUresult cuCtxDetach(CUcontext context) {
     CUcontext current = NULL;
     int device = 0;
-    bool may_end = !session_is_exiting() && find_created(&current, &device) && current == context;
-    if (may_end)
+    if (session_is_exiting() || !find_created(&current, &device) || current != context)
+        return REAL(cuCtxDetach, context);
+    if (atomic_load(&has_attached_to_one) || atomic_load(&may_have_missed_one))
         sluice_private_forget_context(context);
+    else
+        before_destroying(context);
     CUresult result = REAL(cuCtxDetach, context);
-    CUresult reported = may_end ? report_current() : CUDA_SUCCESS;
+    CUresult reported = report_current();
     return result == CUDA_SUCCESS ? reported : result;
 }
 
@@ -117,27 +161,36 @@ CUresult cuCtxDetach(CUcontext context) {
 bool contexts_catch_up(void) {
     static atomic_bool has_caught_up;
     CUcontext context = NULL;
-    if (atomic_exchange(&has_caught_up, true) || !real_driver_if_loaded()->cuCtxGetCurrent ||
-        REAL(cuCtxGetCurrent, &context) != CUDA_SUCCESS)
-        return true;
-    atomic_store(&may_have_missed_one, true);
-    return report_current() == CUDA_SUCCESS;
+    if (!atomic_load(&has_caught_up) && real_driver_if_loaded()->cuCtxGetCurrent &&
+        REAL(cuCtxGetCurrent, &context) == CUDA_SUCCESS) {
+        atomic_store(&may_have_missed_one, true);
+        if (report_current() != CUDA_SUCCESS)
+            return false;
+    }
+    atomic_store(&has_caught_up, true);
+    return true;
 }
 
 /* A runtime sets its primary context again and again, so a repeat is passed over. */
-static CUresult after_entering(CUresult result, CUcontext context) {
+static CUresult after_switching(CUresult result) {
     static _Thread_local CUcontext last;
-    if (result != CUDA_SUCCESS || !atomic_load(&may_have_missed_one) || context == last)
+    CUcontext current = NULL;
+    if (result != CUDA_SUCCESS || !atomic_load(&may_have_missed_one) ||
+        REAL(cuCtxGetCurrent, &current) != CUDA_SUCCESS || !current || current == last)
         return result;
     TRY_CUDA(report_current());
-    last = context;
+    last = current;
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxSetCurrent(CUcontext context) {
-    return after_entering(REAL(cuCtxSetCurrent, context), context);
+    return after_switching(REAL(cuCtxSetCurrent, context));
 }
 
 CUresult cuCtxPushCurrent_v2(CUcontext context) {
-    return after_entering(REAL(cuCtxPushCurrent_v2, context), context);
+    return after_switching(REAL(cuCtxPushCurrent_v2, context));
+}
+
+CUresult cuCtxPopCurrent_v2(CUcontext *context) {
+    return after_switching(REAL(cuCtxPopCurrent_v2, context));
 }

@@ -83,6 +83,8 @@ static const stand_in stand_ins[] = {
     {WRAPPED(cuVDPAUCtxCreate_v2)},
     {WRAPPED(cuCtxSetCurrent)},
     {WRAPPED(cuCtxPushCurrent_v2)},
+    {WRAPPED(cuCtxPopCurrent_v2)},
+    {WRAPPED(cuCtxAttach)},
     {WRAPPED(cuCtxDetach)},
     {WRAPPED(cuCtxDestroy)},
     {WRAPPED(cuCtxDestroy_v2)},
@@ -133,6 +135,7 @@ bool lookup_must_watch(const char *name) {
     if (starts_with(name, "cuStreamBegin") || starts_with(name, "cuStreamEnd"))
         return strstr(name, "apture") != NULL; /* a Capture, or a Recapture */
     return is_form_of(name, "cuStreamDestroy") || is_form_of(name, "cuDevicePrimaryCtxReset") ||
+           is_form_of(name, "cuCtxDestroy") || is_form_of(name, "cuCtxDetach") ||
            is_form_of(name, "cuGetProcAddress");
 }
 

@@ -2,6 +2,7 @@
 #ifndef SLUICE_PRELOAD_REAL_H
 #define SLUICE_PRELOAD_REAL_H
 
+#include "graphics_calls.h"
 #include "newer_calls.h"
 
 #include <stdbool.h>
@@ -10,12 +11,6 @@
 #define REAL_DECLARE_FIELD(name, parameters) CUresult(*name) parameters;
 #define REAL_DECLARE_CALL(name, parameters) CUresult name parameters;
 /* NOLINTEND(bugprone-macro-parentheses) */
-
-/* These make a context for a graphics API. The simulated driver does not have them. */
-#define CUDA_GRAPHICS_CALLS(X)                                                                     \
-    X(cuGLCtxCreate_v2, (CUcontext * context, unsigned flags, CUdevice device))                    \
-    X(cuVDPAUCtxCreate_v2, (CUcontext * context, unsigned flags, CUdevice device,                  \
-                            uint32_t video_device, void *find_video_call))
 
 #define REAL_CALLS(X) CUDA_ALL_CALLS(X) CUDA_NEWER_CALLS(X) CUDA_GRAPHICS_CALLS(X)
 

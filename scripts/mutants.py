@@ -194,8 +194,8 @@ MUTANTS = [
     Mutant(
         "the watcher's wait for another context",
         "src/pool/device_wait.c",
-        "job->wait.reading_devices, watch_context",
-        "0, watch_context",
+        "watch_other_contexts(job->wait.reading_devices,",
+        "watch_other_contexts(0,",
         "preload.owned",
         "test_preload_owned",
     ),

@@ -77,6 +77,7 @@ void context_end(Context *context) {
     context->id = 0;
     context->poisoned = false;
     context->reaches = 0;
+    context->attachments = 0;
     if (is_primary(context))
         for (int other = 0; other < MOST_CONTEXTS; other++)
             contexts[other].reaches &= ~(1U << context->device);
@@ -207,6 +208,23 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
     Context *found = NULL;
     TRY(context_find(context, &found));
     *id = found->id;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetApiVersion(CUcontext context, unsigned *version) {
+    ENTER(cuCtxGetApiVersion);
+    REQUIRE(version, CUDA_ERROR_INVALID_VALUE);
+    Context *found = NULL;
+    TRY(context_find(context, &found));
+    *version = 3020;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxAttach(CUcontext *context, unsigned flags) {
+    ENTER(cuCtxAttach);
+    REQUIRE(context && flags == 0, CUDA_ERROR_INVALID_VALUE);
+    TRY(context_current(context));
+    (*context)->attachments++;
     return CUDA_SUCCESS;
 }
 

@@ -9,7 +9,7 @@ enum { MOST_CONTEXTS = 64 };
 /* A CUcontext points to it. A created context takes the place of one that was destroyed. */
 typedef struct CUctx_st {
     uint64_t id; /* 0 while it is inactive, and never the same after that. */
-    size_t retains;
+    size_t retains, attachments;
     int device;
     unsigned flags;   /* Only kept to be read back. */
     uint32_t reaches; /* A bit for each device whose segments it has enabled access to. */

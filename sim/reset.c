@@ -72,10 +72,15 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
     return release(device);
 }
 
-/* There is no cuCtxAttach here, so each context has one user. */
 CUresult cuCtxDetach(CUcontext context) {
     ENTER(cuCtxDetach);
-    return destroy(context);
+    Context *current = NULL;
+    TRY(context_current(&current));
+    REQUIRE(context == current, CUDA_ERROR_INVALID_CONTEXT);
+    if (!current->attachments)
+        return destroy(context);
+    current->attachments--;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuCtxDestroy(CUcontext context) {

@@ -280,6 +280,7 @@ typedef struct CUDA_MEMSET_NODE_PARAMS_v1 {
     X(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void *data))                          \
     X(cuCtxRecordEvent, (CUcontext context, CUevent event))                                        \
     X(cuStreamGetGreenCtx, (CUstream stream, CUgreenCtx * green))                                  \
+    X(cuCtxGetApiVersion, (CUcontext context, unsigned *version))                                  \
     X(cuCtxGetId, (CUcontext context, unsigned long long *id))                                     \
     X(cuStreamGetId, (CUstream stream, unsigned long long *id))
 
@@ -367,6 +368,7 @@ typedef struct CUDA_MEMSET_NODE_PARAMS_v1 {
                        unsigned flags, CUdevice device))                                           \
     X(cuCtxCreate_v4,                                                                              \
       (CUcontext * context, CUctxCreateParams * parameters, unsigned flags, CUdevice device))      \
+    X(cuCtxAttach, (CUcontext * context, unsigned flags))                                          \
     X(cuCtxDetach, (CUcontext context))                                                            \
     X(cuCtxDestroy, (CUcontext context))                                                           \
     X(cuCtxDestroy_v2, (CUcontext context))                                                        \

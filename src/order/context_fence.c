@@ -24,3 +24,10 @@ bool context_fence_begin(void) {
 void context_fence_end(void) {
     lock_release(&permission.lock);
 }
+
+bool context_fences_are_allowed(void) {
+    bool are_allowed = context_fence_begin();
+    if (are_allowed)
+        context_fence_end();
+    return are_allowed;
+}

@@ -13,4 +13,7 @@ void context_fences_allow(bool allowed);
 bool context_fence_begin(void);
 void context_fence_end(void);
 
+/* The same answer, which may change at once. It returns once no fence is under way. */
+bool context_fences_are_allowed(void);
+
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
+#include "order/context_fence.h"
 
 #include <stdlib.h>
 
@@ -14,8 +15,9 @@ typedef struct other_context {
 } other_context;
 
 static struct {
-    lock lock; /* RANK_TABLE. Guards the list and its entries. */
+    lock lock; /* RANK_TABLE. Guards the list, its entries, and writes to `devices`. */
     other_context *first;
+    _Atomic uint64_t devices; /* of all the entries */
 } known = {.lock.rank = RANK_TABLE};
 
 /* The link to its entry, or the one at the end of the list. */
@@ -29,6 +31,10 @@ static other_context **link_to(CUcontext context) {
 static void drop(other_context *entry) {
     *link_to(entry->context) = entry->next;
     free(entry);
+    uint64_t devices = 0;
+    for (const other_context *each = known.first; each; each = each->next)
+        devices |= each->devices;
+    atomic_store(&known.devices, devices);
 }
 
 bool other_contexts_add(CUcontext context, unsigned long long id, int device) {
@@ -41,8 +47,11 @@ bool other_contexts_add(CUcontext context, unsigned long long id, int device) {
         entry->context = context;
         entry->id = id; /* a new context may have an old one's handle */
         entry->devices |= (uint64_t)1 << device;
+        atomic_fetch_or(&known.devices, entry->devices);
     }
     lock_release(&known.lock);
+    /* A fence that did not see the entry must close its epoch before the context has any work. */
+    (void)context_fences_are_allowed();
     return entry != NULL;
 }
 
@@ -60,12 +69,7 @@ void other_contexts_remove(CUcontext context) {
 }
 
 bool other_contexts_exist(uint64_t devices) {
-    lock_acquire(&known.lock);
-    const other_context *each = known.first;
-    while (each && !(each->devices & devices))
-        each = each->next;
-    lock_release(&known.lock);
-    return each != NULL;
+    return atomic_load(&known.devices) & devices;
 }
 
 bool other_contexts_include(uint64_t devices, CUcontext context) {
@@ -78,11 +82,15 @@ bool other_contexts_include(uint64_t devices, CUcontext context) {
 
 static bool has_ended(const other_context *entry) {
     unsigned long long id = entry->id;
-    CUresult result = CUDA(cuCtxGetId, entry->context, &id);
+    unsigned version = 0;
+    CUresult result = entry->id ? CUDA(cuCtxGetId, entry->context, &id)
+                                : CUDA(cuCtxGetApiVersion, entry->context, &version);
     return id != entry->id || driver_says_context_is_gone(result);
 }
 
 void other_contexts_forget_ended(uint64_t devices) {
+    if (!other_contexts_exist(devices))
+        return;
     lock_acquire(&known.lock);
     for (other_context *each = known.first, *next; each; each = next) {
         next = each->next;

@@ -19,7 +19,9 @@ void other_contexts_remove(CUcontext context);
 /* Those that have ended unreported. */
 void other_contexts_forget_ended(uint64_t devices);
 
+/* It takes no lock. */
 bool other_contexts_exist(uint64_t devices);
+
 bool other_contexts_include(uint64_t devices, CUcontext context);
 
 typedef sluice_status context_visitor(CUcontext context, failure *why);

@@ -291,11 +291,12 @@ uint64_t streams_reading_devices(const streams *self) {
 }
 
 static sluice_status fence_context_if_allowed(const streams *self, timeline *line, failure *why) {
-    /* Another context's streams may use these blocks too, and the fence would not cover them. */
-    if (self->card->peer_count || other_contexts_exist(streams_reading_devices(self)) ||
-        !context_fence_begin())
+    if (!context_fence_begin())
         return SLUICE_OK;
-    sluice_status status = timeline_fence(line, why);
+    /* Another context's streams may use these blocks too, and the fence would not cover them. */
+    bool covers_all =
+        !self->card->peer_count && !other_contexts_exist(streams_reading_devices(self));
+    sluice_status status = covers_all ? timeline_fence(line, why) : SLUICE_OK;
     context_fence_end();
     return status;
 }

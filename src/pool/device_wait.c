@@ -246,6 +246,20 @@ static void end_wait(pool *self, const device_wait *wait) {
 
 /* ---- The watcher ---- */
 
+/* Where context fences are allowed, the preload library also sees each context's end. Elsewhere the
+ * program may destroy one at any time, so that is entered only in its own calls. */
+static bool can_watch_other_contexts(uint64_t devices) {
+    return !other_contexts_exist(devices) || context_fences_are_allowed();
+}
+
+static sluice_status watch_other_contexts(uint64_t devices, failure *why) {
+    if (!other_contexts_exist(devices))
+        return SLUICE_OK;
+    if (!context_fences_are_allowed())
+        return FAIL(why, SLUICE_INVALID_STATE, "a context has been made since the wait began");
+    return other_contexts_visit(devices, watch_context, why);
+}
+
 /* After a failure the next tick tries again, and the program's own next call meets the error. */
 static void *watch(void *argument) {
     pool *self = argument;
@@ -258,7 +272,7 @@ static void *watch(void *argument) {
     if (status == SLUICE_OK && was_idle)
         restock_after(self, &job->wait);
     if (status == SLUICE_OK)
-        status = other_contexts_visit(job->wait.reading_devices, watch_context, &ignored);
+        status = watch_other_contexts(job->wait.reading_devices, &ignored);
     lock_acquire(&self->lock);
     if (status == SLUICE_OK)
         end_wait(self, &job->wait);
@@ -300,22 +314,12 @@ static bool has_modules_for_wait(const pool *self) {
     return true;
 }
 
-/* Where context fences are allowed, the preload library also sees each context's end. Elsewhere the
- * program may destroy one at any time, so that is entered only in its own calls. */
-static bool can_watch_other_contexts(const pool *self) {
-    if (!other_contexts_exist(streams_reading_devices(&self->streams)))
-        return true;
-    if (!context_fence_begin())
-        return false;
-    context_fence_end();
-    return true;
-}
-
 sluice_status watch_device_if_idle(pool *self, failure *why) {
     bool are_idle = false;
-    sluice_status status = !pool_is_watching(self) && can_watch_other_contexts(self)
-                               ? streams_are_idle(&self->streams, &are_idle, why)
-                               : SLUICE_OK;
+    sluice_status status =
+        !pool_is_watching(self) && can_watch_other_contexts(streams_reading_devices(&self->streams))
+            ? streams_are_idle(&self->streams, &are_idle, why)
+            : SLUICE_OK;
     if (status == SLUICE_OK && are_idle && has_modules_for_wait(self))
         start_watcher(self);
     await_watcher(self,

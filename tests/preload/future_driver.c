@@ -1,5 +1,6 @@
-/* The simulated driver with calls that it lacks: those of 13.1 and 13.3, and one that no driver has
- * yet. The rest is found in the simulator, which it depends on. */
+/* The simulated driver with calls that it lacks: those for graphics, those of 13.1 and 13.3, and
+ * one that no driver has yet. The rest is found in the simulator, which it depends on. */
+#include "../../preload/graphics_calls.h"
 #include "../../preload/newer_calls.h"
 
 #include <dlfcn.h>
@@ -16,6 +17,7 @@
 #define DECLARE_CALL(name, parameters) CUresult name parameters;
 CUDA_ALL_CALLS(DECLARE_CALL)
 CUDA_NEWER_CALLS(DECLARE_CALL)
+CUDA_GRAPHICS_CALLS(DECLARE_CALL)
 
 /* Past the preload library, as a driver's calls to itself are. */
 static void *simulated(const char *name) {
@@ -58,6 +60,16 @@ CUresult cuStreamEndCaptureToCig_ptsz(CUstream stream) {
 
 CUresult cuStreamBeginCaptureToComeYet(CUstream stream) {
     return SIMULATED(cuStreamBeginCapture_v2)(stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+}
+
+CUresult cuGLCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device) {
+    return SIMULATED(cuCtxCreate_v2)(context, flags, device);
+}
+
+CUresult cuVDPAUCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device,
+                             uint32_t video_device, void *find_video_call) {
+    return video_device && find_video_call ? SIMULATED(cuCtxCreate_v2)(context, flags, device)
+                                           : CUDA_ERROR_INVALID_VALUE;
 }
 
 /* As a forwarding layer does, it wraps these, while its resolver gives the simulator's own. */

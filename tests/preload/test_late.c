@@ -152,6 +152,26 @@ static void so_is_an_older_one_that_becomes_current_later(void) {
     }
 }
 
+static void so_is_one_that_a_pop_uncovers(void) {
+    CUcontext primary = current_context();
+    (void)new_context();
+    OK(cu.cuCtxPushCurrent_v2(primary));
+    route();
+    CUresult (*pop)(CUcontext *) = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuCtxPopCurrent_v2");
+    OK(pop(NULL));
+    expect_a_wait_for_the_current_context();
+}
+
+/* An old driver has no ids to tell by. */
+static void one_that_ends_unseen_fails_no_wait(void) {
+    __typeof__(cu.cuCtxDestroy_v2) unseen_destroy = cu.cuCtxDestroy_v2;
+    CUcontext other = new_context();
+    route();
+    expect_a_wait_for_the_current_context();
+    OK(unseen_destroy(other));
+    OK(sluice_trim(0, 0, SLUICE_WAIT, NULL));
+}
+
 static const Test tests[] = {{TEST(libraries_that_are_loaded_are_served)},
                              {TEST(libraries_that_are_loaded_later_are_served)},
                              {TEST(a_runtime_that_is_loaded_later_is_served)},
@@ -162,5 +182,7 @@ static const Test tests[] = {{TEST(libraries_that_are_loaded_are_served)},
                              {TEST(a_stream_that_may_die_unseen_is_not_attached)},
                              {TEST(no_context_fence_is_recorded)},
                              {TEST(a_context_that_is_current_at_the_start_is_waited_for)},
-                             {TEST(so_is_an_older_one_that_becomes_current_later)}};
+                             {TEST(so_is_an_older_one_that_becomes_current_later)},
+                             {TEST(so_is_one_that_a_pop_uncovers)},
+                             {TEST(one_that_ends_unseen_fails_no_wait), .setup = "version=11.8"}};
 TEST_MAIN(tests)

@@ -237,6 +237,15 @@ static void so_is_one_on_a_device_that_can_reach_the_block(void) {
     expect_right_read(&pending);
 }
 
+static void so_is_one_that_outlives_a_detach(void) {
+    CUcontext other = new_context();
+    OK(cu.cuCtxAttach(&other, 0));
+    OK(cu.cuCtxDetach(other));
+    late_read pending = read_in_context_and_free(other);
+    overwrite_on(new_stream());
+    expect_right_read(&pending);
+}
+
 static bool is_all_given_back_within(int ticks) {
     for (; ticks > 0 && stats().held; ticks--) {
         cu.sluice_sim_advance(1000 * 1000 * 1000);
@@ -503,6 +512,7 @@ static void fences_return_when_the_last_other_context_ends(void) {
     OK(cu.cuCtxDestroy_v2(destroyed));
     CHECK(!uses_fences());
     OK(cu.cuCtxSetCurrent(detached));
+    (void)capturing(CU_STREAM_CAPTURE_MODE_RELAXED); /* which ends with it */
     OK(cu.cuCtxDetach(detached));
     CHECK(uses_fences());
 }
@@ -580,6 +590,7 @@ static const Test tests[] = {
      .setup = "memory=64MiB,version=11.8"},
     AS_BOTH(a_context_that_never_allocates_is_waited_for),
     AS_PYTORCH(so_is_one_on_a_device_that_can_reach_the_block),
+    AS_PYTORCH(so_is_one_that_outlives_a_detach),
     {TEST(idle_pages_go_back_once_such_a_context_has_read_them), .prepare = as_pytorch,
      .setup = "memory=64MiB,clock=manual"},
     AS_PYTORCH(contexts_may_end_while_another_thread_waits_in_them),

@@ -1,4 +1,5 @@
 /* The ways in which a stream's end or a capture could go unseen. The driver is future_driver.c. */
+#include "../../preload/graphics_calls.h"
 #include "../../preload/newer_calls.h"
 #include "counters.h"
 #include "harness.h"
@@ -8,6 +9,7 @@
 
 #define DECLARE_CALL(name, parameters) CUresult name parameters;
 CUDA_NEWER_CALLS(DECLARE_CALL)
+CUDA_GRAPHICS_CALLS(DECLARE_CALL)
 
 typedef CUresult stream_call(CUstream stream);
 
@@ -201,7 +203,25 @@ static void a_forwarding_layers_answers_are_served(void) {
     expect_all_to_come_back();
 }
 
-static const Test tests[] = {{TEST(a_recapture_is_watched)},
+static void contexts_for_graphics_are_waited_for(void) {
+    cu.sluice_sim_waits_let_go(true);
+    void *block = NULL;
+    OK(sluice_alloc_under(&block, MIB, 0, NULL, SLUICE_STREAM_OWNED(SLUICE_CLIENT_PYTORCH), NULL,
+                          0));
+    CUcontext made = NULL;
+    OK(cuGLCtxCreate_v2(&made, 0, 0));
+    Gate drawing = close_gate(NULL);
+    OK(cuVDPAUCtxCreate_v2(&made, 0, 0, 1, &made));
+    Gate decoding = close_gate(NULL);
+    use_device(0);
+    OK(sluice_free(block, NULL));
+    expect_all_to_come_back();
+    OK(cu.cuEventQuery(drawing.passed));
+    OK(cu.cuEventQuery(decoding.passed));
+}
+
+static const Test tests[] = {{TEST(contexts_for_graphics_are_waited_for)},
+                             {TEST(a_recapture_is_watched)},
                              {TEST(a_capture_for_graphics_is_watched)},
                              {TEST(a_refused_capture_on_a_branch_leaves_none_open)},
                              {TEST(an_unknown_capture_by_dlsym_is_missed)},
