@@ -8,6 +8,10 @@
 #define MOST_EARNED_SLACK 0.07
 #define LOOPING_SLACK 0.30
 
+/* A move that leaves its old address unusable pushes later blocks aside, and those need moves too.
+ */
+enum { MOVES_CAUSED_BY_A_STRANDED_ONE = 3 };
+
 /* A share of a tiny job is less than a page, and its arenas would trade pages for ever. */
 enum { LOOPING_EXTRA_PAGES = 2 };
 
@@ -36,6 +40,10 @@ uint64_t target_bytes(target *self, double slack, uint64_t in_use, uint64_t page
     uint64_t extra =
         slack < 0 ? automatic_slack(self, peak_in_use, page_size) : share_of(peak_in_use, slack);
     return max_u64(self->highest_held, peak_in_use + extra);
+}
+
+void target_note_stranded(target *self, uint64_t bytes) {
+    self->churn += MOVES_CAUSED_BY_A_STRANDED_ONE * bytes;
 }
 
 uint64_t target_tightest(const target *self, uint64_t counted_peak) {

@@ -17,6 +17,9 @@ double growing_slack(double slack);
 /* `in_use` includes the request in hand. */
 uint64_t target_bytes(target *self, double slack, uint64_t in_use, uint64_t page_size);
 
+/* Bytes that were moved from addresses which serve nobody until the next wait for the device. */
+void target_note_stranded(target *self, uint64_t bytes);
+
 /* What the job's peak needs, but for what its blocks trap. The counter's peak is exact, but the
  * program may have reset it. */
 uint64_t target_tightest(const target *self, uint64_t counted_peak);

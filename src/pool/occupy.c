@@ -113,6 +113,16 @@ static bool list_empty_slots(demand *needed) {
     return true;
 }
 
+/* A miss has just fenced every timeline that can be, so what is still wanted needs a wait. */
+static void commit(pool *self, demand *met, stamp inherited) {
+    const timeline *own = met->wanted->timeline;
+    size_t vacated = self->tier.vacated.count;
+    pages_commit_fill(&self->tier, met->fillings.items, met->fillings.count, inherited);
+    if (own->is_device_wide && own->wanted > own->fenced)
+        target_note_stranded(&self->tier.target,
+                             (self->tier.vacated.count - vacated) * met->page_size);
+}
+
 static sluice_status fill_and_carve(pool *self, demand *needed, block **taken, failure *why) {
     const spot *place = &needed->place;
     if (!list_empty_slots(needed) || !block_store_reserve(&self->store, 4))
@@ -130,7 +140,7 @@ static sluice_status fill_and_carve(pool *self, demand *needed, block **taken, f
         pages_roll_back_fill(&self->tier, needed->fillings.items, needed->fillings.count);
         return status;
     }
-    pages_commit_fill(&self->tier, needed->fillings.items, needed->fillings.count, inherited);
+    commit(self, needed, inherited);
     *taken = carve(place, needed, inherited);
     return SLUICE_OK;
 }

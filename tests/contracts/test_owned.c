@@ -193,6 +193,33 @@ TEST(old_addresses_do_not_pile_up, .card = 256 * MIB, .backends = VMM, .settings
     CHECK_LE(sim()->sluice_sim_calls("cuMemMap") - sim()->sluice_sim_calls("cuMemUnmap"), 5000);
 }
 
+/* A loop whose peak is 100 pages. Returns how many move before it holds more than a growing job
+ * may. */
+static uint64_t moves_until_it_counts_as_a_loop(void) {
+    stream s = stream_create();
+    free_silently(block_alloc_under(PYTORCH, 200 * MIB, s));
+    uint64_t state = 1;
+    block live[4];
+    for (size_t i = 0; stats_now().held <= 216 * MIB; i++) {
+        CHECK_LE(i, 10000);
+        if (i >= COUNT_OF(live))
+            free_silently(live[i % COUNT_OF(live)]);
+        live[i % COUNT_OF(live)] =
+            block_alloc_under(PYTORCH, (15 + random_below(&state, 11)) * 2 * MIB, s);
+    }
+    return stats_now().pages_moved;
+}
+
+TEST(a_loop_is_known_sooner_if_old_addresses_stay_unusable, .card = 512 * MIB, .backends = VMM,
+     .streams = ATTACHED) {
+    CHECK_LE(moves_until_it_counts_as_a_loop(), 50);
+}
+
+TEST(but_not_if_a_fence_frees_them, .card = 512 * MIB, .backends = VMM, .streams = ATTACHED) {
+    sluice_private_allow_context_fences(true);
+    CHECK_LE(100, moves_until_it_counts_as_a_loop());
+}
+
 ON_EVERY_ROUTE(its_stream_may_be_gone, .card = CARD, .backends = BOTH) {
     stream s = stream_create();
     hold(s);
