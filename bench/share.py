@@ -29,7 +29,7 @@ from worker import BenchError, Figures, Process, finish_all
 
 TIMEOUT_S = 180
 SHARE, SWITCHES, IDLE_S = 0.6, 6, 1.2
-SWITCHES_OF_A_PEER = 3  # each of which moves a whole model
+SWITCHES_OF_A_PEER = 2  # each of which moves a whole model
 BUSY_S = 20
 CROWD, CROWD_SHARE, LONGEST_REST_S, MOST_REQUESTS = 8, 0.25, 10, 20
 ROOMY_SHARE, LOADS_WITH_ROOM = 0.25, 20
@@ -139,6 +139,12 @@ def time_reloading(setup: Setup) -> Figures:
         return summarize([old("unload", True) + new("read", SHARE, folder) for new, old in turns])
 
 
+def available_on_host() -> int:
+    """It counts the page cache, which the other peer has just filled."""
+    kib = Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]
+    return int(kib) << 10
+
+
 def time_checkpoints(setup: Setup) -> Figures:
     driver = ctypes.CDLL("libcuda.so.1")
 
@@ -154,8 +160,7 @@ def time_checkpoints(setup: Setup) -> Figures:
         return time.perf_counter() - began
 
     with players(setup, STOCK, STOCK) as pair:
-        host = os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if host < (2 * SHARE + 0.1) * pair[0].card:
+        if available_on_host() < (2 * SHARE + 0.1) * pair[0].card:
             raise BenchError("a switch needs free host memory for both models")
         pair[0]("load", SHARE)
         call(pair[0], "Lock", "Checkpoint")
