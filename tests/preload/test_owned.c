@@ -248,7 +248,7 @@ static void so_is_one_that_outlives_a_detach(void) {
 
 static bool is_all_given_back_within(int ticks) {
     for (; ticks > 0 && stats().held; ticks--) {
-        cu.sluice_sim_advance(1000 * 1000 * 1000);
+        cu.sluice_sim_advance(1000ULL * 1000 * 1000);
         nanosleep(&(struct timespec){.tv_nsec = 2000000}, NULL);
     }
     return stats().held == 0;
