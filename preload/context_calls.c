@@ -21,17 +21,27 @@ static CUresult report(CUcontext context, int device) {
                                                             : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
+/* Of the current context. A question to its legacy stream would ruin a blocking stream's capture.
+ * The per-thread stream then stands in, and a green context is known by having none. */
+static bool is_green(void) {
+    int status = CU_STREAM_CAPTURE_STATUS_NONE;
+    bool stands_in =
+        REAL(cuStreamIsCapturing, CU_STREAM_LEGACY, &status) == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
+    CUgreenCtx green = NULL;
+    CUresult result =
+        REAL(cuStreamGetGreenCtx, stands_in ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY, &green);
+    return green || (stands_in && result == CUDA_ERROR_INVALID_HANDLE);
+}
+
 /* Finds the current context, if it is alive and neither a primary nor a green one. */
 static bool find_created(CUcontext *context, int *device) {
-    CUgreenCtx green = NULL;
     unsigned version = 0;
     if (REAL(cuCtxGetCurrent, context) != CUDA_SUCCESS ||
         REAL(cuCtxGetApiVersion, *context, &version) != CUDA_SUCCESS ||
         device_of_context(*context, device) != CUDA_SUCCESS ||
         device_has_primary_context(*device, *context))
         return false;
-    (void)REAL(cuStreamGetGreenCtx, CU_STREAM_LEGACY, &green);
-    return !green;
+    return !is_green();
 }
 
 static CUresult report_current(void) {

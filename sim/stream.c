@@ -235,10 +235,17 @@ CUresult cuStreamDestroy_v2(CUstream stream) {
     return destroy_named(stream);
 }
 
+/* Even a question counts as a use of the legacy stream. */
+static CUresult find_to_ask(CUstream handle, Stream **stream) {
+    TRY(stream_find(handle, stream));
+    return (*stream)->kind == STREAM_LEGACY ? capture_forbid_legacy((*stream)->context)
+                                            : CUDA_SUCCESS;
+}
+
 CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
     ENTER(cuStreamGetCtx);
     Stream *found = NULL;
-    TRY(stream_find(stream, &found));
+    TRY(find_to_ask(stream, &found));
     REQUIRE(context, CUDA_ERROR_INVALID_VALUE);
     *context = found->context;
     return CUDA_SUCCESS;
@@ -248,7 +255,7 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
 CUresult cuStreamGetGreenCtx(CUstream stream, CUgreenCtx *green) {
     ENTER(cuStreamGetGreenCtx);
     Stream *found = NULL;
-    TRY(stream_find(stream, &found));
+    TRY(find_to_ask(stream, &found));
     REQUIRE(green, CUDA_ERROR_INVALID_VALUE);
     *green = NULL;
     return CUDA_SUCCESS;
@@ -257,7 +264,7 @@ CUresult cuStreamGetGreenCtx(CUstream stream, CUgreenCtx *green) {
 CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
     ENTER(cuStreamGetId);
     Stream *found = NULL;
-    TRY(stream_find(stream, &found));
+    TRY(find_to_ask(stream, &found));
     REQUIRE(id, CUDA_ERROR_INVALID_VALUE);
     TRY(capture_forbid_on(found));
     *id = found->timeline->id;

@@ -56,22 +56,29 @@ sluice_status owned_timeline(streams *self, CUstream stream, sluice_contract con
     return SLUICE_OK;
 }
 
-static sluice_status is_green(const timeline *line, bool *green, failure *why) {
+/* A question to the legacy stream would ruin a blocking stream's capture. The per-thread stream
+ * then stands in, and a green context is known by having none. */
+static sluice_status is_green(const timeline *line, capture_state state, bool *green,
+                              failure *why) {
     driver_scope scope;
     TRY(driver_enter(&scope, line->context, why));
     CUgreenCtx context = NULL;
-    CUresult result = CUDA(cuStreamGetGreenCtx, line->stream, &context);
+    bool stands_in = state == CAPTURE_ELSEWHERE;
+    CUresult result =
+        CUDA(cuStreamGetGreenCtx, stands_in ? CU_STREAM_PER_THREAD : line->stream, &context);
     driver_leave(&scope);
-    *green = context != NULL;
-    return result == CUDA_ERROR_NOT_FOUND ? SLUICE_OK
-                                          : driver_status(result, "cuStreamGetGreenCtx", why);
+    *green = context || (stands_in && result == CUDA_ERROR_INVALID_HANDLE);
+    if (*green || result == CUDA_ERROR_NOT_FOUND)
+        return SLUICE_OK;
+    return driver_status(result, "cuStreamGetGreenCtx", why);
 }
 
-sluice_status owned_note_context(const streams *self, const timeline *line, failure *why) {
+sluice_status owned_note_context(const streams *self, const timeline *line, capture_state state,
+                                 failure *why) {
     bool green = false;
     if (!line->foreign_context)
         return SLUICE_OK;
-    TRY(is_green(line, &green, why));
+    TRY(is_green(line, state, &green, why));
     if (green)
         return SLUICE_OK;
     unsigned long long id = 0;

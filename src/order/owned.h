@@ -43,6 +43,7 @@ static inline CUstream owning_stream(const streams *self, uint32_t label) {
 
 /* Sees to it that waits for the device cover the context of this stream, which is not capturing.
  * It needs a driver scope. */
-sluice_status owned_note_context(const streams *self, const timeline *line, failure *why);
+sluice_status owned_note_context(const streams *self, const timeline *line, capture_state state,
+                                 failure *why);
 
 #endif

@@ -32,7 +32,7 @@ sluice_status identify_client(pool *self, const driver_scope *scope, const order
     TRY(named ? timeline_capture_state(named, &who->state, why)
               : streams_identify(&self->streams, scope, stream, &named, &who->state, why));
     if (who->state == NOT_CAPTURING || who->state == CAPTURE_ELSEWHERE)
-        TRY(owned_note_context(&self->streams, named, why));
+        TRY(owned_note_context(&self->streams, named, who->state, why));
     if (who->state == NOT_CAPTURING)
         note_capture_ended(self, stream);
     TRY(contract_timeline(self, stream, wish->contract, &who->line, why));

@@ -162,6 +162,20 @@ static void so_is_one_that_a_pop_uncovers(void) {
     expect_a_wait_for_the_current_context();
 }
 
+static void looking_at_a_context_spares_its_capture(void) {
+    CUcontext older = new_context();
+    CUstream blocking = NULL;
+    OK(cu.cuStreamCreate(&blocking, 0));
+    use_device(0);
+    route();
+    OK(cu.cuStreamBeginCapture_v2(blocking, CU_STREAM_CAPTURE_MODE_RELAXED));
+    CUresult (*enter)(CUcontext) = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuCtxSetCurrent");
+    OK(enter(older));
+    CUgraph graph = NULL;
+    OK(cu.cuStreamEndCapture(blocking, &graph));
+    expect_a_wait_for_the_current_context();
+}
+
 /* An old driver has no ids to tell by. */
 static void one_that_ends_unseen_fails_no_wait(void) {
     __typeof__(cu.cuCtxDestroy_v2) unseen_destroy = cu.cuCtxDestroy_v2;
@@ -184,5 +198,6 @@ static const Test tests[] = {{TEST(libraries_that_are_loaded_are_served)},
                              {TEST(a_context_that_is_current_at_the_start_is_waited_for)},
                              {TEST(so_is_an_older_one_that_becomes_current_later)},
                              {TEST(so_is_one_that_a_pop_uncovers)},
+                             {TEST(looking_at_a_context_spares_its_capture)},
                              {TEST(one_that_ends_unseen_fails_no_wait), .setup = "version=11.8"}};
 TEST_MAIN(tests)

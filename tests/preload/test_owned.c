@@ -197,6 +197,19 @@ static void its_null_stream_is_waited_for(void) {
     expect_right_read(&pending);
 }
 
+static void a_request_on_that_stream_spares_a_capture_beside_it(void) {
+    (void)new_context();
+    CUstream blocking = NULL;
+    OK(cu.cuStreamCreate(&blocking, 0));
+    OK(cu.cuStreamBeginCapture_v2(blocking, CU_STREAM_CAPTURE_MODE_RELAXED));
+    void *block = NULL;
+    OK(sluice_alloc_under(&block, BIG, 0, NULL, SLUICE_STREAM_OWNED(SLUICE_CLIENT_PYTORCH), NULL,
+                          0));
+    OK(sluice_free(block, NULL));
+    CUgraph graph = NULL;
+    OK(cu.cuStreamEndCapture(blocking, &graph));
+}
+
 /* As PyCUDA's kernel reads a tensor. The primary context is current again afterwards. */
 static late_read read_in_context_and_free(CUcontext other) {
     use_device(0);
@@ -586,6 +599,7 @@ static const Test tests[] = {
     AS_PYTORCH(a_block_may_outlive_its_stream),
     AS_PYTORCH(streams_of_another_context_own_their_blocks_apart),
     AS_PYTORCH(its_null_stream_is_waited_for),
+    AS_PYTORCH(a_request_on_that_stream_spares_a_capture_beside_it),
     {TEST(another_context_may_be_destroyed), .prepare = as_pytorch,
      .setup = "memory=64MiB,version=11.8"},
     AS_BOTH(a_context_that_never_allocates_is_waited_for),

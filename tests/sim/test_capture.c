@@ -142,6 +142,21 @@ static void the_legacy_stream_clashes_with_blocking_captures(void) {
     end_ruined(stream);
 }
 
+static void so_does_a_question_to_it(void) {
+    CUstream stream = new_blocking_stream();
+    CUgreenCtx green = NULL;
+    OK(cu.cuStreamBeginCapture_v2(stream, RELAXED));
+    OK(cu.cuStreamGetGreenCtx(CU_STREAM_PER_THREAD, &green));
+    EQUAL(status_of(stream), CU_STREAM_CAPTURE_STATUS_ACTIVE);
+    EQUAL(cu.cuStreamGetGreenCtx(NULL, &green), CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    end_ruined(stream);
+
+    CUcontext context = NULL;
+    OK(cu.cuStreamBeginCapture_v2(stream, RELAXED));
+    EQUAL(cu.cuStreamGetCtx(NULL, &context), CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
+    end_ruined(stream);
+}
+
 static void begin_and_end_must_pair(void) {
     CUgraph graph = NULL;
     EQUAL(cu.cuStreamBeginCapture_v2(NULL, GLOBAL), CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
@@ -225,6 +240,7 @@ static const Test tests[] = {
     {SHARED(a_captured_event_draws_its_waiter_in)},
     {SHARED(waiting_for_outside_work_ruins)},
     {SHARED(the_legacy_stream_clashes_with_blocking_captures)},
+    {SHARED(so_does_a_question_to_it)},
     {SHARED(begin_and_end_must_pair)},
     {SHARED(a_context_event_ruins)},
     {SHARED(housekeeping_in_relaxed_mode_is_harmless)},

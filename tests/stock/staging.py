@@ -43,9 +43,9 @@ def call(name, *arguments):
     assert result == 0, f"{name} failed with CUDA error {result}"
 
 
-def new_stream():
+def new_stream(is_blocking=False):
     handle = c_void_p()
-    call("cuStreamCreate", byref(handle), 1)
+    call("cuStreamCreate", byref(handle), int(not is_blocking))
     return handle.value
 
 
