@@ -179,7 +179,7 @@ MUTANTS = [
     Mutant(
         "the wait for another context",
         "src/scope/contract.c",
-        "TRY(owned_note_context(&self->streams, named, why));",
+        "TRY(owned_note_context(&self->streams, named, who->state, why));",
         ";",
         "contracts",
     ),
