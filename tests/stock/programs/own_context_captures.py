@@ -4,8 +4,8 @@ default stream. Any question to that stream would ruin the capture."""
 import torch
 from staging import BLOCK, OwnContext, capture_by_the_driver, expect, fill, new_stream, passed
 
-warm_up = torch.zeros(1, device="cuda")
-torch.cuda.synchronize()
+# Stock asks that question on a miss, so it must find a block in its cache.
+torch.empty(BLOCK, dtype=torch.uint8, device="cuda")
 own = OwnContext()
 with own:
     blocking = new_stream(is_blocking=True)
