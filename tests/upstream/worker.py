@@ -54,6 +54,8 @@ class Server:
             self.reports.clear()
             # Tests come in any order, and some count memory that another's garbage would hold.
             gc.collect()
+            if self.framework == "torch":  # test_cycles leaves it on, and later tests read it
+                sys.modules["torch"].cuda.memory._record_memory_history(None)
             session.config.hook.pytest_runtest_protocol(item=items[name], nextitem=None)
             self.connection.send(self.outcome())
         return True
