@@ -382,7 +382,7 @@ def is_caught(copy: Copy, mutant: Mutant, text: str) -> bool:
     intact = path.read_bytes()
     path.write_text(text, encoding="utf-8")
     copy.make("sluice")
-    test = copy.first_failure(f"^{mutant.suite}[.]")
+    test = copy.first_failure(f"^{re.escape(mutant.suite)}([.]|$)")
     path.write_bytes(intact)
     shutil.copyfile(copy.build / "intact.so", library)
     if not test:
