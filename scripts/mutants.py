@@ -18,7 +18,6 @@ class Mutant(NamedTuple):
     original: str
     replacement: str
     suite: str  # whose tests are tried
-    program: str = ""  # their target, if it is not named after the suite
 
 
 MUTANTS = [
@@ -188,24 +187,21 @@ MUTANTS = [
         "src/api/bypass.c",
         "other_contexts_add(context, id, device)",
         "context || id || device",
-        "preload.owned",
-        "test_preload_owned",
+        "other_contexts",
     ),
     Mutant(
         "the watcher's wait for another context",
         "src/pool/device_wait.c",
         "watch_other_contexts(job->wait.reading_devices,",
         "watch_other_contexts(0,",
-        "preload.owned",
-        "test_preload_owned",
+        "other_contexts",
     ),
     Mutant(
         "the keeping of a context that is being waited in",
         "src/order/other_contexts.c",
         "(entry = *link_to(context)) && entry->visitors",
         "(entry = *link_to(context)) && !context",
-        "preload.owned",
-        "test_preload_owned",
+        "other_contexts",
     ),
     Mutant(
         "the keeping of a graph's scratch for its stream",
@@ -382,7 +378,7 @@ def is_caught(copy: Copy, mutant: Mutant, text: str) -> bool:
     intact = path.read_bytes()
     path.write_text(text, encoding="utf-8")
     copy.make("sluice")
-    test = copy.first_failure(f"^{re.escape(mutant.suite)}([.]|$)")
+    test = copy.first_failure(f"^{mutant.suite}[.]")
     path.write_bytes(intact)
     shutil.copyfile(copy.build / "intact.so", library)
     if not test:
@@ -413,7 +409,7 @@ def main() -> int:
         run_quietly(
             "cmake", "-S", str(copy.source), "-B", str(copy.build), "-DCMAKE_BUILD_TYPE=Debug"
         )
-        copy.make(*sorted({mutant.program or f"{mutant.suite}_tests" for mutant in MUTANTS}))
+        copy.make(*sorted({f"{mutant.suite}_tests" for mutant in MUTANTS}))
         shutil.copyfile(copy.build / "lib/libsluice.so", copy.build / "intact.so")
         caught = [is_caught(copy, mutant, text) for mutant, text in zip(MUTANTS, texts)]
     return int(not all(caught))

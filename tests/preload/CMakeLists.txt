@@ -21,8 +21,10 @@ add_late_library(preload_other libother runtime_user.c preload_runtime)
 add_late_library(preload_jax xla_cuda_plugin driver_user.c sluice_sim -Wl,-z,relro,-z,now)
 add_late_library(preload_tensorflow libtensorflow_framework driver_user.c sluice_sim -Wl,-z,lazy)
 
+set(suites_with_owners fences marks other_contexts owned owned_captures)
+
 # Linked before the C library, the preload library acts as if it were preloaded.
-foreach(suite around captures contexts marks owned sight)
+foreach(suite around captures contexts sight ${suites_with_owners})
   add_executable(test_preload_${suite} test_${suite}.c)
   target_link_libraries(test_preload_${suite} PRIVATE sim_harness -Wl,--no-as-needed sluice_preload sluice)
 endforeach()
@@ -30,8 +32,9 @@ endforeach()
 # PyTorch calls a shared runtime, and CuPy has one linked in.
 function(add_owner target file)
   add_stand_in(${target} owners/${file}.so ${ARGN})
-  add_dependencies(test_preload_owned ${target})
-  add_dependencies(test_preload_marks ${target})
+  foreach(suite ${suites_with_owners})
+    add_dependencies(test_preload_${suite} ${target})
+  endforeach()
 endfunction()
 
 add_owner(owned_runtime libcudart caller_runtime.c)
@@ -41,23 +44,25 @@ add_owner(owned_cupy cupy_backends/cuda/api/runtime caller_user.c caller_runtime
 target_link_libraries(owned_pytorch PRIVATE owned_runtime)
 target_link_libraries(owned_dali PRIVATE owned_runtime)
 target_link_options(owned_cupy PRIVATE LINKER:-Bsymbolic)
-foreach(suite marks owned)
+foreach(suite ${suites_with_owners})
   target_compile_definitions(test_preload_${suite} PRIVATE
                              STAND_INS="${CMAKE_CURRENT_BINARY_DIR}/owners/")
 endforeach()
 
 set(simulator ${PROJECT_BINARY_DIR}/sim/13.0)
-foreach(suite late around captures contexts owned)
+foreach(suite late around captures contexts fences owned owned_captures)
   add_test(NAME preload.${suite} COMMAND test_preload_${suite} ${simulator}/libcuda.so.1)
   set_tests_properties(preload.${suite} PROPERTIES ENVIRONMENT
                        "LD_LIBRARY_PATH=${simulator};SLUICE=headroom=0,control=false")
 endforeach()
 
-# It tests the library's side too, and has the names by which scripts/mutants.py finds a suite.
-add_custom_target(marks_tests DEPENDS test_preload_marks sluice_sim)
-add_test(NAME marks.sim COMMAND test_preload_marks ${simulator}/libcuda.so.1)
-set_tests_properties(marks.sim PROPERTIES ENVIRONMENT
-                     "LD_LIBRARY_PATH=${simulator};SLUICE=headroom=0,control=false")
+# These test the library's side too, and have the names by which scripts/mutants.py finds a suite.
+foreach(suite marks other_contexts)
+  add_custom_target(${suite}_tests DEPENDS test_preload_${suite} sluice_sim)
+  add_test(NAME ${suite}.sim COMMAND test_preload_${suite} ${simulator}/libcuda.so.1)
+  set_tests_properties(${suite}.sim PROPERTIES ENVIRONMENT
+                       "LD_LIBRARY_PATH=${simulator};SLUICE=headroom=0,control=false")
+endforeach()
 
 # The calls that it does not define are found in the simulator, so that must stay linked.
 add_stand_in(preload_future future/libcuda.so.1 future_driver.c)
