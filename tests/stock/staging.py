@@ -162,6 +162,19 @@ def fill(address, size, byte, stream):
     call("cuMemsetD8Async", c_void_p(address), byte, ctypes.c_size_t(size), c_void_p(stream))
 
 
+def make_tensors_of_sevens(hold, stream, size):
+    """Three, a step apart, any of which might be given the memory that the held stream reads."""
+    torch = sys.modules["torch"]
+    tensors = []
+    for _ in range(3):
+        time.sleep(0.01)
+        hold.step()
+        with torch.cuda.stream(stream):
+            tensors.append(torch.full((size,), 7, dtype=torch.uint8, device="cuda"))
+        stream.synchronize()
+    return tensors
+
+
 def empty_caches():
     gc.collect()
     if "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized():

@@ -1,10 +1,8 @@
 """A tensor dies while a context from cuCtxCreate, which never allocates, has yet to read it.
 A third stream must not get the memory."""
 
-import time
-
 import torch
-from staging import OwnContext, expect, play
+from staging import OwnContext, expect, make_tensors_of_sevens, play
 
 owner, third = (torch.cuda.Stream() for _ in range(2))
 reader = OwnContext()
@@ -17,13 +15,7 @@ def scene(hold, size):
     with hold(reader.stream) as reading:
         reader.read_later(tensor.data_ptr() + size // 2)
         del tensor
-        others = []
-        for _ in range(3):
-            time.sleep(0.01)
-            reading.step()
-            with torch.cuda.stream(third):
-                others.append(torch.full((size,), 7, dtype=torch.uint8, device="cuda"))
-            third.synchronize()
+        _others = make_tensors_of_sevens(reading, third, size)
     expect(reader.byte_read(), 1)
 
 

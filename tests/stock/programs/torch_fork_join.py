@@ -1,10 +1,8 @@
 """A tensor dies while another stream has yet to read it, with no record_stream: its own stream
 waits before it allocates again. A third stream must not get the memory."""
 
-import time
-
 import torch
-from staging import expect, play
+from staging import expect, make_tensors_of_sevens, play
 
 owner, reader, third = (torch.cuda.Stream() for _ in range(3))
 
@@ -18,13 +16,7 @@ def scene(hold, size):
             highest = tensor.max()
         del tensor
         owner.wait_stream(reader)
-        others = []
-        for _ in range(3):
-            time.sleep(0.01)
-            reading.step()
-            with torch.cuda.stream(third):
-                others.append(torch.full((size,), 7, dtype=torch.uint8, device="cuda"))
-            third.synchronize()
+        _others = make_tensors_of_sevens(reading, third, size)
     reader.synchronize()
     expect(highest.item(), 1)
 
