@@ -197,6 +197,20 @@ MUTANTS = [
         "other_contexts",
     ),
     Mutant(
+        "the wait for a hidden context",
+        "src/pool/device_wait.c",
+        "hidden_contexts_wait(wait.reading_devices,",
+        "hidden_contexts_wait(0,",
+        "contracts",
+    ),
+    Mutant(
+        "the watcher's look for a hidden context",
+        "src/pool/device_wait.c",
+        "hidden_contexts_rule_out(job->wait.reading_devices,",
+        "hidden_contexts_rule_out(0,",
+        "contracts",
+    ),
+    Mutant(
         "the keeping of a context that is being waited in",
         "src/order/other_contexts.c",
         "(entry = *link_to(context)) && entry->visitors",

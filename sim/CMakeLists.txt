@@ -1,7 +1,7 @@
 add_library(sim_parts OBJECT
   addresses.c capture.c card_file.c checker.c clock.c contents.c context.c device.c entry.c event.c
   executable.c
-  graph.c graph_nodes.c handles.c history.c host_function.c ipc.c launch.c manual_time.c mapping.c pinned.c pointer.c
+  graph.c graph_nodes.c handles.c history.c host_function.c ipc.c launch.c library.c manual_time.c mapping.c pinned.c pointer.c
   pool.c
   pool_block.c reset.c resolver.c schedule.c segment.c setup.c share.c spans.c stream.c support.c
   tenants.c user_object.c vmm.c work.c)

@@ -20,6 +20,14 @@ int context_number(const Context *context) {
     return (int)(context - contexts);
 }
 
+unsigned sluice_sim_count_contexts(void) {
+    LOCKED();
+    unsigned count = 0;
+    for (int number = 0; number < MOST_CONTEXTS; number++)
+        count += contexts[number].id != 0;
+    return count;
+}
+
 static bool is_primary(const Context *context) {
     return context_number(context) < MOST_DEVICES;
 }

@@ -15,6 +15,8 @@ typedef enum HandleKind {
     HANDLE_MODULE,
     HANDLE_FUNCTION,
     HANDLE_POOL,
+    HANDLE_LIBRARY,
+    HANDLE_KERNEL,
 } HandleKind;
 
 typedef struct Handles {

@@ -142,7 +142,7 @@ CUresult cuFuncGetParamInfo(CUfunction function, size_t number, size_t *offset, 
     return CUDA_SUCCESS;
 }
 
-/* There are no libraries, and so no such kernels. */
+/* A library's kernel cannot be launched here, so it has no parameters to ask for. */
 /* NOLINTNEXTLINE(readability-non-const-parameter): the driver declares them so */
 CUresult cuKernelGetParamInfo(CUkernel kernel, size_t number, size_t *offset, size_t *size) {
     ENTER(cuKernelGetParamInfo);

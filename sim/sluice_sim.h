@@ -40,6 +40,8 @@ struct CUstream_st;
     X(uint64_t, sluice_sim_host_memory, (uint64_t * total))                                        \
     /* The bytes of the host pages that are mapped at more than one address. */                    \
     X(uint64_t, sluice_sim_host_mapped_twice, (void))                                              \
+    /* Of all devices. The real driver shows that by a thread for each. */                         \
+    X(unsigned, sluice_sim_count_contexts, (void))                                                 \
     X(uint64_t, sluice_sim_live_events, (void))                                                    \
     /* The size of the handle or segment mapped at an address, or 0; `start` may be NULL. */       \
     X(uint64_t, sluice_sim_mapping_at, (uint64_t address, uint64_t * start))                       \

@@ -29,6 +29,10 @@
     X(cuMemGetHandleForAddressRange, 11070)                                                        \
     X(cuGetProcAddress_v2, 12000)                                                                  \
     X(cuGraphKernelNodeGetParams_v2, 12000)                                                        \
+    X(cuLibraryLoadData, 12000)                                                                    \
+    X(cuLibraryUnload, 12000)                                                                      \
+    X(cuLibraryGetKernel, 12000)                                                                   \
+    X(cuKernelSetAttribute, 12000)                                                                 \
     X(cuCtxGetId, 12000)                                                                           \
     X(cuStreamGetId, 12000)                                                                        \
     X(cuCtxSetFlags, 12010)                                                                        \

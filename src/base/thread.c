@@ -1,6 +1,13 @@
 #include "base/thread.h"
 
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
     sigset_t all;
@@ -21,4 +28,33 @@ int thread_start_detached(const char *name, void *(*run)(void *), void *argument
         (void)pthread_setname_np(thread, name);
     pthread_detach(thread);
     return 0;
+}
+
+/* Returns an errno, or 0. A thread that has just ended has no name. */
+static int read_name(int folder, const char *thread, char *name, size_t size) {
+    char path[NAME_MAX + sizeof "/comm"];
+    (void)snprintf(path, sizeof path, "%s/comm", thread);
+    int file = openat(folder, path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return errno == ENOENT || errno == ESRCH ? 0 : errno;
+    ssize_t length = read(file, name, size);
+    close(file);
+    name[length > 0 ? length - 1 : 0] = '\0'; /* in the newline's place */
+    return 0;
+}
+
+unsigned thread_count_named(const char *wanted) {
+    DIR *threads = opendir("/proc/self/task");
+    if (!threads)
+        return UINT_MAX;
+    unsigned count = 0;
+    int error = 0;
+    for (const struct dirent *each; !error && (each = readdir(threads));) {
+        char name[32] = "";
+        if (each->d_name[0] != '.')
+            error = read_name(dirfd(threads), each->d_name, name, sizeof name);
+        count += strcmp(name, wanted) == 0;
+    }
+    closedir(threads);
+    return error ? UINT_MAX : count;
 }

@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 enum { FIRST_VERSION_WITH_CONTEXT_FENCES = 12050 }; /* cuCtxRecordEvent */
+enum { FIRST_VERSION_WITH_LIBRARIES = 12000 };      /* cuLibraryLoadData */
 
 typedef int CUresult;
 typedef int CUdevice;
@@ -19,6 +20,7 @@ typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUfunc_st *CUfunction;
+typedef struct CUlib_st *CUlibrary;
 typedef struct CUkern_st *CUkernel;
 typedef struct CUgraph_st *CUgraph;
 typedef struct CUgraphExec_st *CUgraphExec;
@@ -121,6 +123,7 @@ typedef void (*CUstreamCallback)(CUstream stream, CUresult status, void *data);
     X(CU_GRAPH_NODE_TYPE_MEMSET, 2)                                                                \
     X(CU_GRAPH_NODE_TYPE_GRAPH, 4)                                                                 \
     X(CU_GRAPH_NODE_TYPE_CONDITIONAL, 13)                                                          \
+    X(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)                                          \
     X(CU_EVENT_DISABLE_TIMING, 2)                                                                  \
     X(CU_STREAM_NON_BLOCKING, 1)                                                                   \
     X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                                                            \
@@ -277,7 +280,14 @@ typedef struct CUDA_MEMSET_NODE_PARAMS_v1 {
     X(cuMemcpyDtoDAsync_v2, (CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream))      \
     X(cuModuleLoadData, (CUmodule * module, const void *image))                                    \
     X(cuModuleUnload, (CUmodule module))                                                           \
+    X(cuLibraryLoadData,                                                                           \
+      (CUlibrary * library, const void *image, int *jit_options, void **jit_values,                \
+       unsigned jit_count, int *options, void **values, unsigned count))                           \
+    X(cuLibraryUnload, (CUlibrary library))                                                        \
+    X(cuLibraryGetKernel, (CUkernel * kernel, CUlibrary library, const char *name))                \
+    X(cuKernelSetAttribute, (int attribute, int value, CUkernel kernel, CUdevice device))          \
     X(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void *data))                          \
+    X(cuDevicePrimaryCtxRelease, (CUdevice device))                                                \
     X(cuCtxRecordEvent, (CUcontext context, CUevent event))                                        \
     X(cuStreamGetGreenCtx, (CUstream stream, CUgreenCtx * green))                                  \
     X(cuCtxGetApiVersion, (CUcontext context, unsigned *version))                                  \
@@ -374,7 +384,6 @@ typedef struct CUDA_MEMSET_NODE_PARAMS_v1 {
     X(cuCtxDestroy_v2, (CUcontext context))                                                        \
     X(cuCtxPushCurrent_v2, (CUcontext context))                                                    \
     X(cuCtxPopCurrent_v2, (CUcontext * context))                                                   \
-    X(cuDevicePrimaryCtxRelease, (CUdevice device))                                                \
     X(cuDevicePrimaryCtxRelease_v2, (CUdevice device))                                             \
     X(cuDevicePrimaryCtxReset, (CUdevice device))
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/simulator.h"
 #include "base/text.h"
+#include "base/thread.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
@@ -11,6 +12,7 @@
 driver_calls driver;
 int driver_version;
 static uint64_t (*simulated_host)(uint64_t *total);
+static unsigned (*simulated_contexts)(void);
 
 static _Atomic uint64_t call_count;
 
@@ -108,6 +110,7 @@ sluice_status driver_start(const char *name, started_driver *started, failure *w
                     error_name(calls, result), result);
     started->clock = find_clock(library);
     find_symbol(library, "sluice_sim_host_memory", (void *)&started->simulated_host);
+    find_symbol(library, "sluice_sim_count_contexts", (void *)&started->simulated_contexts);
     bool (*shares_cards)(void) = NULL;
     started->shares_cards =
         !find_symbol(library, "sluice_sim_shares_cards", &shares_cards) || shares_cards();
@@ -122,6 +125,10 @@ host_memory driver_host_memory(void) {
     return found;
 }
 
+unsigned driver_count_contexts(void) {
+    return simulated_contexts ? simulated_contexts() : thread_count_named("cuda-EvtHandlr");
+}
+
 static bool cards_are_shared;
 
 bool driver_shares_cards(void) {
@@ -131,6 +138,7 @@ bool driver_shares_cards(void) {
 void driver_adopt(const started_driver *started) {
     cards_are_shared = started->shares_cards;
     simulated_host = started->simulated_host;
+    simulated_contexts = started->simulated_contexts;
     driver = started->calls;
     driver_version = started->version;
     clock_set_hooks(started->clock);

@@ -25,6 +25,7 @@ typedef struct started_driver {
     driver_calls calls;
     clock_hooks clock;
     uint64_t (*simulated_host)(uint64_t *total); /* or NULL */
+    unsigned (*simulated_contexts)(void);        /* or NULL */
     int version, device_count;
     bool shares_cards;
 } started_driver;
@@ -38,6 +39,11 @@ void driver_adopt(const started_driver *started);
 
 /* As it is now. The simulated driver has a host of its own. */
 host_memory driver_host_memory(void);
+
+/* How many contexts the process has on all devices, green ones aside. No call tells that, but the
+ * driver keeps one thread for each. It reads a file for every thread, so hold no lock. UINT_MAX if
+ * that fails. */
+unsigned driver_count_contexts(void);
 
 /* False only of a simulated driver whose cards are this process's alone. */
 bool driver_shares_cards(void);

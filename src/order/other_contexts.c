@@ -100,6 +100,15 @@ void other_contexts_forget_ended(uint64_t devices) {
     lock_release(&known.lock);
 }
 
+unsigned other_contexts_count(void) {
+    unsigned count = 0;
+    lock_acquire(&known.lock);
+    for (const other_context *each = known.first; each; each = each->next)
+        count += !has_ended(each);
+    lock_release(&known.lock);
+    return count;
+}
+
 sluice_status other_contexts_visit(uint64_t devices, context_visitor *visit, failure *why) {
     sluice_status status = SLUICE_OK;
     lock_acquire(&known.lock);

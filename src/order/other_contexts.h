@@ -24,6 +24,9 @@ bool other_contexts_exist(uint64_t devices);
 
 bool other_contexts_include(uint64_t devices, CUcontext context);
 
+/* On all devices, without those that have ended unreported. */
+unsigned other_contexts_count(void);
+
 typedef sluice_status context_visitor(CUcontext context, failure *why);
 
 /* With no lock held. It stops at a failure. */

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "driver/empty_module.h"
 #include "order/context_fence.h"
+#include "order/hidden_contexts.h"
 #include "order/other_contexts.h"
 #include "pool/context.h"
 #include "pool/settle.h"
@@ -267,7 +268,9 @@ static void *watch(void *argument) {
     (void)pthread_setname_np(pthread_self(), "sluice-watcher");
     failure ignored;
     bool was_idle = true;
-    sluice_status status = watch_card(self, job->wait.peer_count, &was_idle, &ignored);
+    sluice_status status = hidden_contexts_rule_out(job->wait.reading_devices, &ignored);
+    if (status == SLUICE_OK)
+        status = watch_card(self, job->wait.peer_count, &was_idle, &ignored);
     /* That blocks launches. After a longer wait, a kernel may have begun to spin during it. */
     if (status == SLUICE_OK && was_idle)
         restock_after(self, &job->wait);
@@ -339,6 +342,8 @@ sluice_status wait_for_device(pool *self, failure *why) {
         restock_after(self, &wait);
     if (status == SLUICE_OK)
         status = other_contexts_visit(wait.reading_devices, wait_for_context, why);
+    if (status == SLUICE_OK)
+        status = hidden_contexts_wait(wait.reading_devices, self->tier.card.context, why);
     lock_acquire(&self->lock);
     if (status == SLUICE_OK)
         end_wait(self, &wait);

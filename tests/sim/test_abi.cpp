@@ -94,7 +94,7 @@ static_assert(!same_call<int(int *), int(long *)> && !same_call<int(int), int(in
 #else
 constexpr bool kept_for_old_drivers(std::string_view symbol) {
     return symbol == "cuDeviceGetUuid" || symbol == "cuStreamGetCaptureInfo" ||
-           symbol == "cuEventElapsedTime";
+           symbol == "cuEventElapsedTime" || symbol == "cuDevicePrimaryCtxRelease";
 }
 
 #define EXPANDED(name) #name

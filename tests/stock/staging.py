@@ -52,9 +52,11 @@ def new_stream(is_blocking=False):
 class OwnContext:
     """A context beside the primary one, as PyCUDA and video decoders make, with one stream."""
 
-    def __init__(self):
+    def __init__(self, is_hidden=False):
+        """A hidden one is to install() as if it had been made before."""
         self._context, self._pinned = c_void_p(), c_void_p()
-        assert _driver().cuCtxCreate_v2(byref(self._context), 0, 0) == 0
+        create = _function("cuCtxCreate_v2") if is_hidden else _driver().cuCtxCreate_v2
+        assert create(byref(self._context), 0, 0) == 0
         self.stream = new_stream()
         call("cuMemHostAlloc", byref(self._pinned), ctypes.c_size_t(1), 0)
         call("cuCtxPopCurrent_v2", None)

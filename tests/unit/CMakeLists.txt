@@ -8,7 +8,7 @@ add_executable(test_shrink test_shrink.c ${heap_sources})
 target_link_libraries(test_shrink PRIVATE sluice_base)
 add_test(NAME unit.shrink COMMAND test_shrink)
 
-foreach(part map siphash host_memory turnstile)
+foreach(part map siphash host_memory thread turnstile)
   add_executable(test_${part} test_${part}.c)
   target_include_directories(test_${part} PRIVATE ..)
   target_link_libraries(test_${part} PRIVATE sluice_base)

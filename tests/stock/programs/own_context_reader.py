@@ -1,11 +1,10 @@
 """A tensor dies while a context from cuCtxCreate, which never allocates, has yet to read it.
-A third stream must not get the memory."""
+A third stream must not get the memory. install() sees only one of the two contexts being made."""
 
 import torch
 from staging import OwnContext, expect, make_tensors_of_sevens, play
 
 owner, third = (torch.cuda.Stream() for _ in range(2))
-reader = OwnContext()
 
 
 def scene(hold, size):
@@ -19,4 +18,6 @@ def scene(hold, size):
     expect(reader.byte_read(), 1)
 
 
-play(scene)
+for is_hidden in (False, True):
+    reader = OwnContext(is_hidden)
+    play(scene)
