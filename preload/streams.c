@@ -346,6 +346,7 @@ static void destroy_doomed(void) {
  * last one's end. */
 static void review_promises(void) {
     bool sees_all = watch.comes_first && !lookup_missed_a_call() && session_is_open();
+    sluice_private_vouch_for_contexts(sees_all);
     sluice_private_allow_context_fences(sees_all && watch.beginning + watch.captures.count == 0);
     for (int device = 0;
          lookup_missed_a_call() && !streams_may_be_capturing() && device < MAX_DEVICES; device++)

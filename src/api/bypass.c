@@ -5,6 +5,7 @@
 #include "base/private.h"
 #include "observe/answer.h"
 #include "order/context_fence.h"
+#include "order/hidden_contexts.h"
 #include "order/other_contexts.h"
 #include "pool/device_wait.h"
 #include "pool/heat.h"
@@ -30,6 +31,10 @@ void sluice_private_allow_context_fences(bool allowed) {
     failure why;
     if (process_check_open(&why) == SLUICE_OK) /* a fork may have copied the lock as taken */
         context_fences_allow(allowed);
+}
+
+void sluice_private_vouch_for_contexts(bool reports_all) {
+    hidden_contexts_expect_none(reports_all);
 }
 
 bool sluice_private_note_context(void *context, unsigned long long id, int device) {

@@ -22,6 +22,9 @@ void sluice_private_log(sluice_log_level level, const char *message);
  * none is under way. */
 void sluice_private_allow_context_fences(bool allowed);
 
+/* Whether every context that the process makes is reported. If not, each wait counts them. */
+void sluice_private_vouch_for_contexts(bool reports_all);
+
 /* With a gate, live pages move to the host and back. The calls must live until the exit. */
 void sluice_private_set_gate(const gate_calls *gate);
 

@@ -43,7 +43,7 @@ static int read_name(int folder, const char *thread, char *name, size_t size) {
     return 0;
 }
 
-unsigned thread_count_named(const char *wanted) {
+static unsigned count_in_one_listing(const char *wanted) {
     DIR *threads = opendir("/proc/self/task");
     if (!threads)
         return UINT_MAX;
@@ -57,4 +57,11 @@ unsigned thread_count_named(const char *wanted) {
     }
     closedir(threads);
     return error ? UINT_MAX : count;
+}
+
+/* The kernel's listing can skip a thread when an older one ends just then. */
+unsigned thread_count_named(const char *wanted) {
+    unsigned first = count_in_one_listing(wanted);
+    unsigned second = count_in_one_listing(wanted);
+    return first > second ? first : second;
 }

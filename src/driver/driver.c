@@ -144,6 +144,18 @@ void driver_adopt(const started_driver *started) {
     clock_set_hooks(started->clock);
 }
 
+sluice_status driver_find_primary(CUdevice device, CUcontext *primary, failure *why) {
+    unsigned flags = 0;
+    int is_active = 0;
+    *primary = NULL;
+    TRY(CUDA_STATUS(why, cuDevicePrimaryCtxGetState, device, &flags, &is_active));
+    if (!is_active)
+        return SLUICE_OK;
+    TRY(CUDA_STATUS(why, cuDevicePrimaryCtxRetain, primary, device));
+    CUDA_CLEAN_UP(cuDevicePrimaryCtxRelease, device);
+    return SLUICE_OK;
+}
+
 static void restore_context(const driver_scope *scope) {
     if (scope->callers_context != scope->context)
         CUDA_CLEAN_UP(cuCtxSetCurrent, scope->callers_context);

@@ -82,6 +82,9 @@ static inline bool driver_says_context_is_gone(CUresult result) {
 
 #define CUDA_STATUS(why, name, ...) driver_status(CUDA(name, __VA_ARGS__), #name, why)
 
+/* Gives NULL if the device has none. It is not kept alive. */
+sluice_status driver_find_primary(CUdevice device, CUcontext *primary, failure *why);
+
 /* Inside a scope a chosen context is current, and the thread is in relaxed capture mode, so that
  * Sluice's calls do not ruin anybody's graph capture. */
 typedef struct driver_scope {

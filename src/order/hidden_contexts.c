@@ -2,45 +2,39 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
-#include "order/context_fence.h"
 #include "order/other_contexts.h"
+
+#include <stdatomic.h>
 
 #define LONGEST_CREATION (3 * SECOND)
 
-/* A request on another device's stream reports that device's primary context. */
-static sluice_status is_primary_listed(CUdevice device, bool *is_listed, failure *why) {
-    CUcontext primary = NULL;
-    TRY(CUDA_STATUS(why, cuDevicePrimaryCtxRetain, &primary, device));
-    *is_listed = other_contexts_include(UINT64_MAX, primary);
-    CUDA_CLEAN_UP(cuDevicePrimaryCtxRelease, device);
-    return SLUICE_OK;
+static atomic_bool are_all_reported;
+
+void hidden_contexts_expect_none(bool expects_none) {
+    atomic_store(&are_all_reported, expects_none);
 }
 
+/* A request on another device's stream reports that device's primary context, too. */
 static sluice_status count_known(unsigned *count, failure *why) {
     int device_count = 0;
     TRY(CUDA_STATUS(why, cuDeviceGetCount, &device_count));
     *count = other_contexts_count();
     for (int ordinal = 0; ordinal < device_count; ordinal++) {
         CUdevice device = 0;
-        unsigned flags = 0;
-        int is_active = 0;
+        CUcontext primary = NULL;
         TRY(CUDA_STATUS(why, cuDeviceGet, &device, ordinal));
-        TRY(CUDA_STATUS(why, cuDevicePrimaryCtxGetState, device, &flags, &is_active));
-        bool is_listed = false;
-        if (is_active && other_contexts_exist(UINT64_MAX))
-            TRY(is_primary_listed(device, &is_listed, why));
-        *count += is_active && !is_listed;
+        TRY(driver_find_primary(device, &primary, why));
+        *count += primary && !other_contexts_include(UINT64_MAX, primary);
     }
     return SLUICE_OK;
 }
 
-/* Context fences are allowed only where the preload library sees every call. Elsewhere the known
- * contexts are counted twice, since one that begins or ends meanwhile would cover up a hidden one.
- */
+/* The known ones are counted twice, since one that begins or ends meanwhile would cover up a hidden
+ * one. */
 static sluice_status look(uint64_t devices, bool *is_one_hidden, failure *why) {
     lock_check_none_held();
     *is_one_hidden = false;
-    if (!devices || context_fences_are_allowed())
+    if (!devices || atomic_load(&are_all_reported))
         return SLUICE_OK;
     unsigned known_before = 0;
     unsigned known_after = 0;

@@ -73,6 +73,20 @@ static sluice_status is_green(const timeline *line, capture_state state, bool *g
     return driver_status(result, "cuStreamGetGreenCtx", why);
 }
 
+/* A created context may also use the blocks of its own device, which need not be this pool's. */
+static sluice_status note_at_home(CUcontext context, unsigned long long id, failure *why) {
+    driver_scope scope;
+    TRY(driver_enter(&scope, context, why));
+    CUdevice home = 0;
+    sluice_status status = CUDA_STATUS(why, cuCtxGetDevice, &home);
+    driver_leave(&scope);
+    TRY(status);
+    CUcontext primary = NULL;
+    TRY(driver_find_primary(home, &primary, why));
+    return context == primary || other_contexts_add(context, id, home) ? SLUICE_OK
+                                                                       : FAIL_HOST_MEMORY(why);
+}
+
 sluice_status owned_note_context(const streams *self, const timeline *line, capture_state state,
                                  failure *why) {
     bool green = false;
@@ -85,6 +99,7 @@ sluice_status owned_note_context(const streams *self, const timeline *line, capt
     CUresult result = CUDA(cuCtxGetId, line->context, &id);
     if (result != CUDA_ERROR_NOT_FOUND)
         TRY(driver_status(result, "cuCtxGetId", why));
+    TRY(note_at_home(line->context, id, why));
     return other_contexts_add(line->context, id, self->card->ordinal) ? SLUICE_OK
                                                                       : FAIL_HOST_MEMORY(why);
 }

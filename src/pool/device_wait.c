@@ -341,9 +341,9 @@ sluice_status wait_for_device(pool *self, failure *why) {
     if (status == SLUICE_OK)
         restock_after(self, &wait);
     if (status == SLUICE_OK)
-        status = other_contexts_visit(wait.reading_devices, wait_for_context, why);
-    if (status == SLUICE_OK)
         status = hidden_contexts_wait(wait.reading_devices, self->tier.card.context, why);
+    if (status == SLUICE_OK)
+        status = other_contexts_visit(wait.reading_devices, wait_for_context, why);
     lock_acquire(&self->lock);
     if (status == SLUICE_OK)
         end_wait(self, &wait);

@@ -2,6 +2,7 @@
 #include "routes.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <string.h>
 #include <time.h>
 
@@ -118,6 +119,34 @@ TEST(a_primary_context_does_not_count_twice, HIDDEN, .simulator = "devices=2") {
     write_late_and_free(other, stream_create());
     CHECK_EQ(trim(SLUICE_WAIT), 48 * MIB);
     expect_its_work_to_be_done(other);
+}
+
+TEST(a_context_that_another_device_knows_is_waited_for, HIDDEN,
+     .simulator = "devices=2,peers=none") {
+    hidden other = make_context();
+    void *elsewhere = NULL;
+    CHECK_OK(sluice_alloc_under(&elsewhere, MIB, 1, other.worker, PYTORCH, NULL, 0));
+    write_late_and_free(other, stream_create());
+    CHECK_EQ(trim(SLUICE_WAIT), 48 * MIB);
+    expect_its_work_to_be_done(other);
+    CHECK_OK(sluice_free(elsewhere, other.worker));
+    trim_on(1, 0, SLUICE_WAIT);
+}
+
+static void *report_in_a_moment(void *context) {
+    nanosleep(&(struct timespec){.tv_nsec = 200000000}, NULL);
+    CHECK(sluice_private_note_context(context, 0, 0), "host memory ran out");
+    return NULL;
+}
+
+TEST(a_hidden_context_may_be_reported_during_the_wait, HIDDEN, .simulator = "version=11.8") {
+    hidden other = make_context();
+    write_late_and_free(other, stream_create());
+    pthread_t reporter;
+    CHECK_EQ(pthread_create(&reporter, NULL, report_in_a_moment, other.context), 0);
+    CHECK_OK(sluice_trim(0, 0, SLUICE_WAIT, NULL));
+    expect_its_work_to_be_done(other);
+    CHECK_EQ(pthread_join(reporter, NULL), 0);
 }
 
 TEST(an_old_driver_refuses_to_give_the_block_away, HIDDEN, .simulator = "version=11.8") {
