@@ -68,15 +68,16 @@ TEST(a_hidden_context_is_waited_for, HIDDEN, .gpu = VMM) {
 TEST(the_wait_for_a_hidden_context_spares_captures, HIDDEN, .gpu = VMM) {
     hidden other = make_context();
     write_late_and_free(other, stream_create());
-    const CUcontext contexts[] = {other.context, current_context()};
-    CUstream capturing[COUNT_OF(contexts)];
-    for (size_t i = 0; i < COUNT_OF(contexts); i++) {
+    enum { CONTEXTS = 2 };
+    const CUcontext contexts[CONTEXTS] = {other.context, current_context()};
+    CUstream capturing[CONTEXTS];
+    for (size_t i = 0; i < CONTEXTS; i++) {
         CUDA(cuCtxSetCurrent, (contexts[i]));
         CUDA(cuStreamCreate, (&capturing[i], i ? CU_STREAM_NON_BLOCKING : 0));
         CUDA(cuStreamBeginCapture_v2, (capturing[i], CU_STREAM_CAPTURE_MODE_GLOBAL));
     }
     CHECK_EQ(trim(SLUICE_WAIT), 48 * MIB);
-    for (size_t i = 0; i < COUNT_OF(contexts); i++) {
+    for (size_t i = 0; i < CONTEXTS; i++) {
         CUgraph nodes = NULL;
         CUDA(cuStreamEndCapture, (capturing[i], &nodes));
         CUDA(cuGraphDestroy, (nodes));
