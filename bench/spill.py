@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 from command import Log, check_options, common_parser, describe_run, names_from, save
@@ -32,13 +32,13 @@ PARTS = ("moves", "newest", "by_hand", "recovery", "gate")
 SPILL = "24GiB"
 NO_LIMIT = 1 << 50
 
-STEPS, STEPS_TIMED = 14, 3
+STEPS, STEPS_TO_SETTLE, STEPS_TIMED = 24, 10, 3
 # The first step makes the optimizer's state, so the second is the first that is like the rest.
 STEPS_OF_A_PEER = 3
 TRIES_BY_HAND = 3
 SETTLED, RECOVERED = 1.05, 1.03
 RECOVERY_JOB, RECOVERY_LIMIT, OVERSIZED_BATCH, RECOVERY_STEPS = "llama_fused", 1.05, 1.5, 20
-GATE_JOB, GATE_PAIRS, GATE_STEPS = "generate", 5, 8
+GATE_JOB, GATE_PAIRS, GATE_STEPS = "generate", 5, 20
 
 
 class Route:
@@ -89,15 +89,16 @@ def first_step_from_which(holds: Sequence[bool]) -> int | None:
 
 
 def summarize(steps: Sequence[Figures], fitting: Fitting, percent: int) -> Figures:
+    """It takes the mean of the later steps, since a user pays for a late trade too."""
     times = [step["ns"] for step in steps]
-    settled = median(times[-STEPS_TIMED:])
+    mean, usual = fmean(times[STEPS_TO_SETTLE:]), median(times[STEPS_TO_SETTLE:])
     beyond = fitting.peak - fitting.limit(percent)
     moves = [step["live_moves"] for step in steps]
     return {
-        "ratio": settled / fitting.ns,
-        "ms_a_gib": (settled - fitting.ns) / 1e6 * GIB / beyond,
+        "ratio": mean / fitting.ns,
+        "ms_a_gib": (mean - fitting.ns) / 1e6 * GIB / beyond,
         "spilled": steps[-1]["spilled"],
-        "steady_from": first_step_from_which([each <= SETTLED * settled for each in times]),
+        "steady_from": first_step_from_which([each <= SETTLED * usual for each in times]),
         "still_from": first_step_from_which([False, *map(operator.eq, moves, moves[1:])]),
         "free_pages_moved": steps[-1]["pages_moved"] - steps[-2]["pages_moved"],
         "steps": list(steps),

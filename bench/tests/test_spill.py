@@ -44,6 +44,15 @@ def test_a_row_has_the_jobs_figures():
     assert len({row.count("|") for row in rows}) == 1
 
 
+def test_a_late_slow_step_counts_in_the_ratio():
+    job = KnownJob()
+    job.begin("encoder", limit=18 * GIB)
+    steps = job.steps(20)
+    steps[11]["ns"] += 400 * MILLISECOND
+    found = spill.summarize(steps, spill.Fitting(100 * MILLISECOND, 20 * GIB), 10)
+    assert (found["ratio"], found["ms_a_gib"], found["steady_from"]) == (2.0, 50, 13)
+
+
 def test_offloading_that_does_not_reach_the_limit_gives_no_time():
     cells = spill.measure_cells({"by_hand": KnownJob()}, "encoder", Log())
     assert "ratio" not in cells[25]["by_hand"]
