@@ -68,7 +68,7 @@ static double cost_of(const candidate *pages, size_t count) {
 
 static bool is_worth_trading(const trade_terms *terms, const candidate *hot,
                              const candidate *cold) {
-    return terms && hot->heat >= terms->ratio * cold->heat + terms->more;
+    return terms && hot->heat >= terms->ratio * cold->heat && hot->heat >= cold->heat + terms->more;
 }
 
 /* How many from the start of each list. */

@@ -14,7 +14,8 @@ typedef struct move_plan {
     ARRAY(candidate) to_host, to_card; /* the coldest first, and the hottest first */
 } move_plan;
 
-/* A page comes in for another if its heat is at least `ratio` times the other's, plus `more`. */
+/* A page comes in for another if its heat is at least `ratio` times the other's, and exceeds that
+ * one's by at least `more`. */
 typedef struct trade_terms {
     float ratio, more;
 } trade_terms;

@@ -22,6 +22,11 @@ static void name_block(pattern block) {
     sluice_private_warm(&(memory_use){.count = 1, .words = (uint64_t[]){block.start}});
 }
 
+static void name_block_often(pattern block, int uses) {
+    for (int use = 0; use < uses; use++)
+        name_block(block);
+}
+
 static void end_step(CUstream stream) {
     OK(cu.cuStreamSynchronize(stream));
     sleep_ms(10);
@@ -66,6 +71,28 @@ static void two_uses_a_step_outweigh_one_and_then_nothing_moves(void) {
     }
     EQUAL(stats_of(0).pages_moved, moved);
     EQUAL(spilled_under("once"), 2 * MIB);
+}
+
+/* As with Adam's two moments, when each operation of its step is a kernel of its own. Its steps
+ * are so long that a sample counts only one of them. */
+static void three_uses_a_step_outweigh_two(void) {
+    enum { STEPS = 20 };
+    set_limit_mib(8);
+    CUstream stream = new_stream();
+    pattern hot = new_pattern("hot", 2 * MIB, 1, stream);
+    pattern twice = new_pattern("twice", 4 * MIB, 1, stream);
+    pattern thrice = new_pattern("thrice", 4 * MIB, 100, stream);
+    EQUAL(spilled_under("thrice"), 2 * MIB);
+    for (int step = 0; step < STEPS && spilled_under("thrice"); step++) {
+        sleep_ms(400);
+        name_block_often(twice, 2);
+        name_block_often(hot, 280);
+        name_block_often(thrice, 3);
+        name_block_often(hot, 20);
+    }
+    EQUAL(spilled_under("twice"), 2 * MIB);
+    expect_pattern(twice, stream);
+    expect_pattern(thrice, stream);
 }
 
 /* No kernel of the tests takes a list, so this tells of the launches itself. */
@@ -271,6 +298,7 @@ static void resetting_the_peaks_does_not_make_a_job_fit(void) {
 static const Test tests[] = {
     {SPILLING(a_block_of_which_little_is_read_is_cold)},
     {SPILLING(two_uses_a_step_outweigh_one_and_then_nothing_moves)},
+    {SPILLING(three_uses_a_step_outweigh_two)},
     {SPILLING(a_list_that_takes_several_launches_is_one_use)},
     {SPILLING(a_small_operand_of_a_tiled_kernel_is_hot)},
     {SPILLING(what_only_the_first_step_does_does_not_count)},
