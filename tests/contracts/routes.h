@@ -6,6 +6,8 @@
 #include "base/private.h"
 #include "graphs/capturing.h"
 
+#include <dlfcn.h>
+
 #define PYTORCH SLUICE_STREAM_OWNED(SLUICE_CLIENT_PYTORCH)
 #define CUPY SLUICE_STREAM_OWNED(SLUICE_CLIENT_CUPY)
 
@@ -43,6 +45,20 @@ static inline buffer buffer_under(sluice_contract contract, size_t size, stream 
     CHECK_OK(sluice_alloc_under(&b.ptr, size, s.device, s.handle, contract, NULL, 0));
     buffer_fill(b, s);
     return b;
+}
+
+/* On device 0. It becomes the current one. */
+static inline CUcontext context_create(void) {
+    CUresult (*create)(CUcontext *, unsigned, CUdevice) =
+        dlsym(driver()->library, "cuCtxCreate_v2");
+    CUcontext made = NULL;
+    CHECK_EQ(create(&made, 0, 0), CUDA_SUCCESS);
+    return made;
+}
+
+static inline void context_destroy(CUcontext context) {
+    CUresult (*destroy)(CUcontext) = dlsym(driver()->library, "cuCtxDestroy_v2");
+    CHECK_EQ(destroy(context), CUDA_SUCCESS);
 }
 
 #endif

@@ -1,7 +1,6 @@
 /* A stream-owned block is in use in a context that nobody has told Sluice of. */
 #include "routes.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
 #include <time.h>
@@ -14,19 +13,11 @@ typedef struct hidden {
 } hidden;
 
 static hidden make_context(void) {
-    CUresult (*create)(CUcontext *, unsigned, CUdevice) =
-        dlsym(driver()->library, "cuCtxCreate_v2");
     CUcontext primary = current_context();
-    hidden made = {0};
-    CHECK_EQ(create(&made.context, 0, 0), CUDA_SUCCESS);
+    hidden made = {.context = context_create()};
     CUDA(cuStreamCreate, (&made.worker, CU_STREAM_NON_BLOCKING));
     card_leave(primary);
     return made;
-}
-
-static void destroy_context(hidden other) {
-    CUresult (*destroy)(CUcontext) = dlsym(driver()->library, "cuCtxDestroy_v2");
-    CHECK_EQ(destroy(other.context), CUDA_SUCCESS);
 }
 
 static void take_three_seconds(void *unused) {
@@ -94,7 +85,7 @@ TEST(idle_pages_stay_until_a_hidden_context_has_ended, HIDDEN, .gpu = VMM) {
     }
     go_all();
     CUDA(cuStreamSynchronize, (other.worker));
-    destroy_context(other);
+    context_destroy(other.context);
     await_held(0);
 }
 
@@ -106,7 +97,7 @@ TEST(a_known_context_is_not_taken_for_a_hidden_one, HIDDEN) {
     CHECK_EQ(sim()->sluice_sim_calls("cuLibraryLoadData"), 0);
 
     hidden second = make_context();
-    destroy_context(other); /* unreported, so it must not make up for the second */
+    context_destroy(other.context); /* unreported, so it must not make up for the second */
     write_late_and_free(second, stream_create());
     CHECK_EQ(trim(SLUICE_WAIT), 48 * MIB);
     expect_its_work_to_be_done(second);
@@ -157,6 +148,6 @@ TEST(an_old_driver_refuses_to_give_the_block_away, HIDDEN, .simulator = "version
     CHECK(strstr(sluice_last_error(), "made unseen"), "%s", sluice_last_error());
     CHECK_EQ(stats_now().held, 48 * MIB);
     go_all();
-    destroy_context(other);
+    context_destroy(other.context);
     CHECK_EQ(trim(SLUICE_WAIT), 48 * MIB);
 }

@@ -1,9 +1,7 @@
 /* A stream-owned block is read on a stream that Sluice never hears of, and freed. */
 #include "routes.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
-#include <string.h>
 
 static const size_t small_and_large[] = {4 * KIB, 8 * MIB};
 
@@ -268,23 +266,13 @@ TEST(threads_may_outnumber_the_timelines, .card = CARD, .backends = VMM, .stream
     }
 }
 
-static void find_in_driver(const char *name, void *function_pointer) {
-    void *symbol = dlsym(driver()->library, name);
-    memcpy(function_pointer, (const void *)&symbol, sizeof symbol);
-}
-
 /* No context fence covers a context from cuCtxCreate, and the attached legacy stream is not its. */
 ON_EVERY_ROUTE(another_contexts_legacy_stream_is_waited_for, .card = CARD, .backends = VMM) {
     stream legacy = stream_default(0);
     free_silently(block_alloc_under(PYTORCH, 16 * MIB, legacy));
     stream_finish(legacy);
-    CUresult (*create)(CUcontext *, unsigned, CUdevice) = NULL;
-    CUresult (*destroy)(CUcontext) = NULL;
-    find_in_driver("cuCtxCreate_v2", (void *)&create);
-    find_in_driver("cuCtxDestroy_v2", (void *)&destroy);
     CUcontext primary = current_context();
-    CUcontext other = NULL;
-    CHECK_EQ(create(&other, 0, 0), CUDA_SUCCESS);
+    CUcontext other = context_create();
     sim()->sluice_sim_hold(NULL);
     buffer made = buffer_under(PYTORCH, 16 * MIB, legacy);
     CHECK_OK(sluice_free(made.ptr, NULL));
@@ -292,7 +280,7 @@ ON_EVERY_ROUTE(another_contexts_legacy_stream_is_waited_for, .card = CARD, .back
     CHECK_EQ(trim(0), 0);
     CHECK_EQ(trim(SLUICE_WAIT), 16 * MIB);
 
-    CHECK_EQ(destroy(other), CUDA_SUCCESS);
+    context_destroy(other);
     CUDA(cuCtxSetCurrent, (primary));
     free_silently(block_alloc_under(PYTORCH, 16 * MIB, legacy));
     for (int ticks = 0; stats_now().held; ticks++) /* the background thread may wait again */

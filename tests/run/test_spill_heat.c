@@ -148,8 +148,9 @@ static void what_only_the_first_step_does_does_not_count(void) {
     EQUAL(spilled_under("twice"), 2 * MIB);
     for (int step = 0; step < STEPS_TO_SETTLE && spilled_under("twice"); step++) {
         sleep_ms(400);
-        for (int use = 0; use < USES_A_STEP; use++)
-            name_block(use < (step == 0 ? USES_A_STEP / 2 : 1) ? once : hot);
+        int uses_of_once = step == 0 ? USES_A_STEP / 2 : 1;
+        name_block_often(once, uses_of_once);
+        name_block_often(hot, USES_A_STEP - uses_of_once);
         read_start(twice, twice.size, stream);
         read_start(twice, twice.size, stream);
     }
@@ -167,8 +168,8 @@ static void a_burst_of_uses_that_is_over_fetches_nothing(void) {
     pattern seldom = new_pattern("seldom", 2 * MIB, 100, stream);
     for (int step = 0; step < STEPS; step++) {
         name_block(hot);
-        for (int use = 0; step == STEP_OF_BURST && use < USES_OF_BURST; use++)
-            name_block(seldom);
+        if (step == STEP_OF_BURST)
+            name_block_often(seldom, USES_OF_BURST);
         sleep_ms(20);
     }
     EQUAL(stats_of(0).pages_moved, 0);
