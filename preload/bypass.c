@@ -82,15 +82,17 @@ static void warn_if_most(int device, uint64_t floor) {
         device, size_text(around).text, size_text(served).text, cause);
 }
 
-bool bypass_make_room(CUresult result, int device, uint64_t size) {
-    if (result != CUDA_ERROR_OUT_OF_MEMORY)
+bool bypass_make_room(CUresult result, int device, uint64_t size, refusals *so_far) {
+    if (result != CUDA_ERROR_OUT_OF_MEMORY || so_far->next_is_final)
         return false;
     streams_catch_up();
     unsigned flags = SLUICE_KEEP_RESERVED | (streams_may_be_capturing() ? 0 : SLUICE_WAIT);
     if (sluice_trim(device, 0, flags, NULL) != SLUICE_OK)
         return false;
     if (size <= device_total(device))
-        sluice_private_ask_neighbours(device, size);
+        sluice_private_ask_neighbours(device, size, so_far);
+    else
+        so_far->next_is_final = true;
     return true; /* another thread may have made room, if these have not */
 }
 

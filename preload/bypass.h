@@ -2,6 +2,7 @@
 #ifndef SLUICE_PRELOAD_BYPASS_H
 #define SLUICE_PRELOAD_BYPASS_H
 
+#include "base/private.h"
 #include "ledger.h"
 
 typedef enum bypass_cause {
@@ -16,7 +17,7 @@ typedef enum bypass_cause {
 
 /* If the driver has run out, gives it Sluice's free pages, as its own pools would, and
  * then the neighbours'. True if it is worth asking again. */
-bool bypass_make_room(CUresult result, int device, uint64_t size);
+bool bypass_make_room(CUresult result, int device, uint64_t size, refusals *so_far);
 
 /* Counts what the driver has served, and enters it in the ledger. */
 void bypass_add(const entry *added, framework_id id, bypass_cause cause);

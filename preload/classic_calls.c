@@ -70,7 +70,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
     if (wanted.cause == BYPASS_NONE)
         return serve(&wanted, address, size);
     CUresult result = REAL(cuMemAlloc_v2, address, size);
-    if (bypass_make_room(result, wanted.device, size))
+    for (refusals so_far = {0}; bypass_make_room(result, wanted.device, size, &so_far);)
         result = REAL(cuMemAlloc_v2, address, size);
     TRY_CUDA(result);
     count_bypass(&wanted, *address, size);
@@ -91,7 +91,7 @@ CUresult cuMemAllocPitch_v2(CUdeviceptr *address, size_t *pitch, size_t width, s
         return serve(&wanted, address, size);
     }
     CUresult result = REAL(cuMemAllocPitch_v2, address, pitch, width, height, element_size);
-    if (bypass_make_room(result, wanted.device, size))
+    for (refusals so_far = {0}; bypass_make_room(result, wanted.device, size, &so_far);)
         result = REAL(cuMemAllocPitch_v2, address, pitch, width, height, element_size);
     TRY_CUDA(result);
     count_bypass(&wanted, *address, *pitch * height);

@@ -53,9 +53,9 @@ static CUresult report_current(void) {
 /* ---- New contexts ---- */
 
 /* A neighbour leaves only its headroom free, which may be less than a context takes. */
-static bool make_room_for_context(CUresult result, CUdevice device) {
+static bool make_room_for_context(CUresult result, CUdevice device, refusals *so_far) {
     return result == CUDA_ERROR_OUT_OF_MEMORY && device_is_in_range(device) && session_is_open() &&
-           bypass_make_room(result, device, most_context_size(device_total(device)));
+           bypass_make_room(result, device, most_context_size(device_total(device)), so_far);
 }
 
 static CUresult retain(CUcontext *context, CUdevice device) {
@@ -65,7 +65,9 @@ static CUresult retain(CUcontext *context, CUdevice device) {
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     CUresult result = retain(context, device);
-    return make_room_for_context(result, device) ? retain(context, device) : result;
+    for (refusals so_far = {0}; make_room_for_context(result, device, &so_far);)
+        result = retain(context, device);
+    return result;
 }
 
 /* Inside the gate, so that a move which has begun ends first. */
@@ -87,7 +89,7 @@ static CUresult after_creating(CUresult result, const CUcontext *context, CUdevi
 #define CREATE_BY(name, ...)                                                                       \
     distrust_gate();                                                                               \
     CUresult result = REAL(name, __VA_ARGS__);                                                     \
-    if (make_room_for_context(result, device))                                                     \
+    for (refusals so_far = {0}; make_room_for_context(result, device, &so_far);)                   \
         result = REAL(name, __VA_ARGS__);                                                          \
     return after_creating(result, context, device)
 

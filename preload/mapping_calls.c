@@ -18,7 +18,7 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
         !device_is_in_range(prop->location.id) || !session_is_open())
         return result;
     int device = prop->location.id;
-    if (bypass_make_room(result, device, size))
+    for (refusals so_far = {0}; bypass_make_room(result, device, size, &so_far);)
         result = REAL(cuMemCreate, handle, size, prop, flags);
     TRY_CUDA(result);
     framework_id id = caller_framework(CALL_SITE);

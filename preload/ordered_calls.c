@@ -31,7 +31,7 @@ __attribute__((noinline)) static CUresult go_around(const request *wanted, int d
     CUresult result = ask_driver(wanted);
     if (wanted->is_in_capture)
         return result; /* the memory is the graph's */
-    if (bypass_make_room(result, device, wanted->size))
+    for (refusals so_far = {0}; bypass_make_room(result, device, wanted->size, &so_far);)
         result = ask_driver(wanted);
     TRY_CUDA(result);
     bypass_add(&(entry){.address = *wanted->address, .size = wanted->size, .device = device}, id,

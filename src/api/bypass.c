@@ -76,8 +76,8 @@ void sluice_private_after_launch(timing *begun, bool has_launched) {
     timing_end(begun, has_launched);
 }
 
-void sluice_private_ask_neighbours(int device, uint64_t size) {
-    process_ask_neighbours(device, size);
+void sluice_private_ask_neighbours(int device, uint64_t size, refusals *so_far) {
+    process_ask_neighbours(device, size, so_far);
 }
 
 void sluice_private_drop_timings(int device) {

@@ -48,8 +48,15 @@ void sluice_private_drop_timings(int device);
 bool sluice_test_rebalance(const gate_calls *gate, bool has_fitted);
 #endif
 
-/* The driver has refused that much. Asks the other processes on the card for what it lacks. */
-void sluice_private_ask_neighbours(int device, uint64_t size);
+/* Of one call that the driver refuses for lack of memory. It starts as all zero. */
+typedef struct refusals {
+    unsigned after_making_room, beside_room;
+    bool next_is_final;
+} refusals;
+
+/* The driver has refused that much. Asks the other processes on the card for what it lacks. The
+ * caller then tries again, and comes back if it is refused, unless `next_is_final`. */
+void sluice_private_ask_neighbours(int device, uint64_t size, refusals *so_far);
 
 /* What the driver has served on one device, around Sluice. */
 typedef struct bypass_figures {

@@ -22,8 +22,10 @@ typedef struct outlook {
     uint64_t quiet_soon; /* by those that have had no work since the asking began */
     uint64_t busy;       /* by all that are at work, those included */
     const remote *ahead, *in_turn, *leaver; /* one of each, if there is any */
-    bool awaited_leaves;
+    bool has_awaited, awaited_leaves;
     uint64_t seen, seen_of_awaited; /* sums of the figures that change as things get on */
+    uint64_t asked_at;
+    bool is_stale; /* the answers had to wait for one that is silent, and that is now skipped */
 } outlook;
 
 static bool is_named(const remote *self, const endpoint_name *name) {
@@ -31,8 +33,9 @@ static bool is_named(const remote *self, const endpoint_name *name) {
 }
 
 /* Figures that change pass for progress, so those of nonsense must not be followed. */
-static bool makes_sense(const standing *told) {
-    return max_u64(told->movable, told->leaving) < MORE_THAN_ANY_CARD &&
+static bool makes_sense(const wire_row *row) {
+    const standing *told = &row->standing;
+    return max_u64(row->held, max_u64(told->movable, told->leaving)) < MORE_THAN_ANY_CARD &&
            told->turn_left <= (int64_t)LONGEST_TURN;
 }
 
@@ -68,13 +71,14 @@ static outlook sum_up(const remote_list *asked, const card_id *card, const askin
     for (size_t i = 0; i < asked->all.count; i++) {
         const remote *each = &asked->all.items[i];
         const wire_row *row = lender_row(each, card);
-        if (!row || is_named(each, &state->refuser) || !makes_sense(&row->standing))
+        if (!row || is_named(each, &state->refuser) || !makes_sense(row))
             continue;
         standing told = row->standing;
         uint64_t seen = told.leaving + (told.turn_left > 0 ? (uint64_t)told.turn_left : 0) +
                         (told.ticket != NO_TICKET ? told.ticket + row->held : 0);
         found.seen += seen;
         if (is_named(each, &state->awaited)) {
+            found.has_awaited = true;
             found.seen_of_awaited = seen;
             found.awaited_leaves = told.leaving > 0;
         }
@@ -88,10 +92,14 @@ static outlook sum_up(const remote_list *asked, const card_id *card, const askin
 
 static outlook survey(const control_choice *control, card_want want, asking *state,
                       remote_list *asked) {
-    state->began_at = state->began_at ? state->began_at : clock_now();
+    uint64_t asked_at = clock_now();
+    state->began_at = state->began_at ? state->began_at : asked_at;
     want.bytes = 0;
     lenders_put(control, wire_write_aside(want, NO_TICKET).text, NULL, asked);
-    return sum_up(asked, &want.card, state);
+    outlook found = sum_up(asked, &want.card, state);
+    found.asked_at = asked_at;
+    found.is_stale = clock_now() - asked_at >= PATIENCE_WITH_LENDERS;
+    return found;
 }
 
 static bool is_worth_a_turn(const outlook *found, card_want want, const asking *state) {
@@ -99,17 +107,17 @@ static bool is_worth_a_turn(const outlook *found, card_want want, const asking *
            min_u64(want.bytes, found->busy) > state->least_worth_a_turn;
 }
 
-/* One that is ahead may itself be waiting for any of the others. */
+/* One that is ahead may itself be waiting for any of the others. The time that a slow neighbour has
+ * added to the survey is not held against one that answered at its start. */
 static bool is_stuck(const outlook *found, card_want want, asking *state) {
-    uint64_t now = clock_now();
     uint64_t seen = found->ahead ? found->seen : found->seen_of_awaited;
     if (!state->progress_at || seen != state->last_seen || want.bytes < state->least_wanted) {
         state->least_wanted =
             state->progress_at ? min_u64(state->least_wanted, want.bytes) : want.bytes;
-        state->progress_at = now;
+        state->progress_at = clock_now();
     }
     state->last_seen = seen;
-    return now - state->progress_at > PATIENCE_WITH_LENDERS;
+    return excess(found->asked_at, state->progress_at) > PATIENCE_WITH_LENDERS;
 }
 
 static donor_news wait_for(const remote *who, donor_news news, asking *state) {
@@ -162,12 +170,24 @@ static donor_news choose(const control_choice *control, card_want want, const ou
                                          : NOBODY_GIVES_WAY;
 }
 
+static void stop_awaiting(asking *state) {
+    state->awaited = (endpoint_name){0};
+    state->awaits_donor = false;
+}
+
+/* A process that ends stops answering some time before the driver has its memory back. */
+static bool awaited_has_ended(const outlook *found, const asking *state) {
+    return state->awaited.text[0] && !found->has_awaited;
+}
+
 static donor_news decide(const control_choice *control, card_want want, const outlook *found,
                          asking *state) {
+    if (found->is_stale && !found->has_awaited) /* it is the silent one, and has had its time */
+        stop_awaiting(state);
     bool is_in_vain = is_stuck(found, want, state);
     if (is_in_vain && state->awaited.text[0] && !state->refuser.text[0]) {
         state->refuser = state->awaited; /* the others get their chance */
-        state->awaits_donor = false;
+        stop_awaiting(state);
         state->progress_at = 0;
         return ROOM_IS_COMING;
     }
@@ -176,11 +196,17 @@ static donor_news decide(const control_choice *control, card_want want, const ou
         return NOBODY_GIVES_WAY;
     if (found->ahead)
         return wait_for(found->ahead, ANOTHER_IS_AHEAD, state);
-    if (!state->awaits_donor)
-        return want.bytes ? choose(control, want, found, state) : NOBODY_GIVES_WAY;
-    /* `want` was measured before the donor's last pages went, so the next order waits a round. */
-    state->awaits_donor = found->awaited_leaves;
-    return ROOM_IS_COMING;
+    if (found->is_stale)
+        return ROOM_IS_COMING;
+    if (state->awaits_donor) {
+        /* `want` was measured before its last pages went, so the next order waits a round. */
+        state->awaits_donor = found->awaited_leaves;
+        return ROOM_IS_COMING;
+    }
+    if (!want.bytes)
+        return NOBODY_GIVES_WAY;
+    donor_news news = choose(control, want, found, state);
+    return news == NOBODY_GIVES_WAY && awaited_has_ended(found, state) ? ROOM_IS_COMING : news;
 }
 
 donor_news donors_ask(const control_choice *control, card_want want, asking *state) {

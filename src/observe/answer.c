@@ -112,6 +112,12 @@ static sluice_status add_row(reply_bytes *reply, wire_header *header, const wire
     return SLUICE_OK;
 }
 
+static standing standing_of(pool *the_pool, uint64_t held) {
+    if (mover_is_stopping()) /* the process is exiting, so all that it has is about to be free */
+        return (standing){.leaving = held};
+    return can_step_aside() ? turns_standing(the_pool) : (standing){0};
+}
+
 static wire_row device_row(pool *the_pool, const trim_tally *tally, wire_verb asked) {
     const card *gpu = pool_card(the_pool);
     sluice_stats stats = {0};
@@ -125,8 +131,8 @@ static wire_row device_row(pool *the_pool, const trim_tally *tally, wire_verb as
     row.released = tally->released[gpu->ordinal];
     row.flags |= pool_is_aside(the_pool) ? WIRE_ROW_IS_ASIDE : 0;
     row.flags |= turns_is_waiting() ? WIRE_ROW_IS_WAITING : 0;
-    if ((asked == WIRE_LEND || asked == WIRE_ASIDE) && can_step_aside())
-        row.standing = turns_standing(the_pool);
+    if (asked == WIRE_LEND || asked == WIRE_ASIDE)
+        row.standing = standing_of(the_pool, stats.held);
     failure ignored; /* the counters are worth seeing even when the driver has stopped answering */
     if (pool_card_free(the_pool, &row.card_free, &ignored) == SLUICE_OK)
         row.flags |= WIRE_ROW_HAS_CARD_FREE;

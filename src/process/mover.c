@@ -275,6 +275,10 @@ bool mover_start_if_wanted(_Atomic(pool *) const *pools, bool checks_blocks) {
     return true;
 }
 
+bool mover_is_stopping(void) {
+    return atomic_load(&mover.is_stopping);
+}
+
 void mover_stop(void) {
     atomic_store(&mover.is_stopping, true);
     turnstile_ring();

@@ -18,5 +18,6 @@ bool mover_start_if_wanted(_Atomic(pool *) const *pools, bool checks_blocks);
 
 /* At exit, before the driver is closed: no address may be left without its page. */
 void mover_stop(void);
+bool mover_is_stopping(void);
 
 #endif

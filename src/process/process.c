@@ -274,7 +274,12 @@ static bool find_card_free(int device, const card_id *card, const control_choice
     return true;
 }
 
-void process_ask_neighbours(int device, uint64_t size) {
+/* Nothing keeps the room that is made, so of processes that start together each may take the
+ * others' once. A refusal while the card reports room may be such a race too, but seldom. */
+enum { MOST_REFUSALS_AFTER_MAKING_ROOM = 64, MOST_REFUSALS_BESIDE_ROOM = 3 };
+
+void process_ask_neighbours(int device, uint64_t size, refusals *so_far) {
+    so_far->next_is_final = true;
     failure ignored; /* the driver's refusal stands */
     pool *known = NULL;
     settings values;
@@ -289,7 +294,8 @@ void process_ask_neighbours(int device, uint64_t size) {
     /* Live pages are asked for only against a shortfall that can be seen. If the card reports room,
      * either the caller's own trim has made it, or the figure is no guide. */
     if (!find_card_free(device, &card, &values.control, &card_free) || card_free >= size) {
-        (void)lenders_ask(&values.control, (card_want){card, .bytes = enough}, &state);
+        bool is_shared = lenders_ask(&values.control, (card_want){card, .bytes = enough}, &state);
+        so_far->next_is_final = !is_shared || ++so_far->beside_room >= MOST_REFUSALS_BESIDE_ROOM;
         return;
     }
     while (card_free < enough &&
@@ -297,6 +303,9 @@ void process_ask_neighbours(int device, uint64_t size) {
                &values.control, (card_want){card, enough - card_free, values.headroom}, &state) &&
            find_card_free(device, &card, &values.control, &card_free)) {
     }
+    so_far->beside_room = 0;
+    so_far->next_is_final =
+        card_free < size || ++so_far->after_making_room >= MOST_REFUSALS_AFTER_MAKING_ROOM;
 }
 
 /* The driver loads libraries of its own as it makes a context, so that is done before the lock. */
@@ -306,9 +315,10 @@ static sluice_status make_context(int device, failure *why) {
     size_t total = 0;
     TRY(CUDA_STATUS(why, cuDeviceGet, &handle, device));
     CUresult result = CUDA(cuDevicePrimaryCtxRetain, &context, handle);
-    if (result == CUDA_ERROR_OUT_OF_MEMORY &&
-        CUDA(cuDeviceTotalMem_v2, &total, handle) == CUDA_SUCCESS) {
-        process_ask_neighbours(device, most_context_size(total));
+    refusals so_far = {0};
+    while (result == CUDA_ERROR_OUT_OF_MEMORY && !so_far.next_is_final &&
+           CUDA(cuDeviceTotalMem_v2, &total, handle) == CUDA_SUCCESS) {
+        process_ask_neighbours(device, most_context_size(total), &so_far);
         result = CUDA(cuDevicePrimaryCtxRetain, &context, handle);
     }
     return driver_status(result, "cuDevicePrimaryCtxRetain", why);

@@ -3,6 +3,7 @@
 #define SLUICE_PROCESS_PROCESS_H
 
 #include "base/check.h"
+#include "base/private.h"
 #include "pool/pool.h"
 #include "process/background.h"
 
@@ -42,7 +43,7 @@ sluice_status process_start_pool(int device, const background_service *service, 
 sluice_status process_start_service(const background_service *service, failure *why);
 
 /* The driver has refused `size` bytes of its own. This does not start the device's pool. */
-void process_ask_neighbours(int device, uint64_t size);
+void process_ask_neighbours(int device, uint64_t size, refusals *so_far);
 
 /* Before first use this leaves $SLUICE to be read again, as the program may yet change it. */
 sluice_status process_get_settings(settings *values, failure *why);

@@ -3,6 +3,7 @@ default settings but for `spill`. A tenant that reads a wrong word ends, and so 
 
 import os
 import random
+import shutil
 import signal
 import struct
 import subprocess
@@ -45,7 +46,7 @@ def join(sluice_bin, clean_environment, control, tmp_path):
     build = sluice_bin.parents[1]
     started = []
 
-    def run(mib=MODEL, settings="spill=60GiB", *, simulated=""):
+    def run(mib=MODEL, settings="spill=60GiB", *, simulated="", prefix=()):
         environment = {**clean_environment, "SLUICE": f"control='{control}',{settings}"}
         driver = "libcuda.so.1"
         if simulated is not None:
@@ -55,10 +56,11 @@ def join(sluice_bin, clean_environment, control, tmp_path):
             machine += simulated
             environment["SLUICE_SIM"] = machine.rstrip(",")
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        command = [sluice_bin, "run", "--", build / "bin/tenant", driver]
-        started.append(Tenant(command, env=environment, text=True, **pipes))
-        assert started[-1]("load", mib)
-        return started[-1]
+        command = [*prefix, sluice_bin, "run", "--", build / "bin/tenant", driver]
+        tenant = Tenant(command, env=environment, text=True, **pipes)
+        started.append(tenant)
+        assert tenant("load", mib)
+        return tenant
 
     yield run
     try:
@@ -145,6 +147,30 @@ def test_a_third_can_start_although_its_context_does_not_fit(join, idle, device)
     before = sum(device(each)["spilled"] for each in (first, second))
     assert join(1024, "")("step") == 0
     assert sum(device(each)["spilled"] for each in (first, second)) - before <= 3 * GIB
+
+
+def test_ranks_that_start_together_on_a_full_card_all_get_a_context(idle, join):
+    idle(79 * 1024)
+    with ThreadPoolExecutor(6) as threads:
+        ranks = list(threads.map(lambda _: join(0, ""), range(6)))
+    assert [each("step") for each in ranks] == [0] * 6
+
+
+def test_jobs_that_ask_the_driver_at_once_are_all_served(idle, join):
+    jobs = [join(0, "") for _ in range(4)]
+    idle(72 * 1024)
+    with ThreadPoolExecutor(len(jobs)) as threads:
+        assert all(threads.map(lambda each: each("driver", 10 * 1024), jobs))
+
+
+def test_two_with_one_pid_in_their_containers_take_turns(idle):
+    prefix = [shutil.which("unshare") or "false", "--pid", "--fork", "--kill-child"]
+    if subprocess.run([*prefix, "true"], check=False).returncode != 0:
+        pytest.skip("cannot make a pid namespace")
+    for each in [idle(prefix=prefix), idle(prefix=prefix)]:
+        assert each("step") == 0
+        time.sleep(QUIET)
+        assert each("host") >= SHORTFALL
 
 
 @pytest.mark.gpu
@@ -423,6 +449,44 @@ def test_one_that_is_stopped_or_killed_in_a_switch_leaves_nobody_waiting(idle, h
     eventually(lambda: victim("step") == 0)
 
 
+def ask_until_pages_leave(job, donor):
+    print("take", MODEL, file=job.stdin, flush=True)
+    while not donor("host"):
+        pass
+
+
+def test_a_bystander_that_is_stopped_in_a_switch_fails_nobody(idle, join):
+    bystander, job, notebook = join(0, ""), join(0, ""), idle()
+    ask_until_pages_leave(job, notebook)
+    bystander.send_signal(signal.SIGSTOP)
+    has_fitted = int(job.stdout.readline())
+    bystander.send_signal(signal.SIGCONT)
+    assert has_fitted
+
+
+def test_a_donor_that_exits_in_a_switch_fails_nobody(idle, join):
+    job, notebook = join(0, ""), idle()
+    ask_until_pages_leave(job, notebook)
+    notebook.finish()
+    assert int(job.stdout.readline())
+
+
+def test_the_memory_of_a_donor_that_has_ended_is_waited_for(join, control, device):
+    """A driver takes a while to tear a process down. Here one process has the memory, and the
+    socket that speaks for it goes first."""
+    holder, job = join(MODEL, "control=false"), join(0, "")
+    job("take", 1)
+    card = bytes.fromhex(device(job)["gpu"][4:].replace("-", ""))
+    row = ROW.pack(0, 0, card, *[0] * 16, 0, MODEL * MIB, 0, 0, 0, b"")
+    voice = Listener(control, HEADER.pack(b"sluice3 ", 0, 1, 0, b"ending", b"", b"") + row)
+    print("take", MODEL, file=job.stdin, flush=True)
+    eventually(lambda: sum(b" aside " in each for each in voice.requests) > 1)
+    (control / "sluice.1@0123abcd").unlink()
+    time.sleep(0.3)
+    holder.finish()
+    assert int(job.stdout.readline())
+
+
 @pytest.mark.parametrize("leaving", [0, GIB])
 def test_a_neighbour_that_promises_and_gives_nothing_is_passed_over(
     idle, join, control, device, leaving
@@ -436,24 +500,25 @@ def test_a_neighbour_that_promises_and_gives_nothing_is_passed_over(
     assert any(b" aside " in each and not each.endswith(b" 0 0\n") for each in liar.requests)
 
 
-@pytest.mark.parametrize("is_wild", [False, True])
+@pytest.mark.parametrize("wild", [None, "held", "movable", "leaving", "quiet_for", "turn_left"])
 def test_a_neighbour_that_says_it_is_ahead_for_ever_is_passed_over(
-    idle, join, control, device, is_wild
+    idle, join, control, device, wild
 ):
     server, _ = idle(), join()
     card = bytes.fromhex(device(server)["gpu"][4:].replace("-", ""))
-    reply = bytearray()
+    reply, dice = bytearray(), random.Random(1)
 
     def make_reply():
-        standing = [0, random.getrandbits(64) * is_wild, 1, 0, 0]
-        row = ROW.pack(0, 0, card, *[0] * 16, *standing, b"")
+        told = {"held": 0, "movable": 0, "leaving": 0, "ticket": 1, "quiet_for": 0, "turn_left": 0}
+        held, *standing = [dice.getrandbits(64) if name == wild else told[name] for name in told]
+        row = ROW.pack(0, 0, card, 0, held, *[0] * 14, *standing, b"")
         reply[:] = HEADER.pack(b"sluice3 ", 0, 1, 0, b"liar", b"", b"") + row
 
     liar = Listener(control, reply, make_reply)
     began = time.monotonic()
     assert server("step") == 0
     assert liar.requests
-    assert is_wild or time.monotonic() - began > 1, "it has jumped the queue"
+    assert wild or time.monotonic() - began > 1, "it has jumped the queue"
 
 
 def test_nobody_is_asked_while_there_is_room(idle, join, control):
