@@ -18,7 +18,7 @@ typedef struct host_tier {
 
     uint64_t held, peak_held; /* with the spares */
     page *spares;             /* of any size; they wait for the request that they were made for */
-    bool has_passed_trial;    /* a kernel has used such a page */
+    bool is_past_trial;       /* see pool/host_trial.h */
     bool is_announced;        /* the log has said that it spills, and not yet that it has stopped */
     char notice[400];         /* why it is not as the setting says, or empty */
 } host_tier;

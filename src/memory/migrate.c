@@ -1,7 +1,12 @@
 #include "memory/migrate.h"
 
-/* The old page has just been there, so this fails only if the driver is failing at everything. */
+#include "base/clock.h"
+
+/* The old page has just been there, so mapping it again fails only if the driver is failing at
+ * everything, or if a neighbour has taken the last memory for page tables. That passes, since each
+ * process restores its headroom, and the program cannot go on without the page. */
 enum { TRIES_TO_RESTORE = 8 };
+#define PATIENCE_WITH_A_FULL_CARD (10 * SECOND)
 
 static uint64_t address_of(slot_ref place) {
     return slot_address(place.table, place.slot);
@@ -43,24 +48,31 @@ static sluice_status map_at(const tier *self, slot_ref place, const page *item, 
     return card_map_handle(&self->card, address_of(place), item->size, item->handle, why);
 }
 
-static void map_old_page(const tier *self, slot_ref place) {
+static void map_old_page(const tier *self, migration *item) {
     failure ignored;
-    for (int i = 0; i < TRIES_TO_RESTORE && map_at(self, place, page_in(place), &ignored); i++) {
+    uint64_t deadline = clock_now() + PATIENCE_WITH_A_FULL_CARD;
+    for (int tries = 1; !item->is_left_unmapped; tries++) {
+        sluice_status status = map_at(self, item->place, page_in(item->place), &ignored);
+        if (status == SLUICE_OK)
+            return;
+        clock_sleep(MILLISECOND);
+        item->is_left_unmapped =
+            status == SLUICE_OUT_OF_MEMORY ? clock_now() > deadline : tries >= TRIES_TO_RESTORE;
     }
 }
 
 /* The table keeps the old page until `commit`. */
-static sluice_status remap(const tier *self, const migration *item, failure *why) {
+static sluice_status remap(const tier *self, migration *item, failure *why) {
     TRY(CUDA_STATUS(why, cuMemUnmap, address_of(item->place), item->page->size));
     sluice_status status = map_at(self, item->place, item->page, why);
     if (status != SLUICE_OK)
-        map_old_page(self, item->place);
+        map_old_page(self, item);
     return status;
 }
 
-static void undo_remap(const tier *self, const migration *item) {
+static void undo_remap(const tier *self, migration *item) {
     CUDA_CLEAN_UP(cuMemUnmap, address_of(item->place), item->page->size);
-    map_old_page(self, item->place);
+    map_old_page(self, item);
 }
 
 static void commit(migration *item) {
@@ -100,7 +112,7 @@ static sluice_status bring_in(const tier *self, CUstream stream, migration *item
     sluice_status status = SLUICE_OK;
     size_t queued = 0;
     for (; queued < count; queued++) {
-        const migration *item = &items[queued];
+        migration *item = &items[queued];
         status = remap(self, item, why);
         if (status != SLUICE_OK)
             break;

@@ -20,7 +20,8 @@ sluice_status finish_page_copies(CUstream stream, failure *why);
 
 typedef struct migration {
     slot_ref place;
-    page *page; /* the new one; afterwards whichever of the two is not in the slot */
+    page *page;            /* the new one; afterwards whichever of the two is not in the slot */
+    bool is_left_unmapped; /* the driver has kept refusing even the old page */
 } migration;
 
 /* Puts other pages in the slots, with the same contents: all host pages in place of the card's, or

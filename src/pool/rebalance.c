@@ -1,15 +1,18 @@
 #include "pool/rebalance.h"
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "memory/migrate.h"
 #include "pool/context.h"
 #include "pool/extents.h"
+#include "pool/host_trial.h"
 #include "pool/release.h"
 #include "pool/settle.h"
 #include "pool/spill.h"
 #include "pool/survey.h"
 #include "pool/trades.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 bool pool_may_need_rebalancing(pool *self, uint64_t *spilled) {
@@ -39,6 +42,7 @@ typedef struct job {
     CUstream stream;
     size_t moved;
     uint64_t moved_bytes;
+    uint64_t left_unmapped; /* an address, or 0 */
 } job;
 
 static sluice_status card_room_left(job *self, uint64_t *bytes, failure *why) {
@@ -100,6 +104,8 @@ static sluice_status finish_batch(job *self, migration *batch, size_t count, fai
     failure ignored; /* the page then stays as a spare */
     for (const migration *each = batch; each < batch + count; each++) {
         bool has_moved = each->page->on_host != to_host;
+        if (each->is_left_unmapped)
+            self->left_unmapped = slot_address(each->place.table, each->place.slot);
         self->moved += has_moved;
         self->moved_bytes += has_moved ? each->page->size : 0;
         if (each->page->on_host)
@@ -113,7 +119,7 @@ static sluice_status finish_batch(job *self, migration *batch, size_t count, fai
 
 static sluice_status send_batch_out(job *self, failure *why) {
     host_tier *host = &self->pool->tier.host;
-    migration batch[PAGES_MIGRATED_AT_ONCE];
+    migration batch[PAGES_MIGRATED_AT_ONCE] = {0};
     size_t count = 0;
     for (; self->next_out < self->plan.to_host.count && count < PAGES_MIGRATED_AT_ONCE;
          self->next_out++) {
@@ -133,7 +139,7 @@ static sluice_status send_batch_out(job *self, failure *why) {
 static sluice_status bring_batch_in(job *self, failure *why) {
     uint64_t room = 0;
     TRY(card_room_left(self, &room, why));
-    migration batch[PAGES_MIGRATED_AT_ONCE];
+    migration batch[PAGES_MIGRATED_AT_ONCE] = {0};
     size_t count = 0;
     for (; self->next_in < self->plan.to_card.count && count < PAGES_MIGRATED_AT_ONCE;
          self->next_in++) {
@@ -179,12 +185,11 @@ static bool close_gate(pool *self, const gate_calls *gate) {
     return is_closed;
 }
 
-/* The trial loads a module, which would never end beside a kernel that waits for a later launch. It
- * may need the loader's lock too, so the gate is not locked. */
+/* The trial may need the loader's lock, so the gate is closed but not locked. */
 static sluice_status pass_trial(pool *self, const gate_calls *gate, failure *why) {
-    if (self->tier.host.has_passed_trial || !close_gate(self, gate))
+    if (self->tier.host.is_past_trial || !close_gate(self, gate))
         return SLUICE_OK;
-    sluice_status status = spill_pass_trial(self, why);
+    sluice_status status = host_trial_pass(self, why);
     gate->open();
     return status;
 }
@@ -197,7 +202,7 @@ static sluice_status carry_out(job *self, const gate_calls *gate, failure *why) 
     pool *the_pool = self->pool;
     const host_tier *host = &the_pool->tier.host;
     TRY(pass_trial(the_pool, gate, why));
-    if (!host->has_passed_trial)
+    if (!host->is_past_trial)
         return SLUICE_OK;
     TRY(make_host_pages(self, the_pool->large_page, why));
     if (the_pool->small_page != the_pool->large_page)
@@ -275,6 +280,11 @@ static rebalancing run(job *self, const gate_calls *gate, move_aim aim) {
     if (self->for_neighbour && self->moved)
         the_pool->is_aside = true;
     (void)pool_leave_and_unlock(the_pool, &scope, status);
+    if (self->left_unmapped)
+        log_message(SLUICE_LOG_ERROR,
+                    "the driver will map neither page of a move at 0x%" PRIx64
+                    " on device %d, so work on that address will fault",
+                    self->left_unmapped, the_pool->tier.card.ordinal);
     free(self->plan.to_host.items);
     free(self->plan.to_card.items);
     if (status != SLUICE_OK || (has_plan(self) && !self->moved))

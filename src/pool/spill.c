@@ -5,6 +5,7 @@
 #include "memory/standby.h"
 #include "pool/context.h"
 #include "pool/device_wait.h"
+#include "pool/host_trial.h"
 #include "pool/release.h"
 #include "pool/settle.h"
 
@@ -13,24 +14,6 @@
 
 /* Odd while the mover has host pages that no block needs. The cap is the whole process's. */
 static _Atomic uint64_t borrowings;
-
-sluice_status spill_pass_trial(pool *self, failure *why) {
-    host_tier *host = &self->tier.host;
-    if (host->has_passed_trial)
-        return SLUICE_OK;
-    self->host_waits++;
-    lock_release(&self->lock);
-    failure cause;
-    sluice_status status = host_pages_try_kernel(&self->tier.card, host->kind, &cause);
-    lock_acquire(&self->lock);
-    host->has_passed_trial |= status == SLUICE_OK;
-    if (status == SLUICE_OK || status == SLUICE_OUT_OF_MEMORY)
-        return SLUICE_OK; /* with no room even for the trial, the next spill makes it */
-    return FAIL(why, SLUICE_DRIVER_ERROR,
-                "device %d is full and cannot spill, as a kernel has failed to use a host page: "
-                "%.500s",
-                self->tier.card.ordinal, cause.message);
-}
 
 static void announce_start(const pool *self, uint64_t bytes) {
     log_message(SLUICE_LOG_WARN,
@@ -55,7 +38,7 @@ static void begin_spilling(pool *self, card_room *room) {
 sluice_status spill_make_spares(pool *self, card_room *room, uint64_t page_size, size_t count,
                                 failure *why) {
     begin_spilling(self, room);
-    TRY(spill_pass_trial(self, why));
+    TRY(host_trial_pass_when_idle(self, why));
     host_tier *host = &self->tier.host;
     page *made = NULL;
     lock_release(&self->lock);

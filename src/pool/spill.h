@@ -12,9 +12,6 @@
 sluice_status spill_for(pool *self, card_room *room, uint64_t lacking, uint64_t missing,
                         uint64_t page_size, bool *has_more, failure *why);
 
-/* The first time, has a kernel use a host page. That waits for the device, without the lock. */
-sluice_status spill_pass_trial(pool *self, failure *why);
-
 /* Makes that many more or, with room->host_bound set, none. It lets go of the lock. */
 sluice_status spill_make_spares(pool *self, card_room *room, uint64_t page_size, size_t count,
                                 failure *why);

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/thread.h"
+#include "pool/aside.h"
 #include "pool/heat.h"
 #include "pool/rebalance.h"
 #include "process/turns.h"
@@ -30,6 +31,14 @@ enum { FEWEST_USES = 256 };
 enum { SAMPLES_WITHOUT_REST = 3 };
 #define SHORTEST_REST (2 * SECOND)
 #define LONGEST_REST (64 * SECOND)
+
+/* A sample can take a part of a step for the whole, and then counts equal pages unequally each
+ * time. So once this many have led to close trades, only a clear difference leads to another. */
+enum { MOST_SAMPLES_WITH_CLOSE_TRADES = 4 };
+
+/* A program with no work has no steps to be seen to fit, and its free pages may never be released:
+ * under a reservation, or with `idle=never`. */
+#define QUIET_TO_COME_BACK (10 * SECOND)
 
 /* A job that soon spills again after all its pages came back has phases, and does not fit. It must
  * then be seen to fit for twice as many steps. */
@@ -61,9 +70,10 @@ typedef struct schedule {
     const gate_calls *gate;
     homecomings *past;
     bool is_sampling;
-    bool has_sampled; /* for long enough that it is the cold pages that would leave */
-    bool is_blind;    /* in this sample, some work has used memory unseen */
-    unsigned samples;
+    bool has_sampled;        /* for long enough that it is the cold pages that would leave */
+    bool is_blind;           /* in this sample, some work has used memory unseen */
+    bool has_traded_closely; /* since the last sample ended */
+    unsigned samples, samples_with_close_trades;
     uint64_t began_at, busy_for, cut_off, uses; /* of this sample */
     uint64_t next_early_trade, uses_at_early_trade;
     uint64_t uses_a_step;      /* in the last sample that did not fit */
@@ -71,6 +81,7 @@ typedef struct schedule {
     uint64_t rest, rest_ends;
     move_aim aim; /* it stays for as long as pages move for it */
     uint64_t retreat, retreat_ends;
+    uint64_t next_quiet_homecoming;
     uint64_t spilled, most_spilled;
 } schedule;
 
@@ -101,6 +112,9 @@ static void rebalance(schedule *self) {
         self->retreat_ends = clock_now() + self->retreat;
     } else if (outcome == PAGES_HAVE_MOVED) {
         self->retreat = 0;
+        self->has_traded_closely |= self->aim == TRADE_BY_WHOLE_STEPS;
+        if (self->aim == TRADE_THE_HOTTEST) /* the job has changed */
+            self->samples_with_close_trades = 0;
         if (self->aim == TRADE_BY_WHOLE_STEPS && self->samples < SAMPLES_WITHOUT_REST)
             self->rest = self->rest_ends = 0;
         (void)pool_may_need_rebalancing(self->pool, &self->spilled);
@@ -139,7 +153,12 @@ static bool has_shrunk(schedule *self, sample_progress ended) {
 static void end_sample(schedule *self, sample_progress ended) {
     self->is_sampling = false;
     self->has_sampled = true;
-    self->aim = self->is_blind ? KEEP_TO_THE_ROOM : TRADE_BY_WHOLE_STEPS;
+    self->samples_with_close_trades += self->has_traded_closely;
+    self->has_traded_closely = false;
+    bool has_settled = self->samples_with_close_trades >= MOST_SAMPLES_WITH_CLOSE_TRADES;
+    self->aim = has_settled ? TRADE_THE_HOTTEST : TRADE_BY_WHOLE_STEPS;
+    if (self->is_blind)
+        self->aim = KEEP_TO_THE_ROOM;
     if (has_shrunk(self, ended))
         self->aim = BRING_ALL_BACK;
     self->rest =
@@ -169,6 +188,15 @@ static void follow_sample(schedule *self, bool has_grown) {
     }
 }
 
+static void bring_back_if_quiet(schedule *self) {
+    if (!self->spilled || turnstile_quiet_for() < QUIET_TO_COME_BACK ||
+        clock_now() < self->next_quiet_homecoming)
+        return;
+    if (pool_make_offer(self->pool).is_busy ||
+        pool_rebalance(self->pool, self->gate, BRING_ALL_BACK) != PAGES_HAVE_MOVED)
+        self->next_quiet_homecoming = clock_now() + QUIET_TO_COME_BACK;
+}
+
 /* Returns whether the pool needs more looks. */
 static bool look_after(schedule *self) {
     uint64_t spilled = 0;
@@ -184,7 +212,7 @@ static bool look_after(schedule *self) {
     self->spilled = spilled;
     if (spilled > self->most_spilled) {
         self->most_spilled = spilled;
-        self->samples = 0;
+        self->samples = self->samples_with_close_trades = 0;
     }
     if (has_grown && self->aim == BRING_ALL_BACK) /* it does not fit after all */
         self->aim = KEEP_TO_THE_ROOM;
@@ -198,6 +226,7 @@ static bool look_after(schedule *self) {
         begin_sample(self);
     }
     rebalance(self);
+    bring_back_if_quiet(self);
     return true;
 }
 

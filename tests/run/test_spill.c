@@ -80,6 +80,31 @@ static void a_drain_that_cannot_finish_gives_up(void) {
     expect_pattern(block, stream);
 }
 
+static void the_first_spill_does_not_wait_for_work_that_waits_for_the_program(void) {
+    set_limit_mib(16);
+    CUstream stream = new_stream();
+    pattern on_card = new_pattern(NULL, 16 * MIB, 1, stream);
+    expect_pattern(on_card, stream);
+    Gate held = close_gate(new_stream());
+    pattern on_host = new_pattern(NULL, 8 * MIB, 100, stream);
+    EQUAL(stats_of(0).spilled, 8 * MIB);
+    STILL_CLOSED(held);
+    open_gate(&held);
+    expect_pattern(on_host, stream);
+}
+
+/* Here `idle` is never, so nothing else releases the free pages. */
+static void an_idle_program_gets_its_pages_back_in_place_of_free_ones(void) {
+    set_limit_mib(64);
+    CUstream stream = new_stream();
+    pattern dropped = new_pattern(NULL, 48 * MIB, 1, stream);
+    pattern kept = new_pattern(NULL, 32 * MIB, 100, stream);
+    EQUAL(stats_of(0).spilled, 16 * MIB);
+    OK(cu.cuMemFreeAsync(dropped.start, stream));
+    CHECK(await_spilled(0));
+    expect_pattern(kept, stream);
+}
+
 static void *open_after_three_seconds(void *gate) {
     sleep_ms(3000);
     open_gate(gate);
@@ -114,6 +139,8 @@ static const Test tests[] = {
     {SPILLING(hot_pages_come_to_the_card_and_then_nothing_moves)},
     {SPILLING(nothing_moves_during_a_capture)},
     {SPILLING(a_drain_that_cannot_finish_gives_up)},
+    {SPILLING(the_first_spill_does_not_wait_for_work_that_waits_for_the_program)},
+    {SPILLING(an_idle_program_gets_its_pages_back_in_place_of_free_ones)},
     {SPILLING(pages_move_although_seconds_of_work_are_always_queued)},
 };
 

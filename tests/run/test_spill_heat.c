@@ -95,6 +95,25 @@ static void three_uses_a_step_outweigh_two(void) {
     expect_pattern(thrice, stream);
 }
 
+/* Whichever is on the host looks the hotter, as when each sample counts another part of a step. */
+static void pages_that_are_nearly_as_hot_stop_trading_places(void) {
+    enum { STEPS = 400, MOST_TRADES = 4 };
+    set_limit_mib(4);
+    CUstream stream = new_stream();
+    pattern hot = new_pattern("hot", 2 * MIB, 1, stream);
+    pattern pair[] = {new_pattern("first", 2 * MIB, 2, stream),
+                      new_pattern("second", 2 * MIB, 3, stream)};
+    for (int step = 0; step < STEPS; step++) {
+        size_t on_host = spilled_under("second") > 0;
+        name_block_often(pair[on_host], 3);
+        name_block_often(pair[!on_host], 2);
+        name_block_often(hot, 100);
+        sleep_ms(30);
+    }
+    BELOW(0, stats_of(0).pages_moved);
+    BELOW(stats_of(0).pages_moved, 2 * MOST_TRADES + 1);
+}
+
 /* No kernel of the tests takes a list, so this tells of the launches itself. */
 static void a_list_that_takes_several_launches_is_one_use(void) {
     enum { BLOCKS = 8, LAUNCHES = 4 };
@@ -300,6 +319,7 @@ static const Test tests[] = {
     {SPILLING(a_block_of_which_little_is_read_is_cold)},
     {SPILLING(two_uses_a_step_outweigh_one_and_then_nothing_moves)},
     {SPILLING(three_uses_a_step_outweigh_two)},
+    {SPILLING(pages_that_are_nearly_as_hot_stop_trading_places)},
     {SPILLING(a_list_that_takes_several_launches_is_one_use)},
     {SPILLING(a_small_operand_of_a_tiled_kernel_is_hot)},
     {SPILLING(what_only_the_first_step_does_does_not_count)},

@@ -138,11 +138,29 @@ static void the_mover_has_stopped_before_the_driver_exits(void) {
 
 /* A pool that has spilled keeps its mover, so each move begins at once. */
 static void any_call_of_a_move_may_fail(void) {
-    static const char *const calls[] = {
-        "cuMemCreate",       "cuMemAddressReserve", "cuStreamCreate",       "cuMemMap",
-        "cuMemSetAccess",    "cuMemUnmap",          "cuMemcpyDtoDAsync_v2", "cuStreamSynchronize",
-        "cuMemRelease",      "cuCtxRecordEvent",    "cuEventCreate",        "cuEventRecord",
-        "cuEventSynchronize"};
+    static const char *const calls[] = {"cuMemCreate",
+                                        "cuMemAddressReserve",
+                                        "cuStreamCreate",
+                                        "cuMemMap",
+                                        "cuMemSetAccess",
+                                        "cuMemUnmap",
+                                        "cuMemcpyDtoDAsync_v2",
+                                        "cuStreamSynchronize",
+                                        "cuMemRelease",
+                                        "cuCtxRecordEvent",
+                                        "cuEventCreate",
+                                        "cuEventRecord",
+                                        "cuEventSynchronize",
+                                        "cuMemGetInfo_v2",
+                                        "cuEventQuery",
+                                        "cuCtxSetCurrent",
+                                        "cuCtxGetCurrent",
+                                        "cuDevicePrimaryCtxRetain",
+                                        "cuDevicePrimaryCtxGetState",
+                                        "cuEventDestroy_v2",
+                                        "cuStreamDestroy_v2",
+                                        "cuMemAddressFree",
+                                        "cuDeviceGetCount"};
     set_limit_mib(4);
     CUstream stream = new_stream();
     pattern block = new_pattern(NULL, 8 * MIB, 1, stream);

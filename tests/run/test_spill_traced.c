@@ -96,6 +96,30 @@ static void a_thread_at_the_gate_may_have_the_pools_lock(void) {
     OK(pthread_join(allocator, NULL));
 }
 
+static atomic_int refusals_left;
+
+/* From the first unmapping on, so that both the new page and the old one are refused. */
+static void refuse_mappings(const char *name) {
+    static bool has_unmapped;
+    has_unmapped |= is_movers_call(name, "cuMemUnmap");
+    if (has_unmapped && is_movers_call(name, "cuMemMap") && atomic_load(&refusals_left)) {
+        atomic_fetch_sub(&refusals_left, 1);
+        cu.sluice_sim_fail("cuMemSetAccess", 1, CUDA_ERROR_OUT_OF_MEMORY);
+    }
+}
+
+static void a_move_outlasts_a_spell_in_which_nothing_can_be_mapped(void) {
+    set_limit_mib(8);
+    CUstream stream = new_stream();
+    pattern block = new_pattern(NULL, 10 * MIB, 1, stream);
+    atomic_store(&refusals_left, 200);
+    atomic_store(&before_driver_call, refuse_mappings);
+    set_limit_mib(4);
+    CHECK(await_spilled(6 * MIB));
+    EQUAL(atomic_load(&refusals_left), 0);
+    expect_pattern(block, stream);
+}
+
 static atomic_bool has_begun_trade;
 
 static void *allocate_the_rest(void *unused) {
@@ -170,6 +194,7 @@ static const Test tests[] = {
     {SPILLING(the_movers_own_calls_may_lead_to_the_gate)},
     {SPILLING(the_trial_may_wait_for_a_thread_at_the_gate)},
     {SPILLING(a_thread_at_the_gate_may_have_the_pools_lock)},
+    {SPILLING(a_move_outlasts_a_spell_in_which_nothing_can_be_mapped)},
     {SPILLING(a_request_gets_the_host_room_that_a_trade_has_borrowed)},
     {SPILLING(pages_stay_while_another_process_opens_them), .cold = true},
 };

@@ -36,6 +36,7 @@ TRACED(cuMemMap,
        (CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
         unsigned long long flags),
        address, size, offset, handle, flags)
+TRACED(cuMemUnmap, (CUdeviceptr address, size_t size), address, size)
 TRACED(cuMemExportToShareableHandle,
        (void *descriptor, CUmemGenericAllocationHandle handle, int type, unsigned long long flags),
        descriptor, handle, type, flags)
