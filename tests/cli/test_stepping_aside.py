@@ -21,8 +21,8 @@ QUIET = 1.1
 MODEL = 48 * 1024  # MiB: 60% of the card
 CONTEXT_MIB = 768  # more than the headroom that a neighbour leaves
 SHORTFALL = 16 * GIB + 2 * CONTEXT_MIB * MIB
-# A switch must last long enough to be interrupted. A real card's link is LINK=50GiB.
-LINK = os.environ.get("LINK", "500GiB")
+# A switch must last long enough to be interrupted.
+LINK, REAL_LINK = os.environ.get("LINK", "500GiB"), "50GiB"
 
 
 class Tenant(subprocess.Popen):
@@ -46,13 +46,13 @@ def join(sluice_bin, clean_environment, control, tmp_path):
     build = sluice_bin.parents[1]
     started = []
 
-    def run(mib=MODEL, settings="spill=60GiB", *, simulated="", prefix=()):
+    def run(mib=MODEL, settings="spill=60GiB", *, simulated="", link=LINK, prefix=()):
         environment = {**clean_environment, "SLUICE": f"control='{control}',{settings}"}
         driver = "libcuda.so.1"
         if simulated is not None:
             driver = build / "sim/13.0" / driver
             environment["LD_LIBRARY_PATH"] = str(driver.parent)
-            machine = f"memory=80GiB,context={CONTEXT_MIB}MiB,card={tmp_path}/card,link={LINK},"
+            machine = f"memory=80GiB,context={CONTEXT_MIB}MiB,card={tmp_path}/card,link={link},"
             machine += simulated
             environment["SLUICE_SIM"] = machine.rstrip(",")
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
@@ -451,12 +451,11 @@ def test_one_that_is_stopped_or_killed_in_a_switch_leaves_nobody_waiting(idle, h
 
 def ask_until_pages_leave(job, donor):
     print("take", MODEL, file=job.stdin, flush=True)
-    while not donor("host"):
-        pass
+    eventually(lambda: donor("host") > GIB)
 
 
 def test_a_bystander_that_is_stopped_in_a_switch_fails_nobody(idle, join):
-    bystander, job, notebook = join(0, ""), join(0, ""), idle()
+    bystander, job, notebook = join(0, ""), join(0, ""), idle(link=REAL_LINK)
     ask_until_pages_leave(job, notebook)
     bystander.send_signal(signal.SIGSTOP)
     has_fitted = int(job.stdout.readline())
@@ -465,7 +464,7 @@ def test_a_bystander_that_is_stopped_in_a_switch_fails_nobody(idle, join):
 
 
 def test_a_donor_that_exits_in_a_switch_fails_nobody(idle, join):
-    job, notebook = join(0, ""), idle()
+    job, notebook = join(0, ""), idle(link=REAL_LINK)
     ask_until_pages_leave(job, notebook)
     notebook.finish()
     assert int(job.stdout.readline())

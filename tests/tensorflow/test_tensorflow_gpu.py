@@ -1,5 +1,6 @@
 """TensorFlow's jobs on a GPU give stock's results, under the launcher and after `install()`."""
 
+import importlib.util
 import json
 import os
 import subprocess
@@ -7,6 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import gate_count
 import pytest
 import same_bits
 from running import MIB, PATIENCE_SECONDS
@@ -107,3 +109,9 @@ def test_memory_limit_refuses_what_stock_refuses(both):
 
 def test_training_gives_stocks_bits_with_a_third_spilled(environment):
     same_bits.check("tensorflow", environment, only_on_stock={"TF_FORCE_GPU_ALLOW_GROWTH": "true"})
+
+
+def test_the_gate_sees_every_launch(environment, tmp_path):
+    if not importlib.util.find_spec("torch"):
+        pytest.skip("it needs PyTorch's profiler")
+    gate_count.check("tensorflow", environment, tmp_path)

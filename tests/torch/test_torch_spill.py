@@ -1,7 +1,5 @@
 """Spilling under the launcher, where live pages move."""
 
-import ctypes
-import json
 import sys
 import time
 
@@ -10,6 +8,7 @@ import pytest
 pytest.importorskip("torch.cuda")
 import sluice
 import torch
+from gate_count import compare_launches
 
 SPILLING = {
     "launcher": ["sluice", "run", "--spill", "8GiB", "--", sys.executable],
@@ -89,31 +88,6 @@ LIBRARIES = {
     "cuSOLVER": lambda: torch.linalg.qr(square()),
     "cuSPARSE": lambda: square().to_sparse_csr() @ square(),
 }
-
-
-def compare_launches(work, folder):
-    """Gives the names of the kernels that ran, and the number of launches that they came from."""
-    gated = ctypes.CDLL(None).sluice_preload_gated_launches
-    gated.restype = ctypes.c_uint64
-    work()
-    torch.cuda.synchronize()
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        before = gated()
-        work()
-        torch.cuda.synchronize()
-        seen = gated() - before
-    profile.export_chrome_trace(str(folder / "trace.json"))
-    events = json.loads((folder / "trace.json").read_text())["traceEvents"]
-    # A kernel has the number of the call that launched it, which all those of a graph share.
-    kernels = [
-        (each["args"]["correlation"], each["name"])
-        for each in events
-        if each.get("cat") == "kernel"
-    ]
-    calls = [each["name"] for each in events if each.get("cat") in ("cuda_runtime", "cuda_driver")]
-    launches = len({call for call, _ in kernels})
-    assert seen == launches > 0, f"kernels: {kernels}\ncalls: {calls}"
-    return [name for _, name in kernels], launches
 
 
 @pytest.mark.parametrize("library", LIBRARIES)
