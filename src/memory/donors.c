@@ -173,6 +173,7 @@ static donor_news choose(const control_choice *control, card_want want, const ou
 static void stop_awaiting(asking *state) {
     state->awaited = (endpoint_name){0};
     state->awaits_donor = false;
+    state->progress_at = 0;
 }
 
 /* A process that ends stops answering some time before the driver has its memory back. */
@@ -188,7 +189,6 @@ static donor_news decide(const control_choice *control, card_want want, const ou
     if (is_in_vain && state->awaited.text[0] && !state->refuser.text[0]) {
         state->refuser = state->awaited; /* the others get their chance */
         stop_awaiting(state);
-        state->progress_at = 0;
         return ROOM_IS_COMING;
     }
     state->is_over = is_in_vain || clock_now() - state->began_at > LONGEST_ASKING;

@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 
+#include <time.h>
+
 /* The old page has just been there, so mapping it again fails only if the driver is failing at
  * everything, or if a neighbour has taken the last memory for page tables. That passes, since each
  * process restores its headroom, and the program cannot go on without the page. */
@@ -55,7 +57,8 @@ static void map_old_page(const tier *self, migration *item) {
         sluice_status status = map_at(self, item->place, page_in(item->place), &ignored);
         if (status == SLUICE_OK)
             return;
-        clock_sleep(MILLISECOND);
+        /* The pool's lock stays held, as for all of a move. */
+        nanosleep(&(struct timespec){.tv_nsec = MILLISECOND}, NULL);
         item->is_left_unmapped =
             status == SLUICE_OUT_OF_MEMORY ? clock_now() > deadline : tries >= TRIES_TO_RESTORE;
     }

@@ -30,16 +30,15 @@ sluice_status host_trial_pass(pool *self, failure *why) {
 
 /* Where no context fence may be recorded, the event stays finished, and only the known streams
  * count. */
-static sluice_status is_idle_after_a_nap(pool *self, CUevent fence, bool *is_idle, failure *why) {
-    if (context_fence_begin()) {
-        CUresult result = CUDA(cuCtxRecordEvent, self->tier.card.context, fence);
-        context_fence_end();
-        TRY(driver_status(result, "cuCtxRecordEvent", why));
-    }
-    lock_release(&self->lock);
-    clock_sleep_for_gpu(MILLISECOND);
-    lock_acquire(&self->lock);
-    TRY(pool_refuse_if_reset(self, why));
+static sluice_status fence_if_allowed(const pool *self, CUevent fence, failure *why) {
+    if (!context_fence_begin())
+        return SLUICE_OK;
+    CUresult result = CUDA(cuCtxRecordEvent, self->tier.card.context, fence);
+    context_fence_end();
+    return driver_status(result, "cuCtxRecordEvent", why);
+}
+
+static sluice_status look_for_idleness(pool *self, CUevent fence, bool *is_idle, failure *why) {
     TRY(streams_are_idle(&self->streams, is_idle, why));
     CUresult result = CUDA(cuEventQuery, fence);
     *is_idle &= result == CUDA_SUCCESS;
@@ -49,19 +48,32 @@ static sluice_status is_idle_after_a_nap(pool *self, CUevent fence, bool *is_idl
 static sluice_status await_idle_device(pool *self, bool *is_idle, failure *why) {
     CUevent fence = NULL;
     TRY(CUDA_STATUS(why, cuEventCreate, &fence, CU_EVENT_DISABLE_TIMING));
+    unsigned resets = self->watcher.stock.resets;
     uint64_t deadline = clock_now() + PATIENCE_WITH_WORK;
     sluice_status status = SLUICE_OK;
-    while (status == SLUICE_OK && !*is_idle && clock_now() < deadline)
-        status = is_idle_after_a_nap(self, fence, is_idle, why);
-    failure ignored;
-    if (pool_refuse_if_reset(self, &ignored) == SLUICE_OK) /* or the event has gone already */
-        CUDA_CLEAN_UP(cuEventDestroy_v2, fence);
+    while (status == SLUICE_OK && !*is_idle && clock_now() < deadline) {
+        status = fence_if_allowed(self, fence, why);
+        lock_release(&self->lock);
+        clock_sleep_for_gpu(MILLISECOND);
+        lock_acquire(&self->lock);
+        bool was_reset = false;
+        if (status == SLUICE_OK)
+            status = card_was_reset(&self->tier.card, &was_reset, why);
+        /* A reset takes the event with it, even if another thread has revived the pool since. */
+        if (was_reset || self->watcher.stock.resets != resets)
+            return FAIL(why, SLUICE_INVALID_STATE, "device %d was reset during an allocation",
+                        self->tier.card.ordinal);
+        if (status == SLUICE_OK)
+            status = look_for_idleness(self, fence, is_idle, why);
+    }
+    CUDA_CLEAN_UP(cuEventDestroy_v2, fence);
     return status;
 }
 
 sluice_status host_trial_pass_when_idle(pool *self, failure *why) {
     host_tier *host = &self->tier.host;
-    if (host->is_past_trial)
+    /* A device never looks idle during a capture, which may be the caller's own. */
+    if (host->is_past_trial || self->streams.captures_announced)
         return SLUICE_OK;
     self->host_waits++;
     bool is_idle = false;

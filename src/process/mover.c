@@ -81,7 +81,7 @@ typedef struct schedule {
     uint64_t rest, rest_ends;
     move_aim aim; /* it stays for as long as pages move for it */
     uint64_t retreat, retreat_ends;
-    uint64_t next_quiet_homecoming;
+    uint64_t quiet_rest, quiet_rest_ends;
     uint64_t spilled, most_spilled;
 } schedule;
 
@@ -188,13 +188,17 @@ static void follow_sample(schedule *self, bool has_grown) {
     }
 }
 
+/* Long work on a stream that the pool does not know looks quiet too, and closing the gate beside it
+ * holds the program up. So the tries grow rarer. */
 static void bring_back_if_quiet(schedule *self) {
     if (!self->spilled || turnstile_quiet_for() < QUIET_TO_COME_BACK ||
-        clock_now() < self->next_quiet_homecoming)
+        clock_now() < self->quiet_rest_ends)
         return;
-    if (pool_make_offer(self->pool).is_busy ||
-        pool_rebalance(self->pool, self->gate, BRING_ALL_BACK) != PAGES_HAVE_MOVED)
-        self->next_quiet_homecoming = clock_now() + QUIET_TO_COME_BACK;
+    if (!pool_make_offer(self->pool).is_busy &&
+        pool_rebalance(self->pool, self->gate, BRING_ALL_BACK) == PAGES_HAVE_MOVED)
+        return;
+    self->quiet_rest = min_u64(max_u64(2 * self->quiet_rest, QUIET_TO_COME_BACK), LONGEST_REST);
+    self->quiet_rest_ends = clock_now() + self->quiet_rest;
 }
 
 /* Returns whether the pool needs more looks. */

@@ -455,7 +455,7 @@ def ask_until_pages_leave(job, donor):
 
 
 def test_a_bystander_that_is_stopped_in_a_switch_fails_nobody(idle, join):
-    bystander, job, notebook = join(0, ""), join(0, ""), idle(link=REAL_LINK)
+    bystander, job, notebook = join(256, ""), join(0, ""), idle(link=REAL_LINK)
     ask_until_pages_leave(job, notebook)
     bystander.send_signal(signal.SIGSTOP)
     has_fitted = int(job.stdout.readline())
@@ -497,6 +497,20 @@ def test_a_neighbour_that_promises_and_gives_nothing_is_passed_over(
     liar = Listener(control, HEADER.pack(b"sluice3 ", 0, 1, 0, b"liar", b"", b"") + row)
     assert join(0, "")("take", MODEL)
     assert any(b" aside " in each and not each.endswith(b" 0 0\n") for each in liar.requests)
+
+
+def test_a_neighbour_that_falls_silent_after_an_order_is_passed_over(idle, join, control, device):
+    card = bytes.fromhex(device(idle())["gpu"][4:].replace("-", ""))
+    row = ROW.pack(0, 0, card, *[0] * 16, 60 * GIB, 0, 0, 1 << 60, 0, b"")
+
+    def stop_after_an_order():
+        if any(b" aside " in each and b" 0 0\n" not in each for each in stopped.requests[:-1]):
+            threading.Event().wait()
+
+    reply = HEADER.pack(b"sluice3 ", 0, 1, 0, b"stopped", b"", b"") + row
+    stopped = Listener(control, reply, stop_after_an_order)
+    assert join(0, "")("take", MODEL)
+    assert b" aside " in stopped.requests[-2]
 
 
 @pytest.mark.parametrize("wild", [None, "held", "movable", "leaving", "quiet_for", "turn_left"])
