@@ -73,13 +73,13 @@ typedef struct schedule {
     bool has_sampled;        /* for long enough that it is the cold pages that would leave */
     bool is_blind;           /* in this sample, some work has used memory unseen */
     bool has_traded_closely; /* since the last sample ended */
+    move_aim aim;            /* it stays for as long as pages move for it */
     unsigned samples, samples_with_close_trades;
     uint64_t began_at, busy_for, cut_off, uses; /* of this sample */
     uint64_t next_early_trade, uses_at_early_trade;
     uint64_t uses_a_step;      /* in the last sample that did not fit */
     uint64_t uses_that_fitted; /* since then */
     uint64_t rest, rest_ends;
-    move_aim aim; /* it stays for as long as pages move for it */
     uint64_t retreat, retreat_ends;
     uint64_t quiet_rest, quiet_rest_ends;
     uint64_t spilled, most_spilled;

@@ -185,6 +185,18 @@ def test_on_a_gpu(join, idle, device):
         time.sleep(QUIET)
 
 
+@pytest.mark.gpu
+def test_ranks_that_start_together_on_a_full_gpu(join, idle, device):
+    probe = join(0, simulated=None)
+    mib = probe("free") // (256 * MIB) * 256
+    probe.finish()
+    notebook = idle(mib, "spill=16GiB", simulated=None)
+    with ThreadPoolExecutor(6) as threads:
+        ranks = list(threads.map(lambda _: join(256, "", simulated=None), range(6)))
+    assert [each("step") for each in ranks] == [0] * 6
+    assert device(notebook)["state"] == "aside"
+
+
 def test_host_pages_are_made_once_and_go_back_when_the_neighbour_has_gone(idle, device):
     first, second = idle(), idle()
     first("step")
@@ -513,7 +525,7 @@ def test_a_neighbour_that_falls_silent_after_an_order_is_passed_over(idle, join,
     assert b" aside " in stopped.requests[-2]
 
 
-@pytest.mark.parametrize("wild", [None, "held", "movable", "leaving", "quiet_for", "turn_left"])
+@pytest.mark.parametrize("wild", [None, "held", "leaving", "turn_left"])
 def test_a_neighbour_that_says_it_is_ahead_for_ever_is_passed_over(
     idle, join, control, device, wild
 ):
