@@ -20,7 +20,7 @@ BUILD = Path(os.environ.get("SLUICE_BUILD", HERE.parents[1] / "build")).resolve(
 RESULTS = os.environ.get("SLUICE_TORCH_RESULTS")  # set in the children
 SIDE_BY_SIDE = 6
 
-sys.path.insert(0, str(BUILD / "python"))
+sys.path[:0] = [str(BUILD / "python"), str(HERE.resolve().parent)]
 
 
 def pytest_configure(config):
