@@ -290,10 +290,16 @@ def test_root_and_the_owner_reach_a_process(start, top):
     assert top("true")[str(child.pid)]["error"] is None
 
 
-def test_processes_with_one_pid_in_other_namespaces(start, command, top, sluice_bin, control):
+def own_pid_namespace():
+    """What to put before a command. It skips the test if the machine does not allow it."""
     prefix = [shutil.which("unshare") or "false", "--pid", "--fork", "--kill-child"]
     if subprocess.run([*prefix, "true"], check=False).returncode != 0:
         pytest.skip("cannot make a pid namespace")
+    return prefix
+
+
+def test_processes_with_one_pid_in_other_namespaces(start, command, top, sluice_bin, control):
+    prefix = own_pid_namespace()
     children = [start(prefix=prefix), start(prefix=prefix)]
     assert [child("os.getpid()") for child in children] == [1, 1]
     outside = list(top())

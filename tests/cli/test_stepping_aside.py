@@ -3,7 +3,6 @@ default settings but for `spill`. A tenant that reads a wrong word ends, and so 
 
 import os
 import random
-import shutil
 import signal
 import struct
 import subprocess
@@ -13,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
-from test_control_socket import HEADER, ROW, address_of, connect, read_all
+from test_control_socket import HEADER, ROW, address_of, connect, own_pid_namespace, read_all
 from test_lending import Listener
 
 MIB, GIB = 1 << 20, 1 << 30
@@ -122,6 +121,14 @@ class Busy:
         self.outcome.result(timeout=60)
 
 
+def reply_of_neighbour(device, held=0, movable=0, leaving=0, ticket=0, quiet_for=0, turn_left=0):
+    """With that standing, on the card of a device that `top` has shown."""
+    card = bytes.fromhex(device["gpu"][4:].replace("-", ""))
+    standing = [movable, leaving, ticket, quiet_for, turn_left]
+    row = ROW.pack(0, 0, card, 0, held, *[0] * 14, *standing, b"")
+    return HEADER.pack(b"sluice3 ", 0, 1, 0, b"mock", b"", b"") + row
+
+
 def eventually(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -164,9 +171,7 @@ def test_jobs_that_ask_the_driver_at_once_are_all_served(idle, join):
 
 
 def test_two_with_one_pid_in_their_containers_take_turns(idle):
-    prefix = [shutil.which("unshare") or "false", "--pid", "--fork", "--kill-child"]
-    if subprocess.run([*prefix, "true"], check=False).returncode != 0:
-        pytest.skip("cannot make a pid namespace")
+    prefix = own_pid_namespace()
     for each in [idle(prefix=prefix), idle(prefix=prefix)]:
         assert each("step") == 0
         time.sleep(QUIET)
@@ -487,9 +492,7 @@ def test_the_memory_of_a_donor_that_has_ended_is_waited_for(join, control, devic
     socket that speaks for it goes first."""
     holder, job = join(MODEL, "control=false"), join(0, "")
     job("take", 1)
-    card = bytes.fromhex(device(job)["gpu"][4:].replace("-", ""))
-    row = ROW.pack(0, 0, card, *[0] * 16, 0, MODEL * MIB, 0, 0, 0, b"")
-    voice = Listener(control, HEADER.pack(b"sluice3 ", 0, 1, 0, b"ending", b"", b"") + row)
+    voice = Listener(control, reply_of_neighbour(device(job), leaving=MODEL * MIB))
     print("take", MODEL, file=job.stdin, flush=True)
     eventually(lambda: sum(b" aside " in each for each in voice.requests) > 1)
     (control / "sluice.1@0123abcd").unlink()
@@ -503,23 +506,21 @@ def test_a_neighbour_that_promises_and_gives_nothing_is_passed_over(
     idle, join, control, device, leaving
 ):
     notebook = idle()
-    card = bytes.fromhex(device(notebook)["gpu"][4:].replace("-", ""))
-    standing = [60 * GIB, leaving, 0, 1 << 60, 0]
-    row = ROW.pack(0, 0, card, *[0] * 16, *standing, b"")
-    liar = Listener(control, HEADER.pack(b"sluice3 ", 0, 1, 0, b"liar", b"", b"") + row)
+    reply = reply_of_neighbour(
+        device(notebook), movable=60 * GIB, leaving=leaving, quiet_for=1 << 60
+    )
+    liar = Listener(control, reply)
     assert join(0, "")("take", MODEL)
     assert any(b" aside " in each and not each.endswith(b" 0 0\n") for each in liar.requests)
 
 
 def test_a_neighbour_that_falls_silent_after_an_order_is_passed_over(idle, join, control, device):
-    card = bytes.fromhex(device(idle())["gpu"][4:].replace("-", ""))
-    row = ROW.pack(0, 0, card, *[0] * 16, 60 * GIB, 0, 0, 1 << 60, 0, b"")
+    reply = reply_of_neighbour(device(idle()), movable=60 * GIB, quiet_for=1 << 60)
 
     def stop_after_an_order():
         if any(b" aside " in each and b" 0 0\n" not in each for each in stopped.requests[:-1]):
             threading.Event().wait()
 
-    reply = HEADER.pack(b"sluice3 ", 0, 1, 0, b"stopped", b"", b"") + row
     stopped = Listener(control, reply, stop_after_an_order)
     assert join(0, "")("take", MODEL)
     assert b" aside " in stopped.requests[-2]
@@ -530,14 +531,12 @@ def test_a_neighbour_that_says_it_is_ahead_for_ever_is_passed_over(
     idle, join, control, device, wild
 ):
     server, _ = idle(), join()
-    card = bytes.fromhex(device(server)["gpu"][4:].replace("-", ""))
+    shown = device(server)
     reply, dice = bytearray(), random.Random(1)
 
     def make_reply():
-        told = {"held": 0, "movable": 0, "leaving": 0, "ticket": 1, "quiet_for": 0, "turn_left": 0}
-        held, *standing = [dice.getrandbits(64) if name == wild else told[name] for name in told]
-        row = ROW.pack(0, 0, card, 0, held, *[0] * 14, *standing, b"")
-        reply[:] = HEADER.pack(b"sluice3 ", 0, 1, 0, b"liar", b"", b"") + row
+        nonsense = {wild: dice.getrandbits(64)} if wild else {}
+        reply[:] = reply_of_neighbour(shown, ticket=1, **nonsense)
 
     liar = Listener(control, reply, make_reply)
     began = time.monotonic()
