@@ -85,6 +85,7 @@ sluice_status card_was_reset(const card *self, bool *was_reset, failure *why) {
 }
 
 sluice_status card_revive(card *self, failure *why) {
+    self->resets++;
     CUcontext same = NULL; /* a primary context keeps its handle */
     TRY(CUDA_STATUS(why, cuDevicePrimaryCtxRetain, &same, self->device));
     for (const peer *other = self->peers; other < self->peers + self->peer_count; other++) {

@@ -30,6 +30,7 @@ typedef struct card {
      * some pinned memory that a reset frees. */
     unsigned long long context_id;
     void *sentinel;
+    unsigned resets; /* tells one who had let go of the lock that the context is another */
 
     peer peers[MAX_DEVICES]; /* the devices in use that can reach this one's memory */
     unsigned peer_count;

@@ -25,6 +25,16 @@ void context_fence_end(void) {
     lock_release(&permission.lock);
 }
 
+sluice_status context_fence_record(CUcontext context, CUevent fence, bool *was_allowed,
+                                   failure *why) {
+    *was_allowed = context_fence_begin();
+    if (!*was_allowed)
+        return SLUICE_OK;
+    CUresult result = CUDA(cuCtxRecordEvent, context, fence);
+    context_fence_end();
+    return driver_status(result, "cuCtxRecordEvent", why);
+}
+
 bool context_fences_are_allowed(void) {
     bool are_allowed = context_fence_begin();
     if (are_allowed)

@@ -13,7 +13,12 @@ void context_fences_allow(bool allowed);
 bool context_fence_begin(void);
 void context_fence_end(void);
 
-/* The same answer, which may change at once. It returns once no fence is under way. */
+/* Records one into `fence` if they are allowed, and otherwise leaves the event as it is. */
+sluice_status context_fence_record(CUcontext context, CUevent fence, bool *was_allowed,
+                                   failure *why);
+
+/* The answer of context_fence_begin, which may change at once. It returns once no fence is under
+ * way. */
 bool context_fences_are_allowed(void);
 
 #endif

@@ -42,7 +42,7 @@ static sluice_status fill_stock_if_low(pool *self, failure *why) {
         return SLUICE_OK;
     stock->is_loading = true;
     stock->was_tried = true;
-    unsigned resets = stock->resets;
+    unsigned resets = self->tier.card.resets;
     unsigned wanted = MODULES_IN_FULL_STOCK - stock->count;
     bool is_checked = stock->is_checked;
     lock_release(&self->lock);
@@ -59,7 +59,7 @@ static sluice_status fill_stock_if_low(pool *self, failure *why) {
     lock_acquire(&self->lock);
     stock->is_loading = false;
     stock->is_checked = is_checked;
-    if (stock->resets != resets)
+    if (self->tier.card.resets != resets)
         return status;
     while (count > 0)
         stock->modules[stock->count++] = loaded[--count];
@@ -159,11 +159,11 @@ static sluice_status watch_card(const pool *self, unsigned peer_count, bool *was
 }
 
 static sluice_status fence_and_poll(CUcontext context, CUevent fence, failure *why) {
-    if (!context_fence_begin())
+    bool was_allowed = false;
+    TRY(context_fence_record(context, fence, &was_allowed, why));
+    if (!was_allowed)
         return FAIL(why, SLUICE_INVALID_STATE, "a capture may be open");
-    CUresult result = CUDA(cuCtxRecordEvent, context, fence);
-    context_fence_end();
-    TRY(driver_status(result, "cuCtxRecordEvent", why));
+    CUresult result = CUDA_SUCCESS;
     while ((result = CUDA(cuEventQuery, fence)) == CUDA_ERROR_NOT_READY)
         clock_sleep(MILLISECOND);
     return driver_status(result, "cuEventQuery", why);

@@ -23,19 +23,9 @@ static sluice_status run_trial(pool *self, failure *why) {
 
 sluice_status host_trial_pass(pool *self, failure *why) {
     if (self->tier.host.is_past_trial)
-        return SLUICE_OK;
+        return SLUICE_OK; /* an allocation has made it while the caller drained the device */
     self->host_waits++;
     return run_trial(self, why);
-}
-
-/* Where no context fence may be recorded, the event stays finished, and only the known streams
- * count. */
-static sluice_status fence_if_allowed(const pool *self, CUevent fence, failure *why) {
-    if (!context_fence_begin())
-        return SLUICE_OK;
-    CUresult result = CUDA(cuCtxRecordEvent, self->tier.card.context, fence);
-    context_fence_end();
-    return driver_status(result, "cuCtxRecordEvent", why);
 }
 
 static sluice_status look_for_idleness(pool *self, CUevent fence, bool *is_idle, failure *why) {
@@ -48,11 +38,13 @@ static sluice_status look_for_idleness(pool *self, CUevent fence, bool *is_idle,
 static sluice_status await_idle_device(pool *self, bool *is_idle, failure *why) {
     CUevent fence = NULL;
     TRY(CUDA_STATUS(why, cuEventCreate, &fence, CU_EVENT_DISABLE_TIMING));
-    unsigned resets = self->watcher.stock.resets;
+    unsigned resets = self->tier.card.resets;
     uint64_t deadline = clock_now() + PATIENCE_WITH_WORK;
     sluice_status status = SLUICE_OK;
     while (status == SLUICE_OK && !*is_idle && clock_now() < deadline) {
-        status = fence_if_allowed(self, fence, why);
+        /* Without a fence the event stays finished, and only the known streams count. */
+        bool is_fenced = false;
+        status = context_fence_record(self->tier.card.context, fence, &is_fenced, why);
         lock_release(&self->lock);
         clock_sleep_for_gpu(MILLISECOND);
         lock_acquire(&self->lock);
@@ -60,7 +52,7 @@ static sluice_status await_idle_device(pool *self, bool *is_idle, failure *why) 
         if (status == SLUICE_OK)
             status = card_was_reset(&self->tier.card, &was_reset, why);
         /* A reset takes the event with it, even if another thread has revived the pool since. */
-        if (was_reset || self->watcher.stock.resets != resets)
+        if (was_reset || self->tier.card.resets != resets)
             return FAIL(why, SLUICE_INVALID_STATE, "device %d was reset during an allocation",
                         self->tier.card.ordinal);
         if (status == SLUICE_OK)

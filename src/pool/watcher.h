@@ -20,7 +20,6 @@ enum { MODULES_IN_FULL_STOCK = 64 };
 typedef struct module_stock {
     CUmodule modules[MODULES_IN_FULL_STOCK];
     unsigned count;
-    unsigned resets; /* tells one who had let go of the lock that the context is another */
     bool is_checked; /* an unload has been seen to wait */
     bool is_loading; /* some thread is filling it, without the lock */
     /* Peers read these with no lock: whether a load was tried in this context, and when the next
@@ -40,7 +39,6 @@ typedef struct watcher {
 /* After a reset, which has destroyed them. */
 static inline void watcher_forget_modules(watcher *self) {
     self->stock.count = 0;
-    self->stock.resets++;
     self->stock.was_tried = false;
     atomic_store(&self->is_prepared, false);
     atomic_store(&self->stock.usable_from, 0);
