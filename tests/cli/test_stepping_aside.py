@@ -526,7 +526,7 @@ def test_a_neighbour_that_falls_silent_after_an_order_is_passed_over(idle, join,
     assert b" aside " in stopped.requests[-2]
 
 
-@pytest.mark.parametrize("wild", [None, "held", "leaving", "turn_left"])
+@pytest.mark.parametrize("wild", [None, "held", "movable", "leaving", "quiet_for", "turn_left"])
 def test_a_neighbour_that_says_it_is_ahead_for_ever_is_passed_over(
     idle, join, control, device, wild
 ):
