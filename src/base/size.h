@@ -20,6 +20,11 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b) {
     return a > b ? a : b;
 }
 
+/* The next length of a pause that grows with each try. After none, it is `least`. */
+static inline uint64_t doubled_within(uint64_t last, uint64_t least, uint64_t most) {
+    return min_u64(max_u64(2 * last, least), most);
+}
+
 /* For qsort and bsearch. */
 static inline int compare_u64(uint64_t a, uint64_t b) {
     return (a > b) - (a < b);

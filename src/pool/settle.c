@@ -69,7 +69,7 @@ void host_wait_nap(pool *self, host_wait *wait, const char *purpose) {
         wait->started = clock_now();
         keep_epochs_apart(self, true);
     }
-    wait->nap = min_u64(max_u64(2 * wait->nap, FIRST_NAP), LONGEST_NAP);
+    wait->nap = doubled_within(wait->nap, FIRST_NAP, LONGEST_NAP);
     lock_release(&self->lock);
     if (!wait->warned && clock_now() - wait->started > LONG_WAIT) {
         wait->warned = true;

@@ -108,7 +108,7 @@ static void rebalance(schedule *self) {
     rebalancing outcome = pool_rebalance(self->pool, self->gate, self->aim);
     if (outcome == PAGES_COULD_NOT_MOVE) {
         uint64_t least = max_u64(clock_now() - began, SHORTEST_RETREAT);
-        self->retreat = min_u64(max_u64(2 * self->retreat, least), LONGEST_RETREAT);
+        self->retreat = doubled_within(self->retreat, least, LONGEST_RETREAT);
         self->retreat_ends = clock_now() + self->retreat;
     } else if (outcome == PAGES_HAVE_MOVED) {
         self->retreat = 0;
@@ -161,8 +161,7 @@ static void end_sample(schedule *self, sample_progress ended) {
         self->aim = KEEP_TO_THE_ROOM;
     if (has_shrunk(self, ended))
         self->aim = BRING_ALL_BACK;
-    self->rest =
-        ++self->samples == 1 ? 0 : min_u64(max_u64(2 * self->rest, SHORTEST_REST), LONGEST_REST);
+    self->rest = ++self->samples == 1 ? 0 : doubled_within(self->rest, SHORTEST_REST, LONGEST_REST);
     self->rest_ends = clock_now() + self->rest;
 }
 
@@ -197,7 +196,7 @@ static void bring_back_if_quiet(schedule *self) {
     if (!pool_make_offer(self->pool).is_busy &&
         pool_rebalance(self->pool, self->gate, BRING_ALL_BACK) == PAGES_HAVE_MOVED)
         return;
-    self->quiet_rest = min_u64(max_u64(2 * self->quiet_rest, QUIET_TO_COME_BACK), LONGEST_REST);
+    self->quiet_rest = doubled_within(self->quiet_rest, QUIET_TO_COME_BACK, LONGEST_REST);
     self->quiet_rest_ends = clock_now() + self->quiet_rest;
 }
 

@@ -67,7 +67,7 @@ static _Atomic uint64_t *leaving_from(const pool *the_pool) {
 }
 
 static uint64_t retreat(uint64_t *length) {
-    *length = min_u64(max_u64(2 * *length, 2 * SECOND), LONGEST_RETREAT);
+    *length = doubled_within(*length, 2 * SECOND, LONGEST_RETREAT);
     return clock_now() + *length;
 }
 
