@@ -6,4 +6,6 @@ execute_process(COMMAND ${CMAKE_C_COMPILER} -fPIC -fvisibility=hidden -c -o ${ho
 if(NOT status EQUAL 0)
   message(FATAL_ERROR "cannot compile coverage_at_exit.c")
 endif()
-add_link_options(${hook} LINKER:--wrap=_exit,--wrap=_Exit)
+# The hook needs the compiler's start files, and one of the tests' plug-ins is linked without them.
+set(is_bare "$<STREQUAL:$<TARGET_PROPERTY:NAME>,preload_bare_plug_in>")
+add_link_options("$<$<NOT:${is_bare}>:${hook};LINKER:--wrap=_exit$<COMMA>--wrap=_Exit>")
